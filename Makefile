@@ -1,0 +1,62 @@
+# `make help` lists the targets. Each file in mk/ adds its own, and appends to
+# SUITES those that CI must run besides `make test`.
+
+GO      ?= go
+PREFIX  ?= /usr/local
+TOOLS   := $(CURDIR)/.tools
+SUITES  :=
+
+# Without a tag, the binary reports the version that Go derives from the commit.
+VERSION ?= $(patsubst v%,%,$(shell git describe --tags --match 'v*' --dirty 2>/dev/null))
+COMMIT  ?= $(shell git rev-parse HEAD 2>/dev/null)
+STAMP   := github.com/lsf-dispatch/lsf-dispatch/internal/version
+LDFLAGS  = -s -w -X $(STAMP).release=$(VERSION) -X $(STAMP).commit=$(COMMIT)
+GOBUILD  = $(GO) build -ldflags '$(LDFLAGS)'
+
+PROGRAMS := $(notdir $(wildcard cmd/*))
+BINARIES := $(addprefix bin/,$(PROGRAMS))
+
+LINT_VERSION  := v2.15.0
+GOLANGCI_LINT ?= $(TOOLS)/golangci-lint-$(LINT_VERSION)/golangci-lint
+
+# Binaries are static, and nothing but the race detector needs a C compiler.
+export CGO_ENABLED := 0
+
+.DEFAULT_GOAL := build
+.PHONY: build test race lint suites install clean help $(BINARIES)
+
+-include $(sort $(wildcard mk/*.mk))
+
+build: ## Build static binaries into bin/
+	$(GOBUILD) -o bin/ ./cmd/...
+
+$(BINARIES): bin/%:
+	$(GOBUILD) -o $@ ./cmd/$*
+
+test: ## Run the tests that need only Go
+	$(GO) test ./...
+
+race: ## Run them under the race detector (needs a C compiler)
+	CGO_ENABLED=1 $(GO) test -race -timeout 20m ./...
+
+lint: $(GOLANGCI_LINT) ## Run gofmt, go vet and golangci-lint on all code
+	GO=$(GO) scripts/lint $(GOLANGCI_LINT)
+
+$(GOLANGCI_LINT):
+	GOBIN=$(@D) $(GO) install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(LINT_VERSION)
+
+suites: ## Run the suites that need real servers, installing what they lack
+	@failed=; for suite in $(SUITES); do \
+		echo "== make $$suite"; $(MAKE) --no-print-directory $$suite || failed="$$failed $$suite"; \
+	done; \
+	if [ -n "$$failed" ]; then echo "failed suites:$$failed" >&2; exit 1; fi
+
+install: build ## Install the binaries under PREFIX (default /usr/local)
+	install -d "$(DESTDIR)$(PREFIX)/bin"
+	install -m 755 $(BINARIES) "$(DESTDIR)$(PREFIX)/bin"
+
+clean: ## Remove what was built
+	rm -rf bin dist
+
+help: ## List the targets
+	@awk -F ':.*## ' '/^[a-z][a-z0-9-]*:.*## / { printf "  %-16s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)

@@ -1,0 +1,67 @@
+package config
+
+import "time"
+
+// Cluster is the part of an Arvados config.yml that a dispatcher needs, with
+// Arvados's defaults, and with old key names turned into the present ones.
+type Cluster struct {
+	// ID is the five characters that begin each of the cluster's uuids.
+	ID string `config:"-"`
+	// SHA256 is the hash of the file in hex, and ModTime is when it last
+	// changed. Arvados's health check compares both across services.
+	SHA256  string    `config:"-"`
+	ModTime time.Time `config:"-"`
+
+	SystemRootToken, ManagementToken Secret
+
+	Services struct {
+		Controller, Websocket struct{ ExternalURL string }
+		DispatchLSF           struct {
+			InternalURLs map[string]struct{ ListenURL string }
+		}
+	}
+	TLS struct {
+		Insecure bool
+		// Certificate and Key are paths, with any "file://" taken off.
+		Certificate, Key string
+	}
+	SystemLogs struct{ LogLevel, Format string }
+	PostgreSQL struct {
+		// Connection holds the libpq keywords that have a value.
+		Connection map[string]Secret
+	}
+	API        struct{ MaxItemsPerResponse int }
+	Containers struct {
+		CloudVMs                    struct{ PollInterval time.Duration }
+		MinRetryPeriod              time.Duration
+		MaxDispatchAttempts         int
+		CrunchRunCommand            string
+		CrunchRunArgumentsList      []string
+		RuntimeEngine               string
+		ReserveExtraRAM             int64
+		LocalKeepBlobBuffersPerVCPU int
+		PreemptiblePriceFactor      float64
+		LSF                         struct {
+			BsubSudoUser                          string
+			BsubArgumentsList, BsubGPUArguments   []string
+			MaxRunTimeOverhead, MaxRunTimeDefault time.Duration
+		}
+	}
+	// InstanceTypes includes the twins that PreemptiblePriceFactor asks for.
+	InstanceTypes map[string]InstanceType
+}
+
+// InstanceType is one kind of execution host in an Arvados cluster.
+type InstanceType struct {
+	VCPUs                              int
+	RAM, IncludedScratch, AddedScratch int64
+	Preemptible                        bool
+	GPU                                GPU
+}
+
+// GPU describes the devices of an InstanceType.
+type GPU struct {
+	Stack, DriverVersion, HardwareTarget string
+	DeviceCount                          int
+	VRAM                                 int64
+}

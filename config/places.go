@@ -1,0 +1,51 @@
+package config
+
+import (
+	"fmt"
+	"strings"
+)
+
+// A place is where a value was written.
+type place struct {
+	file string
+	line int
+	key  string // As that file spells it.
+}
+
+func (p place) String() string {
+	switch {
+	case p.line == 0 && p.key == "":
+		return p.file
+	case p.line == 0:
+		return p.file + ": " + p.key
+	case p.key == "":
+		return fmt.Sprintf("%s:%d", p.file, p.line)
+	}
+	return fmt.Sprintf("%s:%d: %s", p.file, p.line, p.key)
+}
+
+func (p place) errorf(format string, args ...any) error {
+	return fmt.Errorf("%s: %w", p, fmt.Errorf(format, args...))
+}
+
+// places maps a key, such as "LSF.Routes[0].MinCPUs", to its place.
+type places map[string]place
+
+// find returns the place of a key or, if it was not written, the key itself in
+// the file that holds its nearest parent.
+func (ps places) find(key string) place {
+	for parent := key; ; parent = parent[:max(0, strings.LastIndexAny(parent, ".["))] {
+		if p, ok := ps[parent]; ok {
+			p.key = strings.TrimPrefix(p.key+key[len(parent):], ".")
+			return p
+		}
+		if parent == "" {
+			return place{file: "settings", key: key}
+		}
+	}
+}
+
+// Where returns "FILE:LINE: KEY", to begin an error about a value. The key is
+// one of our own file, such as "LSF.Routes[0].BsubArguments[1]". If the value
+// came from the Arvados file, the result names that file and its key.
+func (c *Config) Where(key string) string { return c.places.find(key).String() }
