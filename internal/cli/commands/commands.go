@@ -7,10 +7,12 @@ import (
 	"fmt"
 
 	"github.com/spf13/cobra"
+
+	"github.com/lsf-dispatch/lsf-dispatch/config"
 )
 
 // New returns the commands, for a root whose name is program.
-func New(program string) []*cobra.Command {
+func New(program string, settings func() (*config.Config, error)) []*cobra.Command {
 	return nil
 }
 
