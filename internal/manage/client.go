@@ -1,0 +1,159 @@
+package manage
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"net/url"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/lsf-dispatch/lsf-dispatch/dispatch"
+)
+
+const (
+	maxReplyBytes = 64 << 20
+	readTimeout   = 30 * time.Second
+)
+
+// ClientOptions says where a service is. Set either Socket or URL.
+type ClientOptions struct {
+	// Socket is the path of the service's Unix socket, which needs no token.
+	Socket string
+	// URL is the management address, such as "http://localhost:9009".
+	URL   string
+	Token string
+}
+
+// Client calls the management API. A refusal comes back as an [*Error].
+type Client struct {
+	http        *http.Client
+	base, token string
+	// where names the service in errors.
+	where string
+}
+
+// NewClient returns a Client. It connects only when called.
+func NewClient(opts ClientOptions) *Client {
+	// It takes no proxy from the environment, which would be shown the token.
+	transport := &http.Transport{IdleConnTimeout: time.Minute}
+	c := &Client{
+		http: &http.Client{
+			Transport:     transport,
+			CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+		},
+		base: strings.TrimRight(opts.URL, "/"), token: opts.Token, where: opts.URL,
+	}
+	if opts.Socket != "" {
+		c.base, c.where = "http://socket", opts.Socket
+		transport.DialContext = func(ctx context.Context, _, _ string) (net.Conn, error) {
+			return new(net.Dialer).DialContext(ctx, "unix", opts.Socket)
+		}
+	}
+	return c
+}
+
+// Status returns the state of the service.
+func (c *Client) Status(ctx context.Context) (Status, error) {
+	return get[Status](ctx, c, "/status")
+}
+
+// Containers returns one page of matches. A zero Limit means a hundred.
+func (c *Client) Containers(ctx context.Context, f dispatch.Filter) (Page, error) {
+	return get[Page](ctx, c, "/containers?"+encodeFilter(f))
+}
+
+// Explain returns one container, with its jobs and timeline.
+func (c *Client) Explain(ctx context.Context, id string) (dispatch.Detail, error) {
+	return get[dispatch.Detail](ctx, c, "/containers/"+url.PathEscape(id))
+}
+
+// Cancel cancels a container. Its job is killed afterwards.
+func (c *Client) Cancel(ctx context.Context, id string) error {
+	return c.post(ctx, "/containers/"+url.PathEscape(id)+"/cancel")
+}
+
+// Pause stops the service from starting more work, until Resume.
+func (c *Client) Pause(ctx context.Context) error { return c.post(ctx, "/pause") }
+
+// Resume undoes Pause.
+func (c *Client) Resume(ctx context.Context) error { return c.post(ctx, "/resume") }
+
+// AvoidedHosts returns the hosts that new jobs are kept off.
+func (c *Client) AvoidedHosts(ctx context.Context) ([]dispatch.AvoidedHost, error) {
+	reply, err := get[avoidedHosts](ctx, c, "/avoided-hosts")
+	return reply.Hosts, err
+}
+
+// ReleaseHost lets new jobs onto an avoided host again.
+func (c *Client) ReleaseHost(ctx context.Context, host string) error {
+	return c.post(ctx, "/avoided-hosts/"+url.PathEscape(host)+"/release")
+}
+
+func get[T any](ctx context.Context, c *Client, path string) (reply T, err error) {
+	ctx, cancel := context.WithTimeout(ctx, readTimeout)
+	defer cancel()
+	body, err := c.call(ctx, http.MethodGet, path)
+	if err != nil {
+		return reply, err
+	}
+	if err := json.Unmarshal(body, &reply); err != nil {
+		return reply, fmt.Errorf("cannot read the reply from %s: %w", c.where, err)
+	}
+	return reply, nil
+}
+
+func (c *Client) post(ctx context.Context, path string) error {
+	ctx, cancel := context.WithTimeout(ctx, replyTimeout)
+	defer cancel()
+	_, err := c.call(ctx, http.MethodPost, path)
+	return err
+}
+
+func (c *Client) call(ctx context.Context, method, path string) ([]byte, error) {
+	req, err := http.NewRequestWithContext(ctx, method, c.base+apiRoot+path, nil)
+	if err != nil {
+		return nil, fmt.Errorf("cannot use the address %q: %w", c.where, err)
+	}
+	if c.token != "" {
+		req.Header.Set("Authorization", "Bearer "+c.token)
+	}
+	resp, err := c.http.Do(req)
+	if err != nil {
+		return nil, fmt.Errorf("cannot reach the service at %s: %w", c.where, errors.Unwrap(err))
+	}
+	defer func() { _ = resp.Body.Close() }()
+	body, err := io.ReadAll(http.MaxBytesReader(nil, resp.Body, maxReplyBytes))
+	if err != nil {
+		return nil, fmt.Errorf("cannot read the reply from %s: %w", c.where, err)
+	}
+	if resp.StatusCode == http.StatusOK && method == http.MethodGet || resp.StatusCode == http.StatusNoContent {
+		return body, nil
+	}
+	var refusal Error
+	if json.Unmarshal(body, &refusal) != nil || refusal.Cause == "" {
+		return nil, fmt.Errorf("%s answered %q, and not as this service does; is another program listening there?", c.where, resp.Status)
+	}
+	return nil, &refusal
+}
+
+func encodeFilter(f dispatch.Filter) string {
+	q := url.Values{}
+	for name, value := range map[string]string{
+		"state": string(f.State), "reason": string(f.Reason), "queue": f.Queue, "host": f.Host,
+		"search": f.Search, "after": f.After,
+	} {
+		if value != "" {
+			q.Set(name, value)
+		}
+	}
+	if f.Limit != 0 {
+		q.Set("limit", strconv.Itoa(f.Limit))
+	}
+	return q.Encode()
+}

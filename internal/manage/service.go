@@ -1,0 +1,68 @@
+package manage
+
+import (
+	_ "embed"
+	"fmt"
+	"net/http"
+	"time"
+
+	"github.com/lsf-dispatch/lsf-dispatch/queue"
+)
+
+//go:embed openapi.yaml
+var openAPI []byte
+
+func serveOpenAPI(w http.ResponseWriter, _ *http.Request) error {
+	w.Header().Set("Content-Type", "application/yaml")
+	_, _ = w.Write(openAPI) // Only a client that has left can miss it.
+	return nil
+}
+
+func (s *Server) status(w http.ResponseWriter, _ *http.Request) error {
+	st := s.opts.Dispatcher.Status()
+	st.Problems, st.Counts = orEmpty(st.Problems), orEmpty(st.Counts)
+	if st.Jobs == nil {
+		st.Jobs = map[queue.Phase]int{}
+	}
+	_, hasOutput := s.opts.Containers.(Outputter)
+	return writeJSON(w, Status{
+		About:     s.opts.About,
+		Healthy:   len(st.Problems) == 0,
+		HasOutput: hasOutput,
+		Now:       time.Now(),
+		Status:    st,
+	})
+}
+
+func (s *Server) pause(*http.Request) error {
+	if err := s.opts.SetPaused(true); err != nil {
+		return fmt.Errorf("cannot pause: %w", err)
+	}
+	return nil
+}
+
+func (s *Server) resume(*http.Request) error {
+	if err := s.opts.SetPaused(false); err != nil {
+		return fmt.Errorf("cannot resume: %w", err)
+	}
+	return nil
+}
+
+func (s *Server) avoidedHosts(w http.ResponseWriter, _ *http.Request) error {
+	return writeJSON(w, avoidedHosts{orEmpty(s.opts.Dispatcher.AvoidedHosts())})
+}
+
+func (s *Server) release(r *http.Request) error {
+	if host := param(r, "host"); !s.opts.Dispatcher.ReleaseHost(host) {
+		return errorf(CauseNotFound, "cannot release %q: it is not being avoided", host)
+	}
+	return nil
+}
+
+// orEmpty keeps null out of a reply where a list belongs.
+func orEmpty[T any](list []T) []T {
+	if list == nil {
+		return []T{}
+	}
+	return list
+}
