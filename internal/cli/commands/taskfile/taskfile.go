@@ -1,0 +1,132 @@
+// Package taskfile reads the file given to submit --file: one shell command a
+// line, or JSON Lines. It returns all of the tasks or an error that names the
+// bad lines, and leaves the ranges of values to the queue.
+package taskfile
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"regexp"
+	"strings"
+	"time"
+
+	"mvdan.cc/sh/v3/syntax"
+)
+
+// Limits of one file.
+const (
+	MaxTasks = 1_000_000
+	// MaxLine is in bytes.
+	MaxLine = 1 << 20
+	// MaxShellLine is the longest argument that Linux passes to a program.
+	MaxShellLine = 128<<10 - 1
+	// MaxBytes bounds the whole file.
+	MaxBytes = 512 << 20
+
+	maxErrors = 10
+	// maxBrackets keeps a line from nesting the shell parser very deeply.
+	maxBrackets = 10_000
+)
+
+// Task is one task of a file. A nil or empty field was not given.
+type Task struct {
+	// Line is where the task starts, from 1.
+	Line int
+	// Either Shell is a command for a shell, or Argv is run as it is.
+	Shell string
+	Argv  []string
+
+	Name, Dir, Queue, Image string
+	Env                     map[string]string
+	Tags, After             []string
+	CPUs, GPUs, Retries     *int
+	Priority                *int64
+	Memory, Scratch         *int64
+	Time                    *time.Duration
+}
+
+var (
+	// A shell's { is a word of its own, and no command name ends in a colon.
+	jsonStart = regexp.MustCompile(`^\{(?:["'}“]|\s*\}|\s*["'“]?\w+["'”]?\s*:)`)
+	// The start of a JSON array, or of an object that is spread over lines.
+	jsonDocument = regexp.MustCompile(`^(?:[\[{]\s*$|\[\s*\{|\["|\[\])`)
+	bsubOption   = regexp.MustCompile(`^#\s?BSUB\s+-`)
+)
+
+// Read returns the tasks of a file, in order.
+func Read(r io.Reader) ([]Task, error) {
+	text, err := decode(r)
+	if err != nil {
+		return nil, err
+	}
+	var (
+		tasks []Task
+		bad   []error
+		p     = parser{shell: syntax.NewParser()}
+	)
+	for number, line := range lines(text) {
+		task, err := p.parse(line)
+		switch {
+		case err != nil && len(bad) == maxErrors:
+			return nil, errors.Join(append(bad, errors.New("and more after these"))...)
+		case err != nil:
+			bad = append(bad, fmt.Errorf("line %d: %w", number, err))
+		case task != nil && len(tasks) == MaxTasks:
+			return nil, fmt.Errorf("line %d: a file may hold %d tasks; split it", number, MaxTasks)
+		case task != nil:
+			task.Line = number
+			tasks = append(tasks, *task)
+		}
+	}
+	if len(bad) > 0 {
+		return nil, errors.Join(bad...)
+	}
+	return tasks, nil
+}
+
+// parser remembers the kind of the first task, so that a mangled line of JSON
+// is never run as a shell command.
+type parser struct {
+	shell             *syntax.Parser
+	sawJSON, sawShell bool
+}
+
+// parse returns nil for a line that holds no task.
+func (p *parser) parse(line string) (*Task, error) {
+	switch {
+	case bsubOption.MatchString(line):
+		return nil, errors.New("#BSUB marks a job script, not a list of commands; to run a script as one task, use: submit -- bash FILE")
+	case strings.TrimSpace(line) == "" || line[0] == '#':
+		return nil, nil
+	case len(line) > MaxLine:
+		return nil, fmt.Errorf("longer than %d bytes", MaxLine)
+	case jsonDocument.MatchString(line):
+		return nil, errors.New("a task takes one line; to turn a JSON array into JSON Lines, use: jq -c '.[]' FILE")
+	case jsonStart.MatchString(line) && p.sawShell:
+		return nil, errors.New("JSON after shell commands; a file holds one kind or the other")
+	case jsonStart.MatchString(line):
+		p.sawJSON = true
+		return parseJSON(line)
+	case p.sawJSON:
+		return nil, errors.New(`not a JSON object like those before it; write {"command": "..."}`)
+	}
+	p.sawShell = true
+	return &Task{Shell: line}, p.checkShell(line)
+}
+
+// checkShell refuses only a command that is unfinished, as is each part of a
+// script that was spread over lines. Other syntax is for the user's shell to judge.
+func (p *parser) checkShell(line string) error {
+	if len(line) > MaxShellLine {
+		return fmt.Errorf("a shell command may have %d bytes; put it in a script", MaxShellLine)
+	}
+	if strings.Count(line, "(")+strings.Count(line, "{")+strings.Count(line, "[") > maxBrackets {
+		return nil
+	}
+	_, err := p.shell.Parse(strings.NewReader(line), "")
+	if parse, ok := errors.AsType[syntax.ParseError](err); ok && parse.Incomplete {
+		return fmt.Errorf(`unfinished command (%s); end a line with \ to go on in the next`, parse.Text)
+	}
+	return nil
+}
