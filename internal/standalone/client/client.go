@@ -1,0 +1,203 @@
+// Package client calls the built-in queue's HTTP API. It finds a local service
+// by its state directory, and rides out a restart wherever a repeat is safe.
+// A refusal comes back as a [*task.Error].
+package client
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"crypto/rand"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"iter"
+	"net/http"
+	"net/url"
+	"strconv"
+
+	"github.com/lsf-dispatch/lsf-dispatch/internal/standalone/task"
+)
+
+const (
+	prefix = "/queue/v1"
+	// maxTries bounds the sendings of a request whose connection breaks.
+	maxTries = 5
+)
+
+// errBroken marks a connection that broke once the request may have been sent.
+var errBroken = errors.New("lost the connection to the service")
+
+// Client talks to one service. It is safe for concurrent use.
+type Client struct {
+	base, token string
+	http        *http.Client
+}
+
+// Submit queues a batch. It gives a key to one that has none, so that a lost
+// reply cannot queue it twice.
+func (c *Client) Submit(ctx context.Context, b task.Batch) (task.Receipt, error) {
+	if err := b.Validate(); err != nil {
+		return task.Receipt{}, err
+	}
+	b.Key = cmp.Or(b.Key, rand.Text())
+	return call[task.Receipt](ctx, c, maxTries, "/tasks", b)
+}
+
+// Get returns the task with that id or unique prefix.
+func (c *Client) Get(ctx context.Context, id string) (task.Task, error) {
+	return call[task.Task](ctx, c, maxTries, "/tasks/"+url.PathEscape(id), nil)
+}
+
+// List returns one page.
+func (c *Client) List(ctx context.Context, f task.Filter) (task.Page, error) {
+	v := f.Values()
+	v.Set("after", f.After)
+	v.Set("limit", strconv.Itoa(f.Limit))
+	v.Set("newest", strconv.FormatBool(f.Newest))
+	return call[task.Page](ctx, c, maxTries, "/tasks?"+v.Encode(), nil)
+}
+
+// All yields every task of the filter, fetching a page at a time.
+func (c *Client) All(ctx context.Context, f task.Filter) iter.Seq2[task.Task, error] {
+	return func(yield func(task.Task, error) bool) {
+		for f.Limit = cmp.Or(f.Limit, task.MaxPage); ; {
+			page, err := c.List(ctx, f)
+			if err != nil {
+				yield(task.Task{}, err)
+				return
+			}
+			for _, t := range page.Tasks {
+				if !yield(t, nil) {
+					return
+				}
+			}
+			if f.After = page.Next; f.After == "" {
+				return
+			}
+		}
+	}
+}
+
+// Progress counts a selection. Given the Version of an earlier answer, it
+// first waits for a change, for half a minute at most.
+func (c *Client) Progress(ctx context.Context, s task.Selection, since string) (task.Progress, error) {
+	v := s.Values()
+	v.Set("since", since)
+	return call[task.Progress](ctx, c, maxTries, "/progress?"+v.Encode(), nil)
+}
+
+// Wait returns once every task of the selection is finished. It calls report,
+// unless that is nil, at first and after each change.
+func (c *Client) Wait(ctx context.Context, s task.Selection, report func(task.Progress)) (task.Progress, error) {
+	for since := ""; ; {
+		p, err := c.Progress(ctx, s, since)
+		if err != nil {
+			return p, err
+		}
+		if report != nil && p.Version != since {
+			report(p)
+		}
+		if p.Done() {
+			return p, nil
+		}
+		since = p.Version
+	}
+}
+
+// Cancel cancels the unfinished tasks of a selection. One that has a job is
+// Cancelling until the job is gone.
+func (c *Client) Cancel(ctx context.Context, s task.Selection) (task.Change, error) {
+	return call[task.Change](ctx, c, maxTries, "/cancel", s)
+}
+
+// Retry queues the failed, cancelled and skipped tasks of a selection again.
+func (c *Client) Retry(ctx context.Context, s task.Selection) (task.Change, error) {
+	// A repeat could run a task that fails quickly once more than was asked.
+	return call[task.Change](ctx, c, 1, "/retry", s)
+}
+
+// call POSTs body, or GETs if it is nil, and decodes the reply.
+func call[Reply any](ctx context.Context, c *Client, tries int, path string, body any) (reply Reply, err error) {
+	var data []byte
+	if body != nil {
+		if data, err = json.Marshal(body); err != nil {
+			return reply, err
+		}
+	}
+	var received bytes.Buffer
+	for range tries {
+		received.Reset()
+		if _, err = c.exchange(ctx, path, data, &received); !errors.Is(err, errBroken) {
+			break
+		}
+	}
+	if err != nil {
+		return reply, err
+	}
+	if err := json.Unmarshal(received.Bytes(), &reply); err != nil {
+		return reply, fmt.Errorf("cannot read the service's reply: %w", err)
+	}
+	return reply, nil
+}
+
+// exchange sends one request and copies the body of a good reply to w.
+func (c *Client) exchange(ctx context.Context, path string, body []byte, w io.Writer) (int64, error) {
+	method := http.MethodGet
+	if body != nil {
+		method = http.MethodPost
+	}
+	req, err := http.NewRequestWithContext(ctx, method, c.base+prefix+path, bytes.NewReader(body))
+	if err != nil {
+		return 0, err
+	}
+	if body != nil {
+		req.Header.Set("Content-Type", "application/json")
+	}
+	if c.token != "" {
+		req.Header.Set("Authorization", "Bearer "+c.token)
+	}
+	resp, err := c.http.Do(req)
+	if err != nil {
+		return 0, connectionError(ctx, errors.Unwrap(err)) // The wrapper only repeats the URL.
+	}
+	defer func() { _ = resp.Body.Close() }()
+	if resp.StatusCode >= http.StatusMultipleChoices {
+		return 0, refusal(resp)
+	}
+	return io.Copy(w, replyReader{ctx, resp.Body})
+}
+
+// replyReader tells a broken reply from a writer that fails.
+type replyReader struct {
+	ctx  context.Context
+	body io.Reader
+}
+
+func (r replyReader) Read(p []byte) (int, error) {
+	n, err := r.body.Read(p)
+	if err != nil && err != io.EOF {
+		err = connectionError(r.ctx, err)
+	}
+	return n, err
+}
+
+func connectionError(ctx context.Context, err error) error {
+	switch {
+	case ctx.Err() != nil:
+		return ctx.Err()
+	case errors.Is(err, ErrNoService):
+		return err
+	}
+	return fmt.Errorf("%w: %w", errBroken, err)
+}
+
+func refusal(resp *http.Response) error {
+	var reply struct{ Error *task.Error }
+	data, _ := io.ReadAll(io.LimitReader(resp.Body, 64<<10)) // What came is quoted below.
+	if json.Unmarshal(data, &reply) == nil && reply.Error != nil && reply.Error.Code != "" {
+		return reply.Error
+	}
+	return fmt.Errorf("the service answered %s: %q", resp.Status, bytes.TrimSpace(data))
+}

@@ -1,0 +1,172 @@
+// Package task holds the types that the built-in queue, its HTTP API and its
+// client share, and the rules that a request must keep. It does no I/O.
+package task
+
+import (
+	"encoding/json"
+	"slices"
+	"time"
+
+	"github.com/lsf-dispatch/lsf-dispatch/dispatch"
+	"github.com/lsf-dispatch/lsf-dispatch/queue"
+)
+
+// State is where a task is in its life.
+type State string
+
+// The states of a task. The last four are final, until a retry.
+const (
+	Waiting   State = "waiting"   // For the tasks that it comes after.
+	Queued    State = "queued"    // For its turn to be given to the scheduler.
+	Submitted State = "submitted" // The dispatcher holds it, and it has not started.
+	Running   State = "running"
+	Succeeded State = "succeeded"
+	Failed    State = "failed"
+	Cancelled State = "cancelled"
+	Skipped   State = "skipped" // A task that it comes after did not succeed.
+)
+
+// States returns every state, in the order of a task's life.
+func States() []State {
+	return []State{Waiting, Queued, Submitted, Running, Succeeded, Failed, Cancelled, Skipped}
+}
+
+// Unfinished returns the states that are not final.
+func Unfinished() []State { return []State{Waiting, Queued, Submitted, Running} }
+
+// Unsuccessful returns the final states that a retry applies to.
+func Unsuccessful() []State { return []State{Failed, Cancelled, Skipped} }
+
+// Finished reports whether the state is final.
+func (s State) Finished() bool { return !slices.Contains(Unfinished(), s) }
+
+// Seconds is a length of time in JSON.
+type Seconds int64
+
+// SecondsOf rounds d up to whole seconds.
+func SecondsOf(d time.Duration) Seconds { return Seconds((d + time.Second - 1) / time.Second) }
+
+// Duration converts s.
+func (s Seconds) Duration() time.Duration { return time.Duration(s) * time.Second }
+
+// Request is what a user asks for. A zero field is not asked for.
+type Request struct {
+	Name string `json:"name,omitempty"`
+	// Command is the program and its arguments. No shell reads them.
+	Command Strings `json:"command"`
+	// Dir is an absolute path. It defaults to the batch's.
+	Dir Text `json:"dir,omitempty"`
+	// Env holds NAME=value pairs, which win over the batch's. It is never shown.
+	Env  Strings `json:"env,omitempty"`
+	CPUs int     `json:"cpus,omitempty"`
+	// Memory and Scratch are in bytes.
+	Memory    int64   `json:"memory,omitempty"`
+	Scratch   int64   `json:"scratch,omitempty"`
+	GPUs      int     `json:"gpus,omitempty"`
+	TimeLimit Seconds `json:"time_limit,omitempty"`
+	Queue     string  `json:"queue,omitempty"`
+	// Priority lies between -MaxPriority and MaxPriority. Higher goes first.
+	Priority int      `json:"priority,omitempty"`
+	Tags     []string `json:"tags,omitempty"`
+	// Retries is how often a failure is tried again. Attempts with more memory
+	// or time, and those that never started, do not count.
+	Retries int `json:"retries,omitempty"`
+	// After lists what must succeed first: the name of tasks in the same batch
+	// (all that bear it), or the id or id prefix of a stored task. In a Task
+	// it holds whole ids.
+	After []string `json:"after,omitempty"`
+	Image string   `json:"image,omitempty"`
+	// Supervisor marks a workflow runner, which waits for other tasks.
+	Supervisor bool `json:"supervisor,omitempty"`
+	// Document is for the runner's executor, which then runs it in place of
+	// Command. The HTTP API neither takes nor shows it.
+	Document json.RawMessage `json:"-"`
+}
+
+// Batch is one call of submit. All of it is queued, or none.
+type Batch struct {
+	// Key makes it safe to send the batch again: the same key gives the same receipt.
+	Key string `json:"key,omitempty"`
+	// Dir and Env hold for every task, and are stored once.
+	Dir   Text      `json:"dir,omitempty"`
+	Env   Strings   `json:"env,omitempty"`
+	Tasks []Request `json:"tasks"`
+}
+
+// Receipt says that a batch is safely stored.
+type Receipt struct {
+	Batch int64 `json:"batch"`
+	// IDs are in the order of the batch's tasks.
+	IDs []string `json:"ids"`
+	// Repeat is set if the key was known, so that nothing new was queued.
+	Repeat bool `json:"repeat,omitempty"`
+}
+
+// Task is a request and what has become of it.
+type Task struct {
+	// ID is also the name of the task's jobs.
+	ID    string `json:"id"`
+	Batch int64  `json:"batch"`
+	Request
+	State State `json:"state"`
+	// Cancelling is set from a cancel until the task's job is gone.
+	Cancelling bool `json:"cancelling,omitempty"`
+	// Explanation says why the task waits, or how it ended.
+	dispatch.Explanation
+	// ExitCode is the last attempt's, once the task is finished.
+	ExitCode  *int      `json:"exit_code,omitempty"`
+	CreatedAt time.Time `json:"created_at"`
+	EndedAt   time.Time `json:"ended_at,omitzero"`
+	Attempts  []Attempt `json:"attempts"`
+}
+
+// Last returns the latest attempt, or the zero Attempt if there is none.
+func (t Task) Last() Attempt {
+	if len(t.Attempts) == 0 {
+		return Attempt{}
+	}
+	return t.Attempts[len(t.Attempts)-1]
+}
+
+// Attempt is one try at running a task.
+type Attempt struct {
+	// Number counts from one.
+	Number int `json:"number"`
+	// Memory and TimeLimit are what this attempt asked for.
+	Memory    int64     `json:"memory,omitempty"`
+	TimeLimit Seconds   `json:"time_limit,omitempty"`
+	JobID     string    `json:"job_id,omitempty"`
+	Host      string    `json:"host,omitempty"`
+	CreatedAt time.Time `json:"created_at"`
+	StartedAt time.Time `json:"started_at,omitzero"`
+	EndedAt   time.Time `json:"ended_at,omitzero"`
+	// ExitCode is nil if unknown, and 128 plus the number after a signal.
+	ExitCode *int `json:"exit_code,omitempty"`
+	// PeakMemory is in bytes.
+	PeakMemory int64 `json:"peak_memory,omitempty"`
+	// Cause is why the attempt failed. Sentence says so in plain words, and
+	// Quote in the scheduler's.
+	Cause    queue.Cause `json:"cause,omitempty"`
+	Sentence string      `json:"sentence,omitempty"`
+	Quote    string      `json:"quote,omitempty"`
+	// Document is what the executor returned. The HTTP API does not show it.
+	Document json.RawMessage `json:"-"`
+}
+
+// The streams of an attempt's output.
+const (
+	Stdout = "stdout"
+	Stderr = "stderr"
+	Report = "report" // The scheduler's report on the job.
+)
+
+// Output names a stretch of a task's output.
+type Output struct {
+	// Stream defaults to Stdout.
+	Stream string
+	// Attempt defaults to the latest.
+	Attempt int
+	Offset  int64
+	// Follow waits for more until the attempt is over.
+	Follow bool
+}
