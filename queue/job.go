@@ -37,7 +37,7 @@ type Phase string
 
 // A Source reports any phase but Accepted and Missing.
 const (
-	Accepted    Phase = "accepted"    // Submitted, and not yet in a snapshot.
+	Accepted    Phase = "accepted"    // Submitted, and never yet in a snapshot.
 	Pending     Phase = "pending"     // Queued or held before its start.
 	Running     Phase = "running"     // Started on a host.
 	Suspended   Phase = "suspended"   // Started, then stopped for now.

@@ -1,0 +1,114 @@
+package queue
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"sync/atomic"
+	"time"
+)
+
+// Options configures a Cache. Only Source is required.
+type Options struct {
+	Source Source
+	// Owns selects the jobs to keep, by container id. Nil keeps all.
+	Owns func(container string) bool
+	// SettleTime is how far a listing may lag. For that long after a job has
+	// ended, a listing that shows it alive is not believed.
+	SettleTime time.Duration
+}
+
+// Cache holds the latest good Snapshot. One goroutine refreshes it, and any
+// may read it.
+type Cache struct {
+	opts    Options
+	current atomic.Pointer[Snapshot]
+	ended   map[key]time.Time // When each recently ended job was first seen so.
+}
+
+type key struct{ container, id string }
+
+func keyOf(job Job) key { return key{job.Container, job.ID} }
+
+// NewCache returns a cache whose snapshot is empty, with a zero Began.
+func NewCache(opts Options) *Cache {
+	c := &Cache{opts: opts, ended: map[key]time.Time{}}
+	c.current.Store(newSnapshot(time.Time{}, nil))
+	return c
+}
+
+// Snapshot returns the latest good snapshot at once.
+func (c *Cache) Snapshot() *Snapshot { return c.current.Load() }
+
+// Refresh makes a new snapshot from one listing. Jobs that it lacks are asked
+// for by id, if they were alive in the last snapshot or are among those sought.
+//
+// It returns the jobs that are new or have changed, and with phase Missing
+// those that were alive and cannot be found. The caller must not change them.
+// After an error the old snapshot stands.
+func (c *Cache) Refresh(ctx context.Context, sought []Job) ([]Job, error) {
+	began, old := time.Now(), c.Snapshot()
+	maps.DeleteFunc(c.ended, func(_ key, at time.Time) bool { return began.Sub(at) > c.opts.SettleTime })
+	for _, job := range sought {
+		delete(c.ended, keyOf(job)) // Its id has been given out again.
+	}
+	listed, err := c.opts.Source.List(ctx)
+	if err != nil {
+		return nil, err
+	}
+	next := newSnapshot(began, slices.DeleteFunc(listed, c.ignores))
+	left := unlisted(old.jobs, next)
+	if ask := slices.Concat(left, unlisted(sought, next)); len(ask) > 0 {
+		found, err := c.opts.Source.Inspect(ctx, ask)
+		if err != nil {
+			return nil, err
+		}
+		for _, job := range slices.DeleteFunc(found, c.ignores) {
+			next.add(job)
+		}
+	}
+
+	changes := changed(old, next)
+	for _, job := range changes {
+		if !job.Alive() {
+			c.ended[keyOf(job)] = time.Now()
+		}
+	}
+	for _, job := range unlisted(left, next) {
+		job.Phase, job.Wait, job.Text = Missing, "", ""
+		changes = append(changes, job)
+	}
+	c.current.Store(next)
+	return changes, nil
+}
+
+// ignores reports whether a job is not ours, or is an old view of one that ended.
+func (c *Cache) ignores(job Job) bool {
+	if c.opts.Owns != nil && !c.opts.Owns(job.Container) {
+		return true
+	}
+	_, ended := c.ended[keyOf(job)]
+	return ended && job.Alive()
+}
+
+// unlisted returns those of jobs that are alive and that s lacks.
+func unlisted(jobs []Job, s *Snapshot) (lacking []Job) {
+	for _, job := range jobs {
+		if _, listed := s.find(job); !listed && job.Alive() {
+			lacking = append(lacking, job)
+		}
+	}
+	return lacking
+}
+
+func changed(old, next *Snapshot) (changes []Job) {
+	if len(old.jobs) == 0 {
+		return slices.Clip(next.jobs) // Spares a large site a copy at start.
+	}
+	for _, job := range next.jobs {
+		if was, known := old.find(job); !known || *was != job {
+			changes = append(changes, job)
+		}
+	}
+	return changes
+}
