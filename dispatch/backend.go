@@ -7,7 +7,7 @@ import (
 )
 
 // Backend is the scheduler that runs jobs. Its methods are called
-// concurrently. It may also be a [Sizer], a [Promoter] or a [Releaser].
+// concurrently. It may also be a [Sizer], [Promoter], [Releaser] or [Watcher].
 type Backend interface {
 	queue.Source
 

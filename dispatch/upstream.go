@@ -35,6 +35,9 @@ type Container struct {
 	Attempt int
 	// Foreign is set if someone else holds it Locked or Running.
 	Foreign bool
+	// Ran is set on a Queued container whose last attempt did start. Without
+	// it, one that goes from Locked back to Queued has died before its start.
+	Ran bool
 	// Noted is set if it is known to carry a note from [Upstream.Note].
 	Noted bool
 	// Memo is the upstream's own. What Get puts here comes back in Finish.
@@ -134,7 +137,8 @@ type Upstream interface {
 	Note(ctx context.Context, c Container, why Explanation) error
 }
 
-// Watcher is an Upstream that can tell when to poll sooner.
+// Watcher is an Upstream or a Backend that can tell when to poll sooner. A
+// Backend should be one only if a listing costs its scheduler nothing.
 type Watcher interface {
 	// Watch calls wake whenever something may have changed, until ctx ends.
 	// wake never blocks. Calls may be lost, late or needless.
