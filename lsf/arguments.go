@@ -1,0 +1,151 @@
+package lsf
+
+import (
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+// arguments returns bsub's arguments for one job.
+func (t *templates) arguments(v values, avoid []string) []string {
+	args := t.main.render(v)
+	if t.useDefault {
+		args = defaultArguments(v)
+	}
+	if v.spec.GPUs > 0 {
+		args = append(args, t.gpu.render(v)...)
+		if t.useDefaultGPU {
+			args = append(args, defaultGPUArguments(v)...)
+		}
+	}
+	args = override(args, t.extra.render(v))
+	for _, rule := range t.rules {
+		if rule.matches(v.spec) {
+			args = override(args, rule.template.render(v))
+		}
+	}
+	if v.spec.Queue != "" {
+		args = override(args, []string{"-q", v.spec.Queue})
+	}
+	if v.spec.Report != "" && !slices.Contains(args, "-o") && !slices.Contains(args, "-oo") {
+		args = append(args, "-o", v.spec.Report)
+	}
+	return avoiding(args, avoid)
+}
+
+// defaultArguments selects hosts only by their fixed sizes, so that a cluster
+// that is merely busy does not answer "no suitable hosts".
+func defaultArguments(v values) []string {
+	args := []string{"-J", v.id, "-rn"}
+	var selects, reserves, sections []string
+	if v.spec.CPUs > 0 {
+		args = append(args, "-n", strconv.Itoa(v.spec.CPUs))
+	}
+	if v.spec.CPUs > 1 {
+		selects = append(selects, "ncpus>="+strconv.Itoa(v.spec.CPUs))
+	}
+	megabytes := func(bytes int64, p piece) string { return v.mebibytes(bytes, p) + "MB" }
+	if memory := v.spec.Memory; memory > 0 {
+		args = append(args, "-M", megabytes(memory, piece{limit: true}))
+		selects = append(selects, "maxmem>="+megabytes(memory, piece{}))
+		reserves = append(reserves, "mem="+megabytes(memory, piece{reserved: true}))
+	}
+	if scratch := v.spec.Scratch; scratch > 0 {
+		selects = append(selects, "maxtmp>="+megabytes(scratch, piece{}))
+		reserves = append(reserves, "tmp="+megabytes(scratch, piece{reserved: true}))
+	}
+	if v.spec.RunTime > 0 {
+		args = append(args, "-W", v.expand(piece{code: 'W'}))
+	}
+	if selects != nil {
+		sections = append(sections, "select["+strings.Join(selects, " && ")+"]")
+	}
+	if reserves != nil {
+		sections = append(sections, "rusage["+strings.Join(reserves, ":")+"]")
+	}
+	return append(args, "-R", strings.Join(append(sections, "span[hosts=1]"), " "))
+}
+
+func defaultGPUArguments(v values) []string {
+	request := "num=" + strconv.Itoa(v.spec.GPUs)
+	if v.reservesPerSlot() {
+		request += "/host"
+	}
+	return []string{"-gpu", request}
+}
+
+// singleValued lists common options of bsub that take one value and make
+// sense only once.
+var singleValued = []string{"-q", "-n", "-M", "-D", "-W", "-We", "-P", "-G", "-g", "-m", "-o", "-e", "-app", "-sla", "-sp", "-gpu"}
+
+// override appends more to args, and takes out the options that it replaces,
+// so that nothing rests on which of two LSF would prefer.
+func override(args, more []string) []string {
+	kept := args[:0]
+	for i := 0; i < len(args); i++ {
+		if slices.Contains(more, args[i]) && slices.Contains(singleValued, args[i]) {
+			i++
+			continue
+		}
+		kept = append(kept, args[i])
+	}
+	return append(kept, more...)
+}
+
+// option returns the last value that args give to an option.
+func option(args []string, name string) string {
+	for i := len(args) - 2; i >= 0; i-- {
+		if args[i] == name {
+			return args[i+1]
+		}
+	}
+	return ""
+}
+
+var (
+	hostName      = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]{0,252}$`)
+	selectSection = regexp.MustCompile(`\bselect\s*\[([^\]]*)\]`)
+	anySection    = regexp.MustCompile(`\b[a-z]+\s*\[|$`)
+)
+
+// avoiding keeps a job off hosts. It extends a resource requirement that is
+// there, since some relatives of LSF take only one.
+func avoiding(args, hosts []string) []string {
+	var terms []string
+	for _, host := range hosts {
+		if hostName.MatchString(host) {
+			terms = append(terms, "hname!='"+host+"'")
+		}
+	}
+	if terms == nil {
+		return args
+	}
+	and := func(selection string) string {
+		if selection = strings.TrimSpace(selection); selection != "" {
+			selection = "(" + selection + ") && "
+		}
+		return "select[" + selection + strings.Join(terms, " && ") + "]"
+	}
+	plain := -1
+	for i := 1; i < len(args); i++ {
+		switch {
+		case args[i-1] != "-R":
+		case strings.Contains(args[i], "{"):
+			return args // A compound requirement takes no common selection.
+		case selectSection.MatchString(args[i]):
+			at := selectSection.FindStringSubmatchIndex(args[i])
+			args[i] = args[i][:at[0]] + and(args[i][at[2]:at[3]]) + args[i][at[1]:]
+			return args
+		case plain < 0:
+			plain = i
+		}
+	}
+	if plain < 0 {
+		return append(args, "-R", and(""))
+	}
+	// What comes before the first section is a selection without its keyword.
+	at := anySection.FindStringIndex(args[plain])[0]
+	args[plain] = strings.TrimSpace(and(args[plain][:at]) + " " + args[plain][at:])
+	return args
+}

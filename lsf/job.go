@@ -1,0 +1,153 @@
+package lsf
+
+import (
+	"bytes"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/lsf-dispatch/lsf-dispatch/dispatch"
+	"github.com/lsf-dispatch/lsf-dispatch/queue"
+)
+
+// job puts a record in neutral terms. Only DONE and EXIT end a job.
+func (c *collector) job(r *record) queue.Job {
+	both := string(r.id) + string(r.name) // One allocation serves the two.
+	job := queue.Job{
+		ID:        strings.TrimSpace(both[:len(r.id)]),
+		Container: both[len(r.id):],
+		Queue:     c.intern(r.queue),
+		Host:      c.intern(firstHost(r.hosts)),
+	}
+	if len(r.maxMem) > 0 {
+		job.PeakMemory = max(parseSize(string(r.maxMem)), 0)
+	}
+	switch stat := c.intern(r.stat); stat {
+	case "PEND":
+		job.Phase, job.Text = queue.Pending, c.intern(r.pendReason)
+		job.Wait = c.wait(job.Text)
+		if job.Queue == "lost_and_found" {
+			job.Wait = queue.WaitHeld
+		}
+	case "PSUSP":
+		job.Phase, job.Wait, job.Text = queue.Pending, queue.WaitHeld, c.intern(r.pendReason)
+	case "WAIT", "PROV":
+		job.Phase, job.Wait, job.Text = queue.Pending, queue.WaitStarting, stat
+	case "RUN":
+		job.Phase = queue.Running
+	case "USUSP", "SSUSP":
+		job.Phase, job.Text = queue.Suspended, stat
+	case "UNKWN", "ZOMBI":
+		job.Phase, job.Text = queue.Unreachable, stat
+	case "DONE":
+		job.Phase, job.ExitKnown = queue.Ended, true
+	case "EXIT":
+		job.Phase, job.Text = queue.Ended, c.intern(r.exitReason)
+		if code, err := strconv.ParseInt(string(r.exitCode), 10, 32); err == nil && code != 0 {
+			job.ExitCode, job.ExitKnown = int32(code), true
+		}
+		job.Cause = causeOf(job.Text, job.ExitCode)
+	default:
+		job.Phase, job.Text = queue.Running, stat
+		if len(c.strange) < 10 && !slices.Contains(c.strange, stat) {
+			c.strange = append(c.strange, stat)
+		}
+	}
+	return job
+}
+
+// firstHost takes "a" from "a:a:b" or "2*a:b".
+func firstHost(hosts []byte) []byte {
+	if end := bytes.IndexAny(hosts, ": "); end >= 0 {
+		hosts = hosts[:end]
+	}
+	return hosts[bytes.IndexByte(hosts, '*')+1:]
+}
+
+func (c *collector) wait(reasons string) queue.Wait {
+	wait, ok := c.waits[reasons]
+	if !ok {
+		wait = waitOf(reasons)
+		c.waits[reasons] = wait
+	}
+	return wait
+}
+
+// waitKinds sorts pending reasons. The first kind that matches wins, so the
+// two that can get a job cancelled are narrow, or last.
+var waitKinds = []struct {
+	wait  queue.Wait
+	words *regexp.Regexp
+}{
+	{queue.WaitNever, words(`invalid or never satisfied|no longer satisfies`)},
+	{queue.WaitHeld, words(`suspended|inactivated by the admin|lost_and_found`)},
+	{queue.WaitCondition, words(`dependency|start time|inactivated by its time|run window`)},
+	{queue.WaitLimit, words(`\b(user|queue|group|project|his/her|defined)\b.*\blimit|\blimit\b.*\b(user|queue|group|project|defined)\b`)},
+	{queue.WaitBusy, words(`slot|reserv|affinity|just started a job|load.* threshold|exclusive`)},
+	{queue.WaitTurn, words(`waiting for (re)?scheduling|not ready for scheduling`)},
+	{queue.WaitHostsDown, words(`closed|unavailable|unable to reach|unreachable|locked`)},
+	{queue.WaitNoHost, words(`no suitable hosts?|resource requirements? not satisfied|spanning requirement|` +
+		`not the same type|not specified in job submission|not usable to the queue`)},
+}
+
+// waitOf classifies LSF's pending reasons, of which there may be one for each
+// group of hosts. No host suits a job only if every one of them says so.
+func waitOf(reasons string) queue.Wait {
+	best, unknown := len(waitKinds), false
+	for _, reason := range lines(strings.ReplaceAll(reasons, ";", "\n")) {
+		kind := 0
+		for kind < len(waitKinds) && !waitKinds[kind].words.MatchString(reason) {
+			kind++
+		}
+		best, unknown = min(best, kind), unknown || kind == len(waitKinds)
+	}
+	if best == len(waitKinds) || unknown && waitKinds[best].wait == queue.WaitNoHost {
+		return ""
+	}
+	return waitKinds[best].wait
+}
+
+var exitKeyword = regexp.MustCompile(`\bTERM_[A-Z_]+`)
+
+// causeOf says why a job in state EXIT ended. Its code is 0 if unknown.
+func causeOf(reason string, code int32) queue.Cause {
+	switch keyword := exitKeyword.FindString(reason); {
+	case keyword == "TERM_MEMLIMIT":
+		return queue.CauseMemoryLimit
+	case keyword == "TERM_RUNLIMIT":
+		return queue.CauseRunLimit
+	case strings.HasSuffix(keyword, "LIMIT"), keyword == "TERM_SWAP", keyword == "TERM_DEADLINE":
+		return queue.CauseOtherLimit
+	case strings.HasSuffix(keyword, "_OWNER"):
+		return queue.CauseOwner
+	case strings.HasSuffix(keyword, "_ADMIN"):
+		return queue.CauseAdmin
+	case strings.Contains(keyword, "PREEMPT"), strings.Contains(keyword, "RECLAIM"):
+		return queue.CausePreempted
+	case keyword == "TERM_ZOMBIE", keyword == "TERM_REMOVE_HUNG_JOB":
+		return queue.CauseHostLost
+	case keyword == "TERM_EXTERNAL_SIGNAL":
+		return queue.CauseSignal
+	case keyword != "" && keyword != "TERM_UNKNOWN", code == 0:
+		return queue.CauseOther
+	}
+	return queue.CauseExitCode
+}
+
+var sizeWithUnit = words(`^(\d+(?:\.\d+)?) *([KMGTP])(?:i?B|bytes)?$`)
+
+// parseSize reads "251.5G" or "40.8 Gbytes" as bytes, or returns
+// dispatch.Unknown. The unit of a bare number differs between sites.
+func parseSize(text string) int64 {
+	match := sizeWithUnit.FindStringSubmatch(text)
+	if match == nil {
+		return dispatch.Unknown
+	}
+	n, _ := strconv.ParseFloat(match[1], 64)
+	n *= float64(int64(1) << (10 * (1 + strings.Index("KMGTP", strings.ToUpper(match[2])))))
+	if n >= 1<<62 {
+		return dispatch.Unknown
+	}
+	return int64(n)
+}

@@ -1,0 +1,7 @@
+package lsf
+
+import "syscall"
+
+func sessionThatDiesWithUs() *syscall.SysProcAttr {
+	return &syscall.SysProcAttr{Setsid: true, Pdeathsig: syscall.SIGKILL}
+}

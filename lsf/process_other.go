@@ -1,0 +1,11 @@
+//go:build !linux
+
+package lsf
+
+import "syscall"
+
+// Only Linux signals a process when its parent dies. Elsewhere, the guard in
+// runProcess still covers bsub.
+func sessionThatDiesWithUs() *syscall.SysProcAttr {
+	return &syscall.SysProcAttr{Setsid: true}
+}

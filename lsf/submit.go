@@ -1,0 +1,141 @@
+package lsf
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/lsf-dispatch/lsf-dispatch/dispatch"
+)
+
+// Render returns the command and the job script that a Backend with these
+// options would submit. Unlike [New], it accepts a template that does not name
+// the job. It runs nothing, except bparams for [PerSlotAuto].
+func Render(ctx context.Context, opts Options, s dispatch.Submission) (argv []string, script string, err error) {
+	t, err := compile(opts.Settings)
+	if err != nil {
+		return nil, "", err
+	}
+	return newBackend(opts).render(ctx, &site{templates: t}, s)
+}
+
+func (b *Backend) render(ctx context.Context, site *site, s dispatch.Submission) (argv []string, script string, err error) {
+	if err := validate(s); err != nil {
+		return nil, "", &dispatch.SubmitError{Class: dispatch.JobFault, Text: err.Error()}
+	}
+	perSlot, err := b.memoryPerSlot(ctx, site, s.Spec)
+	if err != nil {
+		return nil, "", &dispatch.SubmitError{Class: dispatch.TryLater, Everywhere: true, Text: err.Error(),
+			Help: "Wait for LSF to answer. If only bparams fails, set MemoryPerSlot to something other than auto."}
+	}
+	args := site.arguments(values{s.Container, s.Spec, perSlot}, s.Avoid)
+	return slices.Concat(b.sudo, []string{"bsub"}, args), jobScript(s.Spec.Command), nil
+}
+
+// Route names the queue that bsub would be told to use, or returns "" if the
+// choice is left to LSF.
+func (b *Backend) Route(spec dispatch.Spec) string {
+	return option(b.site.Load().arguments(values{spec: spec}, nil), "-q")
+}
+
+var submitted = regexp.MustCompile(`\bJob <(\d+)> is submitted\b`)
+
+// Submit runs bsub once and returns the job's id. Every error is a
+// [*dispatch.SubmitError].
+func (b *Backend) Submit(ctx context.Context, s dispatch.Submission) (string, error) {
+	site := b.site.Load()
+	argv, script, err := b.render(ctx, site, s)
+	if err != nil {
+		return "", err
+	}
+	r := b.run(ctx, command{argv: argv, env: submitEnv(b.env, s.Spec.Env), stdin: script})
+	for _, match := range submitted.FindAllStringSubmatch(r.stdout+"\n"+r.stderr, -1) {
+		if validID(match[1]) {
+			return match[1], nil
+		}
+	}
+	return "", refusalOf(r, request{s.Spec, argv, site.useDefault})
+}
+
+// plainName is what LSF cannot take for an option, an array or a pattern.
+var plainName = regexp.MustCompile(`^\w[\w.+@-]*$`)
+
+const maxNameLength = 255
+
+// validate refuses a submission that no command line could carry.
+func validate(s dispatch.Submission) error {
+	isPlain := func(name string) bool { return len(name) <= maxNameLength && plainName.MatchString(name) }
+	hasNUL := func(text string) bool { return strings.ContainsRune(text, 0) }
+	switch {
+	case !isPlain(s.Container):
+		return fmt.Errorf("%.300q cannot be the name of an LSF job", s.Container)
+	case s.Spec.Queue != "" && !isPlain(s.Spec.Queue):
+		return fmt.Errorf("%.300q cannot be the name of an LSF queue", s.Spec.Queue)
+	case len(s.Spec.Command) == 0:
+		return errors.New("there is no command to run")
+	case slices.ContainsFunc(s.Spec.Command, hasNUL), slices.ContainsFunc(s.Spec.Env, hasNUL), hasNUL(s.Spec.Report):
+		return errors.New("the command, its environment or its report's path holds a NUL character")
+	}
+	return nil
+}
+
+// jobScript returns a script that runs command with its words unchanged. The
+// words stay on one line, because bsub takes options from any line that looks
+// like a directive, even inside quotes.
+func jobScript(command []string) string {
+	const start = "#!/bin/sh\nunset LSB_NTRIES\n"
+	line := "exec"
+	for _, word := range command {
+		line += " '" + strings.ReplaceAll(word, "'", `'\''`) + "'"
+	}
+	if !strings.Contains(line, "\n") {
+		return start + line + "\n"
+	}
+	// $1 is set to a newline: a named variable could be one that the job exports.
+	return start + `set -- "$(printf '\n.')"; set -- "${1%.}"` + "\n" + strings.ReplaceAll(line, "\n", `'"$1"'`) + "\n"
+}
+
+// submitEnv returns bsub's environment, which LSF passes on to the job. Left
+// to retry by itself against a stalled LSF, bsub queues a job on every try.
+func submitEnv(base, job []string) []string {
+	env := slices.DeleteFunc(slices.Concat(base, job), func(pair string) bool {
+		name, _, _ := strings.Cut(pair, "=")
+		return name == "BSUB_QUIET" || name == "BSUB_STDERR" || name == "LSB_NTRIES"
+	})
+	return append(env, "LSB_NTRIES=1")
+}
+
+var reservePerSlot = regexp.MustCompile(`(?im)^\s*RESOURCE_RESERVE_PER_(TASK|SLOT)\s*=\s*Y`)
+
+// memoryPerSlot resolves PerSlotAuto, asking LSF the first time that it matters.
+func (b *Backend) memoryPerSlot(ctx context.Context, site *site, spec dispatch.Spec) (MemoryPerSlot, error) {
+	if site.perSlot != PerSlotAuto {
+		return site.perSlot, nil
+	}
+	if spec.CPUs <= 1 || spec.Size == (dispatch.Size{CPUs: spec.CPUs}) {
+		return PerSlotNo, nil
+	}
+	if detected := site.detected.Load(); detected != nil {
+		return *detected, nil
+	}
+	answer := PerSlotNo
+	for _, flag := range []string{"-a", "-l"} { // Relatives of LSF have only -l.
+		r := b.run(ctx, command{argv: []string{"bparams", flag}})
+		if r.outage() {
+			return "", r.failure()
+		}
+		if reservePerSlot.MatchString(r.stdout) {
+			answer = PerSlotReservation
+		}
+		if r.succeeded() || r.missing() {
+			break
+		}
+	}
+	if site.detected.CompareAndSwap(nil, &answer) && answer != PerSlotNo {
+		b.logger.Info("LSF reserves resources per slot here, so reservations are divided by the number of CPUs")
+	}
+	return answer, nil
+}

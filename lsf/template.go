@@ -1,0 +1,207 @@
+package lsf
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+	"unicode/utf8"
+
+	"github.com/lsf-dispatch/lsf-dispatch/dispatch"
+)
+
+// piece is literal text, or else a code.
+type piece struct {
+	text string
+	code byte
+	// reserved and limit say that the code is inside rusage[], or is the value
+	// of -M: the places where a site may count per slot.
+	reserved, limit bool
+}
+
+type argument struct {
+	source string
+	pieces []piece
+}
+
+// template is a parsed list of arguments.
+type template struct {
+	field string
+	rule  int
+	args  []argument
+}
+
+func parseTemplate(field string, rule int, sources []string) (template, error) {
+	t := template{field: field, rule: rule}
+	for i, source := range sources {
+		pieces, err := parseArgument(source, i > 0 && sources[i-1] == "-M")
+		if err != nil {
+			return t, t.errorAt(i, err.Error())
+		}
+		t.args = append(t.args, argument{source, pieces})
+	}
+	return t, nil
+}
+
+func parseArgument(source string, limit bool) ([]piece, error) {
+	if strings.ContainsRune(source, 0) {
+		return nil, fmt.Errorf("%q holds a NUL character; remove it", source)
+	}
+	var pieces []piece
+	for rest := source; ; {
+		text, after, _ := strings.Cut(rest, "%")
+		if after == "" { // No code is left. A final lone % stays.
+			return append(pieces, piece{text: rest}), nil
+		}
+		switch code, _ := utf8.DecodeRuneInString(after); code {
+		case '%':
+			pieces = append(pieces, piece{text: text + "%"})
+		case 'C', 'M', 'T', 'G', 'U', 'W':
+			before := source[:len(source)-len(after)]
+			reserved := strings.LastIndex(before, "rusage[") > strings.LastIndex(before, "]")
+			pieces = append(pieces, piece{text: text}, piece{code: after[0], reserved: reserved, limit: limit})
+		default:
+			return nil, fmt.Errorf("unknown code %%%c in %q; the codes are %%C %%M %%T %%G %%U %%W, and %%%%%c passes %%%c on to LSF",
+				code, source, code, code)
+		}
+		rest = after[1:]
+	}
+}
+
+func (t template) errorAt(index int, problem string) error {
+	return &TemplateError{Field: t.field, Rule: t.rule, Index: index, Problem: problem}
+}
+
+// check refuses options that would hide the job from us or keep bsub from
+// returning, and reports whether the template names the job.
+func (t template) check() (named bool, err error) {
+	for i, arg := range t.args {
+		switch s := arg.source; {
+		case s == "-J%U", s == "-J" && i+1 < len(t.args) && t.args[i+1].source == "%U":
+			named = true
+		case s == "-J":
+			return false, t.errorAt(i, `"-J" must be followed by exactly "%U": jobs are found again by that name`)
+		case s == "-K", s == "-I", s == "-Ip", s == "-Is":
+			return false, t.errorAt(i, fmt.Sprintf("%q makes bsub wait until the job ends; remove it", s))
+		}
+	}
+	return named, nil
+}
+
+// values is what codes stand for in one submission.
+type values struct {
+	id      string
+	spec    dispatch.Spec
+	perSlot MemoryPerSlot
+}
+
+func (t template) render(v values) []string {
+	args := make([]string, 0, len(t.args))
+	for i, arg := range t.args {
+		if v.spec.RunTime <= 0 && arg.source == "%W" && i > 0 && (t.args[i-1].source == "-W" || t.args[i-1].source == "-We") {
+			args = args[:len(args)-1]
+			continue
+		}
+		var text strings.Builder
+		for _, p := range arg.pieces {
+			text.WriteString(v.expand(p))
+		}
+		args = append(args, text.String())
+	}
+	return args
+}
+
+func (v values) expand(p piece) string {
+	switch p.code {
+	case 'U':
+		return v.id
+	case 'C':
+		return strconv.Itoa(v.spec.CPUs)
+	case 'G':
+		return strconv.Itoa(v.spec.GPUs)
+	case 'M':
+		return v.mebibytes(v.spec.Memory, p)
+	case 'T':
+		return v.mebibytes(v.spec.Scratch, p)
+	case 'W':
+		return strconv.FormatInt(divideUp(int64(v.spec.RunTime), int64(time.Minute)), 10)
+	}
+	return p.text
+}
+
+func (v values) mebibytes(bytes int64, p piece) string {
+	n := divideUp(bytes, 1<<20)
+	if p.reserved && v.reservesPerSlot() || p.limit && v.perSlot == PerSlotAll {
+		n = divideUp(n, int64(max(v.spec.CPUs, 1)))
+	}
+	return strconv.FormatInt(n, 10)
+}
+
+func (v values) reservesPerSlot() bool {
+	return v.perSlot == PerSlotReservation || v.perSlot == PerSlotAll
+}
+
+func divideUp(n, by int64) int64 {
+	if n <= 0 {
+		return 0
+	}
+	return (n-1)/by + 1
+}
+
+// templates is Settings, parsed.
+type templates struct {
+	useDefault, useDefaultGPU bool
+	main, gpu, extra          template
+	rules                     []parsedRule
+	perSlot                   MemoryPerSlot
+}
+
+type parsedRule struct {
+	Rule
+	template template
+}
+
+func compile(s Settings) (*templates, error) {
+	t := &templates{
+		useDefault:    s.DefaultTemplate,
+		useDefaultGPU: s.DefaultTemplate && s.GPUArguments == nil,
+		perSlot:       cmp.Or(s.MemoryPerSlot, PerSlotNo),
+	}
+	if !slices.Contains([]MemoryPerSlot{PerSlotNo, PerSlotReservation, PerSlotAll, PerSlotAuto}, t.perSlot) {
+		return nil, fmt.Errorf("MemoryPerSlot is %q; it must be auto, no, reservation or all", t.perSlot)
+	}
+	var failure error
+	parse := func(field string, rule int, sources []string) template {
+		parsed, err := parseTemplate(field, rule, sources)
+		failure = cmp.Or(failure, err)
+		return parsed
+	}
+	if !s.DefaultTemplate {
+		t.main = parse("Template", 0, s.Template)
+	}
+	t.gpu = parse("GPUArguments", 0, s.GPUArguments)
+	t.extra = parse("ExtraArguments", 0, s.ExtraArguments)
+	for i, rule := range s.Rules {
+		t.rules = append(t.rules, parsedRule{rule, parse("Rules", i, rule.Arguments)})
+	}
+	return t, failure
+}
+
+// check refuses templates that render, but whose jobs we could not follow.
+func (t *templates) check() error {
+	named, err := t.main.check()
+	if err == nil && !named && !t.useDefault {
+		err = t.main.errorAt(-1, `the job has no name; add "-J", "%U", by which it is found again`)
+	}
+	others := []template{t.gpu, t.extra}
+	for _, rule := range t.rules {
+		others = append(others, rule.template)
+	}
+	for _, other := range others {
+		_, otherErr := other.check()
+		err = cmp.Or(err, otherErr)
+	}
+	return err
+}
