@@ -2,6 +2,7 @@ package config
 
 import (
 	"fmt"
+	"maps"
 	"strings"
 )
 
@@ -45,7 +46,22 @@ func (ps places) find(key string) place {
 	}
 }
 
+// adopt makes key, and all under it, stand for oldKey in another set of places.
+func (ps places) adopt(key string, from places, oldKey string) {
+	from = maps.Clone(from)
+	maps.DeleteFunc(ps, func(k string, _ place) bool { return strings.HasPrefix(k, key+"[") })
+	for k, p := range from {
+		if oldKey == "" {
+			ps[key+"."+k] = p
+		} else if strings.HasPrefix(k, oldKey+"[") {
+			ps[key+k[len(oldKey):]] = p
+		}
+	}
+	ps[key] = from.find(oldKey)
+}
+
 // Where returns "FILE:LINE: KEY", to begin an error about a value. The key is
 // one of our own file, such as "LSF.Routes[0].BsubArguments[1]". If the value
-// came from the Arvados file, the result names that file and its key.
+// came from the Arvados file, the result names that file and its key. Any
+// other key of that file is asked for as in "Cluster.SystemRootToken".
 func (c *Config) Where(key string) string { return c.places.find(key).String() }

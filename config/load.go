@@ -1,0 +1,173 @@
+package config
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"reflect"
+	"strings"
+	"time"
+)
+
+// Default returns the settings of the built-in queue when there is no file.
+func Default() *Config {
+	return &Config{
+		PollInterval: 10 * time.Second,
+		Log:          Log{Level: "info", Format: "text"},
+		Standalone: Standalone{
+			Retention:       30 * 24 * time.Hour,
+			MaxRetryMemory:  256 << 30,
+			MaxRetryRunTime: 7 * 24 * time.Hour,
+		},
+		places: places{},
+	}
+}
+
+// Load reads a file as [Parse] does. The path "-" is standard input.
+func Load(path string) (*Config, error) {
+	data, modified, err := readFile(path)
+	if err != nil {
+		return nil, err
+	}
+	c, err := Parse(path, data)
+	if err == nil && c.Cluster != nil && c.Cluster.ModTime.IsZero() {
+		c.Cluster.ModTime = modified
+	}
+	return c, err
+}
+
+// Parse reads an Arvados config.yml, known by its top-level key Clusters, or
+// else our own file, and then the Arvados file that it names. The path is for
+// errors, and relative paths in our file start beside it.
+func Parse(path string, data []byte) (*Config, error) {
+	d, err := parseDocument(path, data)
+	if err != nil {
+		return nil, err
+	}
+	c := Default()
+	if d.arvados {
+		c.Arvados, c.places[""] = path, d.at(0, "")
+		err = c.readArvados(d, data)
+	} else {
+		err = c.readOurs(d)
+	}
+	if err == nil {
+		err = c.Validate()
+	}
+	if err != nil {
+		return nil, err
+	}
+	return c, nil
+}
+
+func (c *Config) readArvados(d *document, data []byte) error {
+	cluster, err := d.cluster(data)
+	if err == nil {
+		c.inherit(cluster, d)
+	}
+	return err
+}
+
+func (c *Config) readOurs(d *document) error {
+	c.places = d.places
+	if err := d.decode(d.root, reflect.ValueOf(c).Elem(), ""); err != nil {
+		return err
+	}
+	c.places[""] = d.at(0, "")
+	if err := c.resolvePaths(d); err != nil || c.Arvados == "" {
+		return err
+	}
+	data, modified, err := readFile(c.Arvados)
+	if err != nil {
+		return c.errorf("Arvados", "%w", err)
+	}
+	theirs, err := parseDocument(c.Arvados, data)
+	if err != nil {
+		return err
+	}
+	if !theirs.arvados {
+		return c.errorf("Arvados", "%s has no top-level key Clusters; name the cluster's config.yml", c.Arvados)
+	}
+	if err := c.readArvados(theirs, data); err != nil {
+		return err
+	}
+	c.Cluster.ModTime = modified
+	return nil
+}
+
+func (c *Config) resolvePaths(d *document) error {
+	type setting struct {
+		key  string
+		path *string
+	}
+	paths := []setting{
+		{"Arvados", &c.Arvados},
+		{"StateDir", &c.StateDir},
+		{"Management.TLS.Certificate", &c.Management.TLS.Certificate},
+		{"Management.TLS.Key", &c.Management.TLS.Key},
+		{"Standalone.SharedDir", &c.Standalone.SharedDir},
+		{"Kubernetes.Kubeconfig", &c.Kubernetes.Kubeconfig},
+	}
+	for i := range c.Standalone.TES.AllowedDirectories {
+		paths = append(paths, setting{fmt.Sprintf("Standalone.TES.AllowedDirectories[%d]", i), &c.Standalone.TES.AllowedDirectories[i]})
+	}
+	for _, s := range paths {
+		var err error
+		if *s.path, err = d.absolute(*s.path); err != nil {
+			return c.errorf(s.key, "%w", err)
+		}
+	}
+	return nil
+}
+
+// readFile stops one byte past the limit, so an endless file is refused too.
+func readFile(path string) (data []byte, modified time.Time, err error) {
+	defer func() {
+		if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
+			fix := "check the path"
+			if errors.Is(err, fs.ErrPermission) {
+				fix = "run as a user who may read it"
+			}
+			err = fmt.Errorf("cannot read %s: %w; %s", path, pathErr.Err, fix)
+		}
+	}()
+	f := os.Stdin
+	if path != "-" {
+		if f, err = os.Open(path); err != nil {
+			return nil, modified, err
+		}
+		defer func() { _ = f.Close() }()
+	}
+	info, err := f.Stat()
+	if err != nil {
+		return nil, modified, err
+	}
+	data, err = io.ReadAll(io.LimitReader(f, maxBytes+1))
+	return data, info.ModTime(), err
+}
+
+// StateDirFor returns the state directory of a program such as "lsf-dispatch":
+// StateDir if it is set, else $LSF_DISPATCH_STATE_DIR, else
+// /var/lib/lsf-dispatch for root with Arvados, else lsf-dispatch in
+// $XDG_STATE_HOME or ~/.local/state.
+func (c *Config) StateDirFor(program string) (string, error) {
+	variable := strings.ToUpper(strings.ReplaceAll(program, "-", "_")) + "_STATE_DIR"
+	if dir := cmp.Or(c.StateDir, os.Getenv(variable)); dir != "" {
+		return filepath.Abs(dir)
+	}
+	if c.Cluster != nil && os.Geteuid() == 0 {
+		return filepath.Join("/var/lib", program), nil
+	}
+	if base := os.Getenv("XDG_STATE_HOME"); filepath.IsAbs(base) {
+		return filepath.Join(base, program), nil
+	}
+	home, err := os.UserHomeDir()
+	if err != nil {
+		return "", fmt.Errorf("cannot choose a state directory: %w; set %s", err, variable)
+	}
+	return filepath.Join(home, ".local", "state", program), nil
+}

@@ -1,0 +1,128 @@
+package config
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"net"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+)
+
+const (
+	minPollInterval = time.Millisecond
+	maxPollInterval = 24 * time.Hour
+)
+
+var (
+	logLevels  = []string{"trace", "debug", "info", "warn", "warning", "error", "fatal", "panic"}
+	logFormats = []string{"json", "text", "plain"}
+	headerSafe = regexp.MustCompile(`^[!-~]*$`)
+)
+
+// Validate checks the values against their bounds and each other. Load and
+// Parse call it; call it again after changing a Config.
+func (c *Config) Validate() error {
+	return cmp.Or(c.validateTimes(), c.validateLog(), c.validatePort(), c.validateRoutes(), c.validateHosts(), c.validateUpstream())
+}
+
+func (c *Config) errorf(key, format string, args ...any) error {
+	return c.places.find(key).errorf(format, args...)
+}
+
+func (c *Config) validateTimes() error {
+	if c.PollInterval < minPollInterval || c.PollInterval > maxPollInterval {
+		return c.errorf("PollInterval", "%v is not between 1ms and 24h; most sites use 10s", c.PollInterval)
+	}
+	if c.SettleTime != 0 && c.SettleTime < c.PollInterval {
+		return c.errorf("SettleTime", "%v is less than the poll interval, %v; leave it out to get six intervals", c.SettleTime, c.PollInterval)
+	}
+	return nil
+}
+
+func (c *Config) validateLog() error {
+	if !slices.Contains(logLevels, strings.ToLower(c.Log.Level)) {
+		return c.errorf("Log.Level", "unknown level %.40q; use one of %s", c.Log.Level, strings.Join(logLevels, ", "))
+	}
+	if !slices.Contains(logFormats, c.Log.Format) {
+		return c.errorf("Log.Format", "unknown format %.40q; use one of %s", c.Log.Format, strings.Join(logFormats, ", "))
+	}
+	return nil
+}
+
+func (c *Config) validatePort() error {
+	m := c.Management
+	if m.Listen != "" {
+		_, port, err := net.SplitHostPort(m.Listen)
+		if _, bad := strconv.ParseUint(port, 10, 16); err != nil || bad != nil {
+			return c.errorf("Management.Listen", "cannot read %.60q; write HOST:PORT, as in 127.0.0.1:9009, or :PORT for every address", m.Listen)
+		}
+	}
+	const badToken = "a token can hold only visible ASCII characters; make one with: openssl rand -hex 25"
+	switch {
+	case (m.TLS.Certificate == "") != (m.TLS.Key == ""):
+		return c.errorf("Management.TLS", "only one of Certificate and Key is set; give both, or neither")
+	case !headerSafe.MatchString(string(m.Token)):
+		return c.errorf("Management.Token", badToken)
+	case !headerSafe.MatchString(string(c.Standalone.Token)):
+		return c.errorf("Standalone.Token", badToken)
+	case m.Token != "" && m.Token == c.Standalone.Token:
+		return c.errorf("Standalone.Token", "the same as Management.Token, so whoever reads metrics could run commands; use another")
+	}
+	return nil
+}
+
+func (c *Config) validateRoutes() error {
+	for i, r := range c.LSF.Routes {
+		key := fmt.Sprintf("LSF.Routes[%d]", i)
+		if len(r.BsubArguments) == 0 {
+			return c.errorf(key, `the route adds nothing; give it BsubArguments, such as ["-q", "bigmem"]`)
+		}
+		for _, bound := range []struct {
+			name     string
+			min, max int64
+		}{
+			{"CPUs", int64(r.MinCPUs), int64(r.MaxCPUs)},
+			{"Memory", r.MinMemory, r.MaxMemory},
+			{"GPUs", int64(r.MinGPUs), int64(r.MaxGPUs)},
+			{"RunTime", int64(r.MinRunTime), int64(r.MaxRunTime)},
+		} {
+			maxKey := key + ".Max" + bound.name
+			if _, written := c.places[maxKey]; written && bound.max == 0 {
+				return c.errorf(maxKey, "0 would mean no bound; remove the key, or give the other containers a route with Min%s", bound.name)
+			}
+			if bound.max != 0 && bound.max < bound.min {
+				return c.errorf(maxKey, "less than Min%s, so nothing can match; swap the two", bound.name)
+			}
+		}
+	}
+	return nil
+}
+
+func (c *Config) validateHosts() error {
+	for _, name := range slices.Sorted(maps.Keys(c.Hosts)) {
+		if h := c.Hosts[name]; h.CPUs == 0 || h.Memory == 0 {
+			return c.errorf("Hosts."+name, "a host with no CPUs or no Memory could run nothing; give both")
+		}
+	}
+	return nil
+}
+
+// validateUpstream refuses settings that the chosen upstream would ignore.
+func (c *Config) validateUpstream() error {
+	if _, written := c.places["Standalone"]; written && c.Cluster != nil {
+		return c.errorf("Standalone", "there is no built-in queue while Arvados is set; remove one of the two")
+	}
+	if len(c.Hosts) > 0 && c.Cluster != nil {
+		return c.errorf("Hosts", "with Arvados, hosts are declared in its own file; use InstanceTypes there")
+	}
+	for i, dir := range c.Standalone.TES.AllowedDirectories {
+		if dir == "" {
+			return c.errorf(fmt.Sprintf("Standalone.TES.AllowedDirectories[%d]", i), "the path is empty; remove the item")
+		}
+	}
+	return nil
+}
