@@ -120,6 +120,7 @@ func (d *document) applyOldNames(c *Cluster, section *value) error {
 		// A dump of a 2.x configuration has an empty CUDA section in every type.
 		if it := c.InstanceTypes[name]; cuda.DeviceCount > 0 {
 			it.GPU = GPU{Stack: "cuda", DriverVersion: cuda.DriverVersion, HardwareTarget: cuda.HardwareCapability, DeviceCount: cuda.DeviceCount}
+			it.FromCUDA = true
 			c.InstanceTypes[name] = it
 		}
 	}

@@ -57,6 +57,9 @@ type InstanceType struct {
 	RAM, IncludedScratch, AddedScratch int64
 	Preemptible                        bool
 	GPU                                GPU
+	// FromCUDA is set if GPU was given under the key that Arvados had before
+	// 3.1, when such a host also took work that needs no GPU.
+	FromCUDA bool `config:"-"`
 }
 
 // GPU describes the devices of an InstanceType.

@@ -135,6 +135,8 @@ type Kubernetes struct {
 	Kubeconfig   string
 	Namespace    string
 	DefaultImage string
+	// Grace is how long a pod may be stuck. Zero leaves it to the back end.
+	Grace time.Duration
 	// JobTemplate is a Job manifest that each job starts from, as JSON.
 	JobTemplate JSON
 }

@@ -151,13 +151,16 @@ func readFile(path string) (data []byte, modified time.Time, err error) {
 }
 
 // StateDirFor returns the state directory of a program such as "lsf-dispatch":
-// StateDir if it is set, else $LSF_DISPATCH_STATE_DIR, else
-// /var/lib/lsf-dispatch for root with Arvados, else lsf-dispatch in
-// $XDG_STATE_HOME or ~/.local/state.
+// StateDir if it is set, else $LSF_DISPATCH_STATE_DIR. With Arvados, systemd's
+// $STATE_DIRECTORY comes next, then /var/lib/lsf-dispatch for root. Otherwise it
+// is lsf-dispatch in $XDG_STATE_HOME or ~/.local/state.
 func (c *Config) StateDirFor(program string) (string, error) {
 	variable := strings.ToUpper(strings.ReplaceAll(program, "-", "_")) + "_STATE_DIR"
 	if dir := cmp.Or(c.StateDir, os.Getenv(variable)); dir != "" {
 		return filepath.Abs(dir)
+	}
+	if dir, _, _ := strings.Cut(os.Getenv("STATE_DIRECTORY"), ":"); c.Cluster != nil && dir != "" {
+		return dir, nil
 	}
 	if c.Cluster != nil && os.Geteuid() == 0 {
 		return filepath.Join("/var/lib", program), nil

@@ -15,6 +15,8 @@ type place struct {
 
 func (p place) String() string {
 	switch {
+	case p.file == "":
+		return p.key
 	case p.line == 0 && p.key == "":
 		return p.file
 	case p.line == 0:
@@ -41,7 +43,7 @@ func (ps places) find(key string) place {
 			return p
 		}
 		if parent == "" {
-			return place{file: "settings", key: key}
+			return place{key: key}
 		}
 	}
 }

@@ -1,0 +1,60 @@
+// Package cli is the command line and the wiring of the service: it joins the
+// settings, an upstream, a back end and the management API into one process.
+// The back end is a parameter, so that each binary links only its own.
+package cli
+
+import (
+	"context"
+	"io"
+
+	"github.com/sirupsen/logrus"
+	"github.com/spf13/cobra"
+
+	"github.com/lsf-dispatch/lsf-dispatch/config"
+	"github.com/lsf-dispatch/lsf-dispatch/dispatch"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/standalone/task"
+	"github.com/lsf-dispatch/lsf-dispatch/queue"
+)
+
+// Program is what differs between the binaries.
+type Program struct {
+	// Name is the binary's. It also names the default state directory.
+	Name string
+	// Scheduler is what sentences call the back end.
+	Scheduler string
+	// Direct is set if the back end runs a task's command itself, with no
+	// runner. Such a program serves the built-in queue only.
+	Direct bool
+	// NewBackend checks the settings and makes the back end. An error stops the start.
+	NewBackend func(BackendOptions) (Backend, error)
+	// Flags, if set, adds flags to the serve command, and returns the function
+	// that applies them to the settings.
+	Flags func(serve *cobra.Command) func(*config.Config)
+	// Commands, if set, returns more subcommands.
+	Commands func(Settings) []*cobra.Command
+}
+
+// Settings loads the settings that the flags ask for, with StateDir filled in.
+type Settings = func() (*config.Config, error)
+
+// BackendOptions is what a back end is made from.
+type BackendOptions struct {
+	Config *config.Config
+	Logger logrus.FieldLogger
+	// Owns reports whether a container id is the upstream's. It may be called
+	// only after NewBackend has returned.
+	Owns func(id string) bool
+}
+
+// Backend is a back end with its hooks, each of which may be nil.
+type Backend struct {
+	Jobs dispatch.Backend
+	// Run does the back end's own work until ctx ends, also on a standby.
+	Run func(ctx context.Context) error
+	// Reload applies new settings, or returns an error and changes nothing.
+	Reload func(*config.Config) error
+	// Admit refuses a task at submit, or fills in its defaults.
+	Admit func(*task.Request) error
+	// Output returns what a job of a Direct program has printed.
+	Output func(context.Context, queue.Job) (io.ReadCloser, error)
+}
