@@ -115,7 +115,7 @@ func (*Suite) TestOursOverArvados(c *check.C) {
 		"LSF.SudoUser":            `testdata/f.yml:4: LSF.SudoUser`,
 		"LSF.Routes[2]":           `testdata/f.yml:3: LSF.Routes\[2\]`,
 		"Limits.Jobs":             `testdata/f.yml: Limits.Jobs`,
-		"LSF.BsubArguments[7]":    `/.*/config-2.7.yml:107: Containers.LSF.BsubArgumentsList\[7\]`,
+		"LSF.BsubArguments[7]":    `/.*/config-2.7.yml:104: Containers.LSF.BsubArgumentsList\[7\]`,
 		"Cluster.SystemRootToken": `/.*/config-2.7.yml:6: SystemRootToken`,
 		"Cluster.TLS.Key":         `/.*/config-2.7.yml:\d+: TLS.Key`,
 	} {
