@@ -188,6 +188,9 @@ func (c *Config) inherit(cluster *Cluster, from *document) {
 			c.places.adopt(s.ours, from.places, s.theirs)
 		}
 	}
+	if _, given := c.places["LSF.MemoryPerSlot"]; !given {
+		c.LSF.MemoryPerSlot = "no" // Arvados's templates are written for amounts per job.
+	}
 	c.Cluster = cluster
 	c.places.adopt("Cluster", from.places, "")
 	c.Warnings = append(c.Warnings, from.warnings...)

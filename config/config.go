@@ -71,8 +71,9 @@ type LSF struct {
 	ExtraBsubArguments []string
 	// SudoUser is who bsub runs as. If it is empty, sudo is not used.
 	SudoUser string
-	// MemoryPerSlot is set where LSF multiplies a memory request by the slots.
-	MemoryPerSlot bool
+	// MemoryPerSlot says what the site multiplies by a job's slots: "no",
+	// "reservation", "all", or "auto" to ask LSF.
+	MemoryPerSlot string
 	Routes        []Route
 }
 

@@ -59,7 +59,7 @@ func (*Suite) TestOurFile(c *check.C) {
 		Management:   Management{Listen: "127.0.0.1:9009", Token: "0123456789", TLS: TLS{"/etc/site/tls.crt", "/etc/tls.key"}},
 		LSF: LSF{
 			ExtraBsubArguments: []string{"-P", "0042", "-app", "no"},
-			MemoryPerSlot:      true,
+			MemoryPerSlot:      "no",
 			Routes: []Route{
 				{MinMemory: 256 << 30, BsubArguments: []string{"-q", "bigmem"}},
 				{Preemptible: &yes, MaxRunTime: 90 * time.Minute, BsubArguments: []string{"-q", "spot"}},

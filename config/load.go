@@ -18,6 +18,7 @@ func Default() *Config {
 	return &Config{
 		PollInterval: 10 * time.Second,
 		Log:          Log{Level: "info", Format: "text"},
+		LSF:          LSF{MemoryPerSlot: "auto"},
 		Standalone: Standalone{
 			Retention:       30 * 24 * time.Hour,
 			MaxRetryMemory:  256 << 30,

@@ -17,16 +17,17 @@ const (
 	maxPollInterval = 24 * time.Hour
 )
 
-var (
-	logLevels  = []string{"trace", "debug", "info", "warn", "warning", "error", "fatal", "panic"}
-	logFormats = []string{"json", "text", "plain"}
-	headerSafe = regexp.MustCompile(`^[!-~]*$`)
-)
+var headerSafe = regexp.MustCompile(`^[!-~]*$`)
 
 // Validate checks the values against their bounds and each other. Load and
 // Parse call it; call it again after changing a Config.
 func (c *Config) Validate() error {
-	return cmp.Or(c.validateTimes(), c.validateLog(), c.validatePort(), c.validateRoutes(), c.validateHosts(), c.validateUpstream())
+	return cmp.Or(
+		c.validateChoice("Log.Level", strings.ToLower(c.Log.Level), "trace", "debug", "info", "warn", "warning", "error", "fatal", "panic"),
+		c.validateChoice("Log.Format", c.Log.Format, "json", "text", "plain"),
+		c.validateChoice("LSF.MemoryPerSlot", c.LSF.MemoryPerSlot, "no", "reservation", "all", "auto"),
+		c.validateTimes(), c.validatePort(), c.validateRoutes(), c.validateHosts(), c.validateUpstream(),
+	)
 }
 
 func (c *Config) errorf(key, format string, args ...any) error {
@@ -43,12 +44,9 @@ func (c *Config) validateTimes() error {
 	return nil
 }
 
-func (c *Config) validateLog() error {
-	if !slices.Contains(logLevels, strings.ToLower(c.Log.Level)) {
-		return c.errorf("Log.Level", "unknown level %.40q; use one of %s", c.Log.Level, strings.Join(logLevels, ", "))
-	}
-	if !slices.Contains(logFormats, c.Log.Format) {
-		return c.errorf("Log.Format", "unknown format %.40q; use one of %s", c.Log.Format, strings.Join(logFormats, ", "))
+func (c *Config) validateChoice(key, value string, choices ...string) error {
+	if !slices.Contains(choices, value) {
+		return c.errorf(key, "unknown value %.40q; use one of %s", value, strings.Join(choices, ", "))
 	}
 	return nil
 }

@@ -10,7 +10,7 @@ Management:
   TLS: {Certificate: tls.crt, Key: ../tls.key}
 LSF:
   ExtraBsubArguments: [-P, 0042, -app, no]
-  MemoryPerSlot: yes
+  MemoryPerSlot: no
   Routes:
     - MinMemory: 256 GB   # as LSF means it
       BsubArguments: [-q, bigmem]
