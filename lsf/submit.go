@@ -82,14 +82,16 @@ func validate(s dispatch.Submission) error {
 	return nil
 }
 
-// jobScript returns a script that runs command with its words unchanged. The
-// words stay on one line, because bsub takes options from any line that looks
-// like a directive, even inside quotes.
+var insideQuotes = strings.NewReplacer("'", `'\''`, "BSUB", "BS''UB")
+
+// jobScript returns a script that runs command with its words unchanged. bsub
+// takes options from whatever looks like a #BSUB line, even inside quotes or
+// where it splits a long line, so the words make no new line and never spell that.
 func jobScript(command []string) string {
 	const start = "#!/bin/sh\nunset LSB_NTRIES\n"
 	line := "exec"
 	for _, word := range command {
-		line += " '" + strings.ReplaceAll(word, "'", `'\''`) + "'"
+		line += " '" + insideQuotes.Replace(word) + "'"
 	}
 	if !strings.Contains(line, "\n") {
 		return start + line + "\n"
