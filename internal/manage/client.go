@@ -1,6 +1,7 @@
 package manage
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -70,12 +71,12 @@ func (c *Client) Containers(ctx context.Context, f dispatch.Filter) (Page, error
 
 // Explain returns one container, with its jobs and timeline.
 func (c *Client) Explain(ctx context.Context, id string) (dispatch.Detail, error) {
-	return get[dispatch.Detail](ctx, c, "/containers/"+url.PathEscape(id))
+	return get[dispatch.Detail](ctx, c, "/containers/"+segment(id))
 }
 
 // Cancel cancels a container. Its job is killed afterwards.
 func (c *Client) Cancel(ctx context.Context, id string) error {
-	return c.post(ctx, "/containers/"+url.PathEscape(id)+"/cancel")
+	return c.post(ctx, "/containers/"+segment(id)+"/cancel")
 }
 
 // Pause stops the service from starting more work, until Resume.
@@ -92,7 +93,13 @@ func (c *Client) AvoidedHosts(ctx context.Context) ([]dispatch.AvoidedHost, erro
 
 // ReleaseHost lets new jobs onto an avoided host again.
 func (c *Client) ReleaseHost(ctx context.Context, host string) error {
-	return c.post(ctx, "/avoided-hosts/"+url.PathEscape(host)+"/release")
+	return c.post(ctx, "/avoided-hosts/"+segment(host)+"/release")
+}
+
+// segment makes a name one step of a path. The router splits even at an escaped
+// slash, so that is escaped twice; no container or host has one, or no name.
+func segment(name string) string {
+	return url.PathEscape(cmp.Or(strings.ReplaceAll(name, "/", "%2F"), " "))
 }
 
 func get[T any](ctx context.Context, c *Client, path string) (reply T, err error) {

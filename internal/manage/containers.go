@@ -1,6 +1,7 @@
 package manage
 
 import (
+	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
@@ -109,13 +110,12 @@ func lastBytes(r io.Reader, n int) (io.Reader, error) {
 		}
 		return io.LimitReader(r, int64(n)), err
 	}
-	var kept string
-	for chunk := make([]byte, maxTailBytes); ; {
-		got, err := io.ReadFull(r, chunk)
-		kept += string(chunk[:got])
-		kept = kept[max(0, len(kept)-n):]
-		if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
-			return strings.NewReader(kept), nil
+	var kept bytes.Buffer
+	for {
+		_, err := io.CopyN(&kept, r, maxTailBytes)
+		kept.Next(max(0, kept.Len()-n))
+		if errors.Is(err, io.EOF) {
+			return &kept, nil
 		} else if err != nil {
 			return nil, err
 		}

@@ -26,7 +26,7 @@ type Dispatcher interface {
 
 // Containers is a view of containers. It may also be an [Outputter].
 type Containers interface {
-	// Containers returns at most f.Limit matches, in order of id.
+	// Containers returns at most f.Limit matches, in an order that does not change.
 	Containers(ctx context.Context, f dispatch.Filter) ([]dispatch.Summary, error)
 	// Explain may return [dispatch.ErrNotFound].
 	Explain(ctx context.Context, id string) (dispatch.Detail, error)

@@ -63,7 +63,8 @@ paths:
   /manage/v1/containers:
     get:
       operationId: listContainers
-      summary: Containers that match every filter given, in order of id
+      summary: Containers that match every filter given
+      description: In order of id for Arvados, and of submission for the built-in queue.
       parameters:
         - {name: state, in: query, schema: {$ref: "#/components/schemas/State"}}
         - {name: reason, in: query, schema: {$ref: "#/components/schemas/Reason"}}

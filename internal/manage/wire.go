@@ -19,7 +19,7 @@ type Status struct {
 	dispatch.Status
 }
 
-// Page is a stretch of the containers that match a filter, in order of id.
+// Page is a stretch of the containers that match a filter.
 type Page struct {
 	Containers []dispatch.Summary `json:"containers"`
 	// Next is the After of the next page, or empty if this is the last.
