@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -27,20 +28,18 @@ func (b *Backend) Hosts(ctx context.Context) ([]dispatch.Size, error) {
 		r.err = err
 		return nil, r.failure()
 	}
-	for _, more := range []struct {
-		argv []string
-		read func([]host, string)
-	}{
-		{[]string{"lshosts", "-o", "HOST_NAME maxtmp"}, readScratch},
-		{[]string{"lshosts", "-w", "-gpu"}, readGPUs},
-	} {
-		r := b.run(ctx, command{argv: more.argv})
-		if r.outage() {
+	// Room in /tmp keeps no job from a host unless jobs ask LSF for it.
+	if b.site.Load().asksForScratch() {
+		if r = b.run(ctx, command{argv: []string{"lshosts", "-l"}}); r.outage() {
 			return nil, r.failure()
 		}
-		if r.succeeded() {
-			more.read(hosts, r.stdout)
-		}
+		readScratch(hosts, r.stdout)
+	}
+	if r = b.run(ctx, command{argv: []string{"lshosts", "-w", "-gpu"}}); r.outage() {
+		return nil, r.failure()
+	}
+	if r.succeeded() {
+		readGPUs(hosts, r.stdout)
 	}
 	var sizes []dispatch.Size
 	for _, h := range hosts {
@@ -69,7 +68,7 @@ func table(output string, columns ...string) (at []int, rows [][]string) {
 		for _, column := range columns {
 			at = append(at, slices.Index(header, column))
 		}
-		if header[0] != "host_name" || slices.Contains(at, -1) {
+		if slices.Contains(at, -1) {
 			at = nil
 		}
 	}
@@ -79,7 +78,7 @@ func table(output string, columns ...string) (at []int, rows [][]string) {
 // parseHosts reads "lshosts -w". A row that makes no sense is a host of
 // unknown size: to leave it out could make the others look like the largest.
 func parseHosts(output string) ([]host, error) {
-	at, rows := table(output, "ncpus", "maxmem")
+	at, rows := table(output, "ncpus", "maxmem", "host_name")
 	if len(rows) > 0 && !strings.HasSuffix(output, "\n") {
 		return nil, errShort
 	}
@@ -91,7 +90,7 @@ func parseHosts(output string) ([]host, error) {
 			if cpus, err := strconv.Atoi(row[at[0]]); err == nil && cpus > 0 {
 				h.CPUs = cpus
 			}
-			h.Memory = knownSize(row[at[1]])
+			h.Memory = hostSize(row[at[1]])
 			h.client = slices.Contains(row[last:], "No")
 		}
 		if hosts = append(hosts, h); !h.client {
@@ -104,24 +103,29 @@ func parseHosts(output string) ([]host, error) {
 	return hosts, nil
 }
 
-// knownSize is parseSize for hosts, which show 0 until they have reported.
-func knownSize(text string) int64 {
-	if size := parseSize(text); size > 0 {
+var fraction = regexp.MustCompile(`\.\d+`)
+
+// hostSize reads a host's size, which is 0 until the host has reported. lshosts
+// drops digits, so a size with a fraction is taken as the most that it could
+// be: too small a figure would get a job cancelled that fits.
+func hostSize(text string) int64 {
+	if size := parseSize(fraction.ReplaceAllString(text, "${0}999")); size > 0 {
 		return size
 	}
 	return dispatch.Unknown
 }
 
+// readScratch reads "lshosts -l": for each host, its name and a table of one row.
 func readScratch(hosts []host, output string) {
-	at, rows := table(output, "maxtmp")
 	sizes := map[string]string{}
-	for _, row := range rows {
-		if len(row) > at[0] {
-			sizes[row[0]] = row[at[0]]
+	for block := range strings.SplitSeq(output, "HOST_NAME:") {
+		name, _, _ := strings.Cut(block, "\n")
+		if at, rows := table(block, "maxtmp", "maxmem"); len(rows) > 0 && len(rows[0]) > at[0] {
+			sizes[strings.TrimSpace(name)] = rows[0][at[0]]
 		}
 	}
 	for i := range hosts {
-		hosts[i].Scratch = knownSize(sizes[hosts[i].name])
+		hosts[i].Scratch = hostSize(sizes[hosts[i].name])
 	}
 }
 
@@ -129,7 +133,7 @@ func readScratch(hosts []host, output string) {
 // first need have its name. A host that is up and not listed has none.
 func readGPUs(hosts []host, output string) {
 	at, rows := table(output, "gpu_id")
-	if at == nil {
+	if at == nil || !strings.HasSuffix(output, "\n") {
 		return
 	}
 	counts := make(map[string]int, len(hosts))

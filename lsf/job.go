@@ -2,6 +2,8 @@ package lsf
 
 import (
 	"bytes"
+	"errors"
+	"fmt"
 	"regexp"
 	"slices"
 	"strconv"
@@ -10,6 +12,53 @@ import (
 	"github.com/lsf-dispatch/lsf-dispatch/dispatch"
 	"github.com/lsf-dispatch/lsf-dispatch/queue"
 )
+
+// collector turns records into jobs, sharing the strings that repeat.
+type collector struct {
+	user    string
+	chunks  [][]queue.Job
+	texts   map[string]string
+	waits   map[string]queue.Wait
+	strange []string // The states that were not understood.
+}
+
+func (c *collector) add(r *record) error {
+	switch {
+	case len(r.failure) > 0 && noSuchJob.Match(r.failure):
+		return nil
+	case len(r.failure) > 0:
+		return fmt.Errorf("it could not tell of job %.20s: %.200s", r.id, r.failure)
+	case len(r.id) == 0 || len(r.stat) == 0 || r.name == nil:
+		return errors.New("a record lacks JOBID, STAT or JOB_NAME")
+	case len(r.user) > 0 && string(r.user) != c.user:
+		return nil
+	}
+	// Chunks spare the copies and the slack of one slice that keeps growing.
+	const chunkSize = 1024
+	switch n := len(c.chunks); {
+	case n == 0:
+		c.chunks, c.texts, c.waits = [][]queue.Job{nil}, map[string]string{}, map[string]queue.Wait{}
+	case len(c.chunks[n-1]) == chunkSize:
+		c.chunks = append(c.chunks, make([]queue.Job, 0, chunkSize))
+	}
+	last := &c.chunks[len(c.chunks)-1]
+	*last = append(*last, c.job(r))
+	return nil
+}
+
+func (c *collector) all() []queue.Job { return slices.Concat(c.chunks...) }
+
+func (c *collector) intern(text []byte) string {
+	if len(text) == 0 || string(text) == "-" {
+		return ""
+	}
+	shared, ok := c.texts[string(text)]
+	if !ok {
+		shared = string(text)
+		c.texts[shared] = shared
+	}
+	return shared
+}
 
 // job puts a record in neutral terms. Only DONE and EXIT end a job.
 func (c *collector) job(r *record) queue.Job {

@@ -44,6 +44,7 @@ type Backend struct {
 	env    []string
 	runner Runner
 	logger logrus.FieldLogger
+	logged sync.Map
 	site   atomic.Pointer[site]
 }
 
@@ -57,8 +58,7 @@ var (
 type site struct {
 	*templates
 	detected atomic.Pointer[MemoryPerSlot] // What bparams said.
-	rejected sync.Map                      // The bjobs fields that LSF lacks.
-	strange  sync.Map                      // The unknown job states logged so far.
+	fields   fieldMemory
 }
 
 // New returns a Backend. It runs no command. A bad argument in the settings,
@@ -107,4 +107,10 @@ func (b *Backend) Reload(s Settings) error {
 	}
 	b.site.Store(&site{templates: t})
 	return nil
+}
+
+func (b *Backend) logOnce(message string) {
+	if _, logged := b.logged.LoadOrStore(message, true); !logged {
+		b.logger.Info(message)
+	}
 }

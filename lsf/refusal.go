@@ -82,7 +82,7 @@ var refusalKinds = []struct {
 		help: "A rule of this site refused the job. Add what it asks for, such as a project, to bsub's arguments."},
 
 	{words: words(`error (near|in \w+ section)|resource requirement|should be a positive|(illegal|invalid|unrecogni[sz]ed|unknown) option|` +
-		`option requires|usage: *bsub|bad (host|job|user|project|argument)|does not exist|no such (application|user group|project)|` +
+		`invalid syntax|usage: *bsub|bad (host|job|user|project|argument|\w+ specification)|does not exist|no such (application|user group|project)|` +
 		`priority control undefined|no command is specified|empty job`), class: dispatch.SiteFault,
 		help: "This LSF does not accept bsub's arguments. Correct the template or the routing rules."},
 }
@@ -123,7 +123,7 @@ func refusalOf(r result, q request) *dispatch.SubmitError {
 func verdictOf(r result) string {
 	all := lines(r.stdout + "\n" + r.stderr)
 	for i, line := range slices.Backward(all) {
-		if strings.EqualFold(line, "Job not submitted.") && i > 0 {
+		if strings.EqualFold(strings.Trim(line, ". "), "Job not submitted") && i > 0 {
 			return all[i-1]
 		}
 		if notSubmitted.MatchString(line) {

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"syscall"
 )
 
 // words matches kinds of message. Their wording shifts between versions and sites.
@@ -45,6 +46,16 @@ func (r result) succeeded() bool { return r.err == nil && r.exit == 0 }
 // missing reports whether the command is not installed.
 func (r result) missing() bool {
 	return errors.Is(r.err, exec.ErrNotFound) || r.err == nil && r.exit == 127
+}
+
+// crashed reports whether the command, or one that it wraps, died of a fault of its own.
+func (r result) crashed() bool {
+	signal := syscall.Signal(r.exit - 128)
+	if death, ok := errors.AsType[*exec.ExitError](r.err); ok {
+		status, _ := death.Sys().(syscall.WaitStatus)
+		signal = status.Signal()
+	}
+	return signal == syscall.SIGSEGV || signal == syscall.SIGBUS || signal == syscall.SIGABRT
 }
 
 // outage reports whether the command got no true answer from LSF, whatever its
@@ -90,7 +101,8 @@ func (r result) failure() error {
 // words returns what the command printed, fit for a log line.
 func (r result) words() string {
 	const keep = 600 // At each end: the cause comes first, and the verdict last.
-	text := strings.Join(slices.Compact(lines(r.stdout+"\n"+r.stderr)), "; ")
+	complaint, _, _ := strings.Cut(r.stderr, "\nUsage:")
+	text := strings.Join(slices.Compact(lines(r.stdout+"\n"+complaint)), "; ")
 	if len(text) > 2*keep {
 		text = text[:keep] + " ... " + text[len(text)-keep:]
 	}

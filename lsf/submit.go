@@ -136,8 +136,8 @@ func (b *Backend) memoryPerSlot(ctx context.Context, site *site, spec dispatch.S
 			break
 		}
 	}
-	if site.detected.CompareAndSwap(nil, &answer) && answer != PerSlotNo {
-		b.logger.Info("LSF reserves resources per slot here, so reservations are divided by the number of CPUs")
+	if site.detected.Store(&answer); answer != PerSlotNo {
+		b.logOnce("LSF reserves resources per slot here, so reservations are divided by the number of CPUs")
 	}
 	return answer, nil
 }

@@ -205,3 +205,10 @@ func (t *templates) check() error {
 	}
 	return err
 }
+
+// asksForScratch reports whether %T reaches LSF for every container.
+func (t *templates) asksForScratch() bool {
+	return t.useDefault || slices.ContainsFunc(slices.Concat(t.main.args, t.extra.args), func(arg argument) bool {
+		return slices.ContainsFunc(arg.pieces, func(p piece) bool { return p.code == 'T' })
+	})
+}
