@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"math"
 	"os"
-	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -46,7 +45,7 @@ func (c *Cluster) bsub(r *request) Result {
 	if err == nil && opts.has("pack") && r.trouble == "" {
 		return c.pack(r, opts.get("pack"))
 	}
-	script := strings.Join(command, " ")
+	script := commandLine(command)
 	if err == nil && len(command) == 0 {
 		script = r.Stdin
 		opts, err = c.withDirectives(opts, script)
@@ -55,6 +54,18 @@ func (c *Cluster) bsub(r *request) Result {
 		return r.usage(err)
 	}
 	return c.submit(r, opts, script)
+}
+
+// commandLine joins a command for the shell. An argument that holds white
+// space stays one word; the shell sees the rest as it is.
+func commandLine(command []string) string {
+	quoted := slices.Clone(command)
+	for i, arg := range command {
+		if i > 0 && (arg == "" || strings.ContainsAny(arg, " \t\n")) {
+			quoted[i] = "'" + strings.ReplaceAll(arg, "'", `'\''`) + "'"
+		}
+	}
+	return strings.Join(quoted, " ")
 }
 
 // withDirectives adds the options of #BSUB lines that the command line lacks.
@@ -296,9 +307,7 @@ func (c *Cluster) totalSlots() (n int) {
 
 // pack submits a job for each line of a file, up to the first that is refused.
 func (c *Cluster) pack(r *request, file string) Result {
-	if !filepath.IsAbs(file) {
-		file = filepath.Join(r.Dir, file)
-	}
+	file = inDir(r.Dir, file)
 	// Reading a pipe or a device would block the cluster.
 	if info, err := os.Stat(file); err != nil || !info.Mode().IsRegular() {
 		return refusal(file + ": Cannot read the pack file")
@@ -322,7 +331,7 @@ func (c *Cluster) pack(r *request, file string) Result {
 		if err != nil {
 			one.trouble = err.Error()
 		}
-		answer := c.submit(&one, opts, strings.Join(command, " "))
+		answer := c.submit(&one, opts, commandLine(command))
 		if answer.Exit != 0 {
 			result = failure("Line#%d %s", i+1, strings.TrimSpace(answer.Stderr))
 			break

@@ -60,8 +60,12 @@ type batchQueue struct {
 	slotsByUser map[string]int
 }
 
-// New returns a cluster with no jobs. It starts no goroutine.
+// New returns a cluster with no jobs. It starts no goroutine. It panics if
+// opts are not valid: check those from outside with [Options.Validate].
 func New(opts Options) *Cluster {
+	if err := opts.Validate(); err != nil {
+		panic("fakelsf: " + err.Error())
+	}
 	opts = opts.withDefaults()
 	c := &Cluster{
 		opts:          opts,

@@ -11,6 +11,8 @@ package fakelsf
 
 import (
 	"cmp"
+	"fmt"
+	"slices"
 	"time"
 )
 
@@ -103,6 +105,34 @@ type Quirks struct {
 	MissingFields []string
 }
 
+// Validate reports the first mistake in o, if there is one.
+func (o Options) Validate() error {
+	o = o.withDefaults()
+	hosts, queues := map[string]bool{}, map[string]bool{}
+	for _, h := range o.Hosts {
+		if h.Name == "" || hosts[h.Name] {
+			return fmt.Errorf("each host needs a name of its own, not %q", h.Name)
+		}
+		if h.CPUs < 0 || h.MemoryMiB < 0 || h.ScratchMiB < 0 || h.GPUs < 0 {
+			return fmt.Errorf("host %s has a negative size", h.Name)
+		}
+		hosts[h.Name] = true
+	}
+	for _, q := range o.Queues {
+		if q.Name == "" || queues[q.Name] {
+			return fmt.Errorf("each queue needs a name of its own, not %q", q.Name)
+		}
+		if i := slices.IndexFunc(q.Hosts, func(name string) bool { return !hosts[name] }); i >= 0 {
+			return fmt.Errorf("queue %s names host %q, which does not exist", q.Name, q.Hosts[i])
+		}
+		queues[q.Name] = true
+	}
+	if o.FirstJobID < 1 || o.FirstJobID > o.MaxJobID {
+		return fmt.Errorf("the first job id, %d, is not from 1 to %d", o.FirstJobID, o.MaxJobID)
+	}
+	return cmp.Or(oneOf(o.Unit, "KB", "MB", "GB", "TB"), oneOf(o.Dialect, IBM, Volclava))
+}
+
 func (o Options) withDefaults() Options {
 	if len(o.Hosts) == 0 {
 		o.Hosts = []Host{{Name: "node1", CPUs: 4}, {Name: "node2", CPUs: 4}, {Name: "node3", CPUs: 16, GPUs: 2}}
@@ -115,6 +145,7 @@ func (o Options) withDefaults() Options {
 	o.FirstJobID = cmp.Or(o.FirstJobID, 1)
 	o.MaxJobID = cmp.Or(o.MaxJobID, 999999)
 	o.Unit = cmp.Or(o.Unit, "MB")
+	o.Dialect = cmp.Or(o.Dialect, IBM)
 	return o
 }
 

@@ -57,9 +57,9 @@ func (r *Result) add(more Result) {
 
 // program is an LSF command. Its run is called with the lock held.
 type program struct {
-	run     func(*Cluster, *request) Result
-	changes bool // It does more than look.
-	usesLIM bool // It works without mbatchd.
+	run      func(*Cluster, *request) Result
+	changes  bool // It does more than look.
+	noDaemon bool // It works without mbatchd.
 }
 
 var programs = map[string]program{
@@ -71,11 +71,12 @@ var programs = map[string]program{
 	"bbot":    {run: (*Cluster).move, changes: true},
 	"badmin":  {run: (*Cluster).badmin, changes: true},
 	"bjobs":   {run: (*Cluster).bjobs},
+	"bhist":   {run: (*Cluster).bhist, noDaemon: true},
 	"bhosts":  {run: (*Cluster).bhosts},
 	"bqueues": {run: (*Cluster).bqueues},
 	"bparams": {run: (*Cluster).bparams},
-	"lshosts": {run: (*Cluster).lshosts, usesLIM: true},
-	"lsid":    {run: (*Cluster).lsid, usesLIM: true},
+	"lshosts": {run: (*Cluster).lshosts, noDaemon: true},
+	"lsid":    {run: (*Cluster).lsid, noDaemon: true},
 }
 
 // request is one try of a command.
@@ -232,7 +233,7 @@ func (k *call) send(stalledUntil time.Time) *try {
 	c := k.cluster
 	c.lock()
 	defer c.unlock()
-	t := &try{done: make(chan struct{}), refused: c.daemon == DaemonDown && !k.usesLIM}
+	t := &try{done: make(chan struct{}), refused: c.daemon == DaemonDown && !k.noDaemon}
 	expiry := c.now.Add(tryInterval)
 	land := func() {
 		if k.changes || !c.now.After(expiry) {
@@ -244,7 +245,7 @@ func (k *call) send(stalledUntil time.Time) *try {
 	case t.refused:
 	case c.now.Before(stalledUntil):
 		c.after(stalledUntil.Sub(c.now), func() { c.deliver(land) })
-	case k.usesLIM:
+	case k.noDaemon:
 		land()
 	default:
 		c.deliver(land)

@@ -1,0 +1,202 @@
+package fakelsf
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"strconv"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/lsf-dispatch/lsf-dispatch/internal/proctree"
+	"golang.org/x/sys/unix"
+)
+
+const (
+	cannotExecute = 127
+
+	// A job's memory is sampled soon after its start, then ever less often.
+	firstSample   = 5 * time.Millisecond
+	slowestSample = 100 * time.Millisecond
+)
+
+// Exec is a [Body] that runs the job's script on this machine, as this
+// process's user, in a session of its own. It honours -o, -e and -cwd, passes
+// on signals, reports the resident memory of the whole process tree, and adds
+// LSF's report to the output. It cannot be used in a synctest bubble.
+func Exec(ctx context.Context, p *Process) int {
+	j := p.process.job
+	dir := j.workDir()
+	stdout := j.openOutput(dir, "o", "oo", ".out")
+	defer func() { _ = stdout.Close() }()
+	stderr := stdout
+	if j.file("e", "eo") != "" {
+		stderr = j.openOutput(dir, "e", "eo", ".err")
+		defer func() { _ = stderr.Close() }()
+	}
+	cmd := &exec.Cmd{
+		Dir: dir, Env: setenv(p.Env, "PWD="+dir, userVariable+"="+p.User),
+		SysProcAttr: &syscall.SysProcAttr{Setsid: true, Pdeathsig: syscall.SIGKILL},
+	}
+	if stdout != nil {
+		cmd.Stdout = stdout
+	}
+	if stderr != nil {
+		cmd.Stderr = stderr
+	}
+	code, err := runScript(ctx, p, cmd)
+	if err != nil {
+		fmt.Fprintf(stderr, "cannot run the job: %v\n", err)
+	}
+	if !j.options.has("N") {
+		fmt.Fprint(stdout, p.report(dir, code))
+	}
+	return code
+}
+
+// workDir falls back on /tmp without a word, as LSF does.
+func (j *job) workDir() string {
+	dir := inDir(j.submitDir, j.file("cwd", "cwd"))
+	if info, err := os.Stat(dir); err != nil || !info.IsDir() {
+		return "/tmp"
+	}
+	return dir
+}
+
+func inDir(dir, path string) string {
+	if filepath.IsAbs(path) {
+		return path
+	}
+	return filepath.Join(dir, path)
+}
+
+// openOutput returns nil for output that LSF would mail.
+func (j *job) openOutput(dir, appending, replacing, suffix string) *os.File {
+	path := j.file(appending, replacing)
+	if path == "" {
+		return nil
+	}
+	path = inDir(dir, path)
+	if info, err := os.Stat(path); err == nil && info.IsDir() {
+		path = filepath.Join(path, strconv.Itoa(j.ID)+suffix)
+	}
+	flags := os.O_WRONLY | os.O_CREATE | os.O_APPEND | syscall.O_NONBLOCK // A pipe may have no reader.
+	if j.options.has(replacing) {
+		flags |= os.O_TRUNC
+	}
+	f, _ := os.OpenFile(path, flags, 0o666)
+	return f
+}
+
+func runScript(ctx context.Context, p *Process, cmd *exec.Cmd) (code int, err error) {
+	script, err := os.CreateTemp("", "fakelsf-job-")
+	if err != nil {
+		return cannotExecute, err
+	}
+	defer func() { _ = os.Remove(script.Name()) }()
+	_, err = script.WriteString(p.Script)
+	if err = cmp.Or(err, script.Close()); err != nil {
+		return cannotExecute, err
+	}
+	cmd.Args = append(interpreter(p.Script), script.Name())
+	cmd.Path = cmd.Args[0]
+
+	// Pdeathsig fires when the thread that started the child ends.
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
+	if err := cmd.Start(); err != nil {
+		return cannotExecute, err
+	}
+	supervise(ctx, p, cmd.Process.Pid)
+	if err := cmd.Wait(); cmd.ProcessState == nil {
+		return cannotExecute, err
+	}
+	if status := cmd.ProcessState.Sys().(syscall.WaitStatus); status.Signaled() {
+		return 128 + int(status.Signal()), nil
+	}
+	return cmd.ProcessState.ExitCode(), nil
+}
+
+// interpreter reads a #! line as the kernel does.
+func interpreter(script string) []string {
+	line, _, _ := strings.Cut(script, "\n")
+	line, ok := strings.CutPrefix(line, "#!")
+	if line = strings.TrimSpace(line); !ok || line == "" {
+		return []string{"/bin/sh"}
+	}
+	if at := strings.IndexAny(line, " \t"); at >= 0 {
+		return []string{line[:at], strings.TrimSpace(line[at:])}
+	}
+	return []string{line}
+}
+
+// supervise returns once the leader has exited and its group is killed. It
+// leaves the leader unreaped, so that its id cannot be another's meanwhile.
+func supervise(ctx context.Context, p *Process, leader int) {
+	exited := make(chan struct{})
+	go func() {
+		defer close(exited)
+		for unix.Waitid(unix.P_PID, leader, nil, unix.WEXITED|unix.WNOWAIT, nil) == unix.EINTR {
+		}
+	}()
+	interval := firstSample
+	sample := time.NewTicker(interval)
+	defer sample.Stop()
+	for killed := ctx.Done(); ; {
+		select {
+		case sig := <-p.Signals:
+			signalTree(leader, sig)
+		case <-killed:
+			signalTree(leader, syscall.SIGKILL)
+			killed = nil
+		case <-sample.C:
+			p.UseMemory((proctree.Resident(leader) + 1<<20 - 1) >> 20)
+			interval = min(2*interval, slowestSample)
+			sample.Reset(interval)
+		case <-exited:
+			signalTree(leader, syscall.SIGKILL)
+			return
+		}
+	}
+}
+
+// signalTree signals the leader's group, and its descendants in other groups.
+// Those that are already gone are no error.
+func signalTree(leader int, sig syscall.Signal) {
+	for _, pid := range proctree.Tree(leader) {
+		if group, err := syscall.Getpgid(pid); err == nil && group != leader {
+			_ = syscall.Kill(pid, sig)
+		}
+	}
+	_ = syscall.Kill(-leader, sig)
+}
+
+func (p *Process) report(dir string, code int) string {
+	p.cluster.lock()
+	j := p.process.job.Job
+	p.cluster.unlock()
+	subject, verdict := "Done", "Successfully completed."
+	if code != 0 || j.ExitReason != "" {
+		subject = "Exited"
+		verdict = when(j.ExitReason != "", exitReasonText(j.ExitReason)+".\n") + outcome(Exited, code)
+	}
+	const rule = "------------------------------------------------------------"
+	return strings.Join([]string{
+		"", rule,
+		"Sender: LSF System <lsfadmin@" + p.Host + ">",
+		fmt.Sprintf("Subject: Job %d: <%s> in cluster <cluster1> %s\n", j.ID, j.Name, subject),
+		fmt.Sprintf("Job was executed on host(s) <%s>, in queue <%s>, as user <%s>.", p.Host, j.Queue, j.User),
+		"<" + dir + "> was used as the working directory.\n",
+		"Your job looked like:\n", rule, "# LSBATCH: User input", strings.TrimSuffix(j.Script, "\n"), rule + "\n",
+		verdict + "\n",
+		"Resource usage summary:\n",
+		fmt.Sprintf("    Max Memory :                                 %d MB", j.PeakMemoryMiB),
+		fmt.Sprintf("    Run time :                                   %s sec.\n", seconds(time.Since(p.Started))),
+		"The output (if any) is above this job summary.\n\n",
+	}, "\n")
+}
