@@ -1,7 +1,5 @@
 package dispatch
 
-import "slices"
-
 // Reason is why a container is where it is, from a fixed set.
 type Reason string
 
@@ -66,19 +64,11 @@ const (
 	ReasonCancelled      Reason = "cancelled" // By someone other than the dispatcher.
 )
 
-var reasons = []Reason{
-	ReasonInLine, ReasonDependency, ReasonOnHold, ReasonPaused, ReasonPendingLimit, ReasonJobLimit,
-	ReasonRateLimit, ReasonSupervisorLimit, ReasonBackingOff, ReasonEarlierJob, ReasonSubmitting,
-	ReasonSeekingJob, ReasonForeign,
-	ReasonSchedulerDown, ReasonUpstreamDown, ReasonTryLater, ReasonSiteFault, ReasonJobsDying,
-	ReasonJobsVanished,
-	ReasonSubmitted, ReasonClusterBusy, ReasonSchedulerLimit, ReasonCondition, ReasonHostsDown,
-	ReasonJobHeld, ReasonNoSuitableHost, ReasonDeadlock, ReasonPending, ReasonStarting, ReasonRunning,
-	ReasonSuspended, ReasonHostUnreachable,
-	ReasonNotWanted, ReasonLeftover, ReasonDuplicate, ReasonNotFound, ReasonJobEnded, ReasonUnrunnable,
-	ReasonRefused, ReasonTooBig, ReasonCannotStart, ReasonPendingTooLong, ReasonOperator,
-	ReasonComplete, ReasonCancelled,
-}
-
 // Reasons returns the whole set. A later release may add to it.
-func Reasons() []Reason { return slices.Clone(reasons) }
+func Reasons() []Reason {
+	all := make([]Reason, len(wording))
+	for i, why := range wording {
+		all[i] = why.Reason
+	}
+	return all
+}

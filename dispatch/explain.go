@@ -1,0 +1,227 @@
+package dispatch
+
+import (
+	"cmp"
+	"fmt"
+	"strings"
+	"unique"
+
+	"github.com/dustin/go-humanize"
+
+	"github.com/lsf-dispatch/lsf-dispatch/queue"
+)
+
+var noVerdict unique.Handle[Explanation]
+
+// wording has each reason's usual words. An @ stands for the scheduler's name.
+var wording = []Explanation{
+	{Reason: ReasonInLine, Sentence: "It is waiting in line to be submitted to @."},
+	{Reason: ReasonDependency, Sentence: "It is waiting for other work to finish."},
+	{Reason: ReasonOnHold, Sentence: "It is on hold, since its priority is zero."},
+	{Reason: ReasonPaused, Sentence: "An operator has paused the dispatcher.", Help: "The resume command ends the pause.", NeedsPerson: true},
+	{Reason: ReasonPendingLimit, Sentence: "As many jobs are pending in its queue as the dispatcher allows.", Help: "The setting is Limits.PendingJobs."},
+	{Reason: ReasonJobLimit, Sentence: "As many jobs are in @ as the dispatcher allows.", Help: "The setting is Limits.Jobs."},
+	{Reason: ReasonRateLimit, Sentence: "Jobs are being submitted as fast as the dispatcher allows.", Help: "The setting is Limits.SubmitsPerSecond."},
+	{Reason: ReasonSupervisorLimit, Sentence: "As many workflow runners are at work as the dispatcher allows.", Help: "The setting is Limits.Supervisors."},
+	{Reason: ReasonBackingOff, Sentence: "It was tried a moment ago, and will be tried again shortly."},
+	{Reason: ReasonEarlierJob, Sentence: "It will be submitted once no job of an earlier attempt can be alive."},
+	{Reason: ReasonSubmitting, Sentence: "It is being submitted to @."},
+	{Reason: ReasonSeekingJob, Sentence: "It may have a job that @ does not show, so nothing is done until that is certain."},
+	{Reason: ReasonForeign, Sentence: "Another dispatcher holds it."},
+
+	{Reason: ReasonSchedulerDown, Sentence: "@ is not answering, so no new jobs are submitted.", Help: "Nothing is lost, and work resumes by itself."},
+	{Reason: ReasonUpstreamDown, Sentence: "The upstream queue is not answering, so no new jobs are submitted.", Help: "Nothing is lost, and work resumes by itself."},
+	{Reason: ReasonTryLater, Sentence: "@ is not taking jobs for now, and is asked again from time to time."},
+	{Reason: ReasonSiteFault, Sentence: "@ refuses jobs because of how this site is set up.", Help: "An administrator can find the cause with the check command.", NeedsPerson: true},
+	{Reason: ReasonJobsDying, Sentence: "Jobs keep dying before their work starts, so only trial jobs are submitted.", Help: "An administrator should read a dead job's output, and check that the compute hosts can run its command.", NeedsPerson: true},
+	{Reason: ReasonJobsVanished, Sentence: "Many jobs have vanished from @ with no record of their end, and are given extra time to show again."},
+
+	{Reason: ReasonSubmitted, Sentence: "Its job is in @, waiting for its turn."},
+	{Reason: ReasonClusterBusy, Sentence: "Its job is waiting for slots or resources that are in use."},
+	{Reason: ReasonSchedulerLimit, Sentence: "Its job is held back by a limit that @ sets on the user, group or queue."},
+	{Reason: ReasonCondition, Sentence: "Its job is waiting for a dependency, a start time or a time window."},
+	{Reason: ReasonHostsDown, Sentence: "Its job is waiting for hosts that are closed or out of service."},
+	{Reason: ReasonJobHeld, Sentence: "Its job is held in @ until a person releases it.", Help: "Ask whoever suspended the job or its queue.", NeedsPerson: true},
+	{Reason: ReasonNoSuitableHost, Sentence: "No host suits its job at present."},
+	{Reason: ReasonDeadlock, Sentence: "It may never start, since all that runs is workflow runners, which hold their slots while they wait for work like this.", Help: "Set Limits.Supervisors to leave room, or cancel a workflow.", NeedsPerson: true},
+	{Reason: ReasonPending, Sentence: "Its job is pending in @."},
+	{Reason: ReasonStarting, Sentence: "Its job has a host and is getting ready."},
+	{Reason: ReasonRunning, Sentence: "It is running."},
+	{Reason: ReasonSuspended, Sentence: "Its job is suspended, and goes on when @ or a person resumes it."},
+	{Reason: ReasonHostUnreachable, Sentence: "@ has lost contact with its host, where it may well still be running."},
+
+	{Reason: ReasonNotWanted, Sentence: "Its user cancelled it or put it on hold."},
+	{Reason: ReasonLeftover, Sentence: "Its last job has time to clean up, and is killed if it stays."},
+	{Reason: ReasonDuplicate, Sentence: "@ holds more than one job for it, so the pending copies are killed."},
+	{Reason: ReasonNotFound, Sentence: "The upstream queue does not know it, so any job of its is killed once that is certain."},
+	{Reason: ReasonJobEnded, Sentence: "Its job is gone from @, with no record of how it ended."},
+	{Reason: ReasonUnrunnable, Sentence: "It cannot be run as requested."},
+	{Reason: ReasonRefused, Sentence: "@ refuses its job.", Help: "Change what it asks for.", NeedsPerson: true},
+	{Reason: ReasonTooBig, Sentence: "@ finds no host that suits its job.", Help: "Ask for less, or use a queue with larger hosts."},
+	{Reason: ReasonCannotStart, Sentence: "@ says that its job cannot start as submitted.", NeedsPerson: true},
+	{Reason: ReasonPendingTooLong, Sentence: "Its job was pending for longer than the dispatcher allows.", Help: "The setting is Limits.PendingTime."},
+	{Reason: ReasonOperator, Sentence: "An operator cancelled it."},
+	{Reason: ReasonComplete, Sentence: "It ran to its end."},
+	{Reason: ReasonCancelled, Sentence: "It was cancelled."},
+}
+
+// A phrasebook puts reasons into words for one scheduler.
+type phrasebook struct {
+	scheduler string
+	usual     map[Reason]Explanation
+}
+
+func newPhrasebook(scheduler string) phrasebook {
+	p := phrasebook{scheduler, map[Reason]Explanation{}}
+	for _, why := range wording {
+		s := strings.ReplaceAll(why.Sentence, "@", scheduler)
+		why.Sentence = strings.ToUpper(s[:1]) + s[1:]
+		p.usual[why.Reason] = why
+	}
+	return p
+}
+
+func (p phrasebook) quoting(reason Reason, quote string) Explanation {
+	why := p.usual[reason]
+	why.Quote = quote
+	return why
+}
+
+// explain puts a decision's reason into words, with what is known of the case.
+func (p phrasebook) explain(v view, reason Reason) Explanation {
+	if v.State.finished() { // How it ended matters more than the tidying up.
+		return p.ending(v.entry)
+	}
+	job := v.job()
+	why := p.quoting(reason, job.Text)
+	switch reason {
+	case ReasonInLine, ReasonOnHold, ReasonRunning:
+		why.Quote = ""
+	case ReasonNotWanted, ReasonLeftover, ReasonDuplicate, ReasonNotFound:
+		if v.kills != nil && v.kills.denied != "" && v.mayHaveJob() {
+			why.Quote, why.Help = v.kills.denied, "The last try to kill its job failed; it is repeated."
+		}
+	case ReasonJobEnded:
+		if v.ended != nil {
+			return p.death(v.entry, *v.ended)
+		}
+	case ReasonUnrunnable:
+		why.Quote = v.spec.Unrunnable
+	case ReasonRefused:
+		return p.refused(reason, v.refusal.err)
+	case ReasonNoSuitableHost, ReasonTooBig:
+		if v.spec == nil {
+			break
+		}
+		if v.spec.Fits || v.hosts.canHold(v.spec.Size) {
+			why.Sentence = "No host suits its job at present, though the cluster has hosts that are big enough."
+		} else if largest, known := v.hosts.largest(); known {
+			why.Sentence = fmt.Sprintf("No known host is big enough: it needs %s, and the largest has %s.",
+				describe(v.spec.Size, v.spec.Size), describe(largest, v.spec.Size))
+			why.Help, why.NeedsPerson = p.usual[ReasonTooBig].Help, true
+		} else if reason == ReasonTooBig {
+			why.Sentence = fmt.Sprintf("It needs %s, and %s finds no host that suits it.", describe(v.spec.Size, v.spec.Size), p.scheduler)
+		}
+	}
+	return why
+}
+
+// ending says how a finished container came to its end.
+func (p phrasebook) ending(e *entry) Explanation {
+	switch {
+	case e.cancelledByUs():
+		return e.verdict.Value()
+	case e.ended != nil && failed(*e.ended):
+		return p.death(e, *e.ended)
+	case e.State == Complete:
+		return p.usual[ReasonComplete]
+	case e.kills != nil && e.Priority <= 0:
+		return p.usual[ReasonNotWanted]
+	}
+	return p.usual[ReasonCancelled]
+}
+
+func (p phrasebook) refused(reason Reason, err *SubmitError) Explanation {
+	why := p.quoting(reason, err.Text)
+	why.Help = cmp.Or(err.Help, why.Help)
+	return why
+}
+
+func failed(job queue.Job) bool { return job.Cause != "" && job.Cause != queue.CauseUnwanted }
+
+// death says how a job ended, naming it and its host.
+func (p phrasebook) death(e *entry, job queue.Job) Explanation {
+	why := Explanation{Reason: ReasonJobEnded, Quote: job.Text}
+	how := "failed"
+	switch job.Cause {
+	case "":
+		how = "ended without leaving a result"
+	case queue.CauseMemoryLimit:
+		how, why.Help = "was killed at its memory limit", "Ask for more memory."
+		var figures []string
+		if e.spec != nil && e.spec.Memory > 0 {
+			figures = append(figures, "asked for "+bytes(e.spec.Memory))
+		}
+		if job.PeakMemory > 0 {
+			figures = append(figures, "peak "+bytes(job.PeakMemory))
+		}
+		if len(figures) > 0 {
+			how += " (" + strings.Join(figures, ", ") + ")"
+		}
+	case queue.CauseRunLimit:
+		how, why.Help = "was killed at its run time limit", "Ask for more time."
+	case queue.CauseOtherLimit:
+		how = "was killed for passing a limit"
+	case queue.CauseOwner:
+		how = "was killed by its owner"
+	case queue.CauseAdmin:
+		how = "was killed by an administrator"
+	case queue.CausePreempted:
+		how = "was preempted by other work"
+	case queue.CauseHostLost:
+		how = "was lost with its host"
+	case queue.CauseSignal:
+		how = "was ended by a signal"
+		if job.ExitKnown && job.ExitCode > 128 {
+			how = fmt.Sprintf("was ended by signal %d", job.ExitCode-128)
+		}
+	case queue.CauseVanished:
+		how = "vanished from " + p.scheduler + " with no record of its end"
+	case queue.CauseUnwanted:
+		how = "was killed by the dispatcher"
+	case queue.CauseExitCode, queue.CauseOther:
+		if job.ExitKnown {
+			how = fmt.Sprintf("exited with code %d", job.ExitCode)
+		}
+	}
+	where := ""
+	if job.Host != "" {
+		where = " on " + job.Host
+	}
+	why.Sentence = fmt.Sprintf("Its job %s%s %s.", job.ID, where, how)
+	return why
+}
+
+// describe names the known amounts in size of the things that asked wants.
+func describe(size, asked Size) string {
+	var parts []string
+	add := func(have, want int64, words string) {
+		if have != Unknown && want > 0 {
+			parts = append(parts, words)
+		}
+	}
+	add(int64(size.CPUs), 1, plural(size.CPUs, "CPU"))
+	add(size.Memory, asked.Memory, bytes(size.Memory)+" of memory")
+	add(size.Scratch, asked.Scratch, bytes(size.Scratch)+" of scratch")
+	add(int64(size.GPUs), int64(asked.GPUs), plural(size.GPUs, "GPU"))
+	return strings.Join(parts, ", ")
+}
+
+func plural(n int, thing string) string {
+	if n == 1 {
+		return "1 " + thing
+	}
+	return fmt.Sprintf("%d %ss", n, thing)
+}
+
+func bytes(n int64) string { return humanize.IBytes(uint64(max(n, 0))) }

@@ -1,0 +1,83 @@
+package dispatch
+
+import (
+	"fmt"
+	"slices"
+	"time"
+)
+
+// stale reports whether a view is too old to lock more work by, with the cause.
+// One failed refresh is not enough, unless none has ever succeeded.
+func (l *loop) stale(f freshness) (string, bool) {
+	age := l.now() - max(f.goodAt, l.startedAt)
+	if f.err != nil && (f.goodAt == 0 || age > killEvery*l.opts.PollInterval) {
+		return f.err.Error(), true
+	}
+	return "", age > max(l.opts.SettleTime, killEvery*l.opts.PollInterval)
+}
+
+// viewTrouble explains the first view that is stale, if any.
+func (l *loop) viewTrouble() (Explanation, bool) {
+	if cause, stale := l.stale(l.jobs.freshness); stale {
+		return l.words.quoting(ReasonSchedulerDown, cause), true
+	}
+	if cause, stale := l.stale(l.upstream.freshness); stale {
+		return l.words.quoting(ReasonUpstreamDown, cause), true
+	}
+	return Explanation{}, false
+}
+
+// problemReasons are the reasons that a problem can have.
+var problemReasons = []Reason{
+	ReasonSchedulerDown, ReasonUpstreamDown, ReasonTryLater, ReasonSiteFault, ReasonJobsDying, ReasonJobsVanished,
+}
+
+// findProblems returns what keeps the work from going well, once for each reason.
+func (l *loop) findProblems() []Explanation {
+	problems := []Explanation{}
+	add := func(why Explanation) {
+		if !hasReason(problems, why.Reason) {
+			problems = append(problems, why)
+		}
+	}
+	if cause, stale := l.stale(l.jobs.freshness); stale {
+		add(l.words.quoting(ReasonSchedulerDown, cause))
+	}
+	if cause, stale := l.stale(l.upstream.freshness); stale {
+		add(l.words.quoting(ReasonUpstreamDown, cause))
+	}
+	for _, g := range l.allGates() {
+		switch {
+		case g.closed() && (g == l.outage || !g.passing): // One full queue is no illness.
+			add(g.why)
+		case len(g.failed) >= several && g.suspect.Reason != "":
+			add(g.suspect)
+		}
+	}
+	if n := l.jobs.vanished; n >= manyVanished {
+		why := l.words.usual[ReasonJobsVanished]
+		why.Help = fmt.Sprintf("%d are missing; each is given up after %v.", n, (5 * l.opts.SettleTime).Round(time.Millisecond))
+		add(why)
+	}
+	return problems
+}
+
+func hasReason(list []Explanation, reason Reason) bool {
+	return slices.ContainsFunc(list, func(why Explanation) bool { return why.Reason == reason })
+}
+
+// logProblems says when a problem begins and when it ends, and nothing between.
+func (l *loop) logProblems() {
+	now := l.findProblems()
+	for _, why := range now {
+		if !hasReason(l.problems, why.Reason) {
+			l.opts.Logger.WithField("reason", why.Reason).WithField("why", why.String()).Error("problem found")
+		}
+	}
+	for _, why := range l.problems {
+		if !hasReason(now, why.Reason) {
+			l.opts.Logger.WithField("reason", why.Reason).Info("problem over")
+		}
+	}
+	l.problems = now
+}

@@ -1,0 +1,147 @@
+package dispatch
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/lsf-dispatch/lsf-dispatch/queue"
+)
+
+// promotionsPerPoll bounds the calls that reorder pending jobs. It is also how
+// many of each queue's most urgent jobs are kept in order: as they start, the
+// next ones move up.
+const promotionsPerPoll = 10
+
+// promotion carries priority into a scheduler that starts our jobs first come,
+// first served.
+type promotion struct {
+	reorder        bool // The pending jobs or their priorities have changed.
+	promoting      int
+	promotionsLeft int
+	orderedAt      moment
+	forbidden      bool
+}
+
+// byPlace orders pending jobs as the scheduler has them, as far as we know.
+func (l *loop) byPlace(a, b *entry) int {
+	if n := cmp.Or(cmp.Compare(b.promotedAt, a.promotedAt), cmp.Compare(a.submittedAt, b.submittedAt)); n != 0 {
+		return n
+	}
+	if a.submittedAt == 0 { // Both were adopted.
+		return queue.ByAge(l.view(a).job(), l.view(b).job())
+	}
+	return cmp.Compare(a.ID, b.ID)
+}
+
+func (l *loop) byUrgency(a, b *entry) int {
+	if a.Priority != b.Priority {
+		return cmp.Compare(b.Priority, a.Priority)
+	}
+	return l.byPlace(a, b)
+}
+
+// outOfPlace returns the jobs to move to the top, in the order to move them.
+func (l *loop) outOfPlace() (moves []*entry) {
+	type leaders struct {
+		urgent, first []*entry // Who should lead a queue, and who does.
+	}
+	queues, mixed := map[*gate]*leaders{}, false
+	var priority int64
+	for _, e := range l.entries { // The usual case, all alike, costs no sorting.
+		if e.share.pendingIn != nil && e.hadJob && e.Priority > 0 {
+			if mixed = priority != 0 && priority != e.Priority; mixed {
+				break
+			}
+			priority = e.Priority
+		}
+	}
+	if !mixed {
+		return nil
+	}
+	for _, e := range l.entries {
+		if g := e.share.pendingIn; g != nil && e.hadJob && e.Priority > 0 && e.stuckOn != queue.WaitHeld && e.stuckOn != queue.WaitNoHost {
+			if queues[g] == nil {
+				queues[g] = &leaders{}
+			}
+			q := queues[g]
+			q.urgent, q.first = keepBest(q.urgent, e, l.byUrgency), keepBest(q.first, e, l.byPlace)
+		}
+	}
+	for _, g := range l.allGates() {
+		q := queues[g]
+		if q == nil {
+			continue
+		}
+		// Move the fewest of the urgent ones that leave the rest in order.
+		n := 0
+		for !leads(q.urgent[n:], q.first, q.urgent[:n]) {
+			n++
+		}
+		for _, e := range slices.Backward(q.urgent[:n]) {
+			moves = append(moves, e)
+		}
+	}
+	return moves
+}
+
+// leads reports whether want would lead first once moved are taken out of it.
+func leads(want, first, moved []*entry) bool {
+	rest := slices.DeleteFunc(slices.Clone(first), func(e *entry) bool { return slices.Contains(moved, e) })
+	return slices.EqualFunc(want, rest[:len(want)], func(a, b *entry) bool { return a.Priority == b.Priority })
+}
+
+// keepBest adds e to a sorted list of bounded length.
+func keepBest(best []*entry, e *entry, order func(a, b *entry) int) []*entry {
+	if len(best) == promotionsPerPoll && order(e, best[len(best)-1]) >= 0 {
+		return best
+	}
+	i, _ := slices.BinarySearchFunc(best, e, order)
+	return slices.Insert(best, i, e)[:min(len(best)+1, promotionsPerPoll)]
+}
+
+func (l *loop) startPromotions() {
+	promoter, ok := l.opts.Backend.(Promoter)
+	// Looking costs a scan, so it waits for a lull or for the next poll.
+	due := l.orderedAt < l.tickedAt || l.submitting == 0 && l.now()-l.orderedAt >= l.opts.PollInterval/10
+	if !ok || l.forbidden || !l.reorder || !due || l.promoting > 0 || l.promotionsLeft <= 0 || l.jobs.err != nil ||
+		l.now()-l.jobs.goodAt > l.opts.SettleTime {
+		return
+	}
+	l.reorder, l.orderedAt = false, l.now()
+	var tasks []task
+	moves := l.outOfPlace()
+	for _, e := range moves[max(len(moves)-l.promotionsLeft, 0):] {
+		if jobs := l.view(e).killable(); len(jobs) > 0 {
+			tasks = append(tasks, task{entry: e, decision: decision{jobs: jobs}})
+		}
+	}
+	if l.reorder = len(moves) > 0; len(tasks) == 0 {
+		return
+	}
+	l.promotionsLeft -= len(tasks)
+	// A move is harmless to whatever else befalls the job, so it claims no entry.
+	l.work(&l.promoting, nil, func() func() {
+		for _, t := range tasks {
+			err := l.command("promote", func(ctx context.Context) error { return promoter.Promote(ctx, t.jobs[0]) })
+			if errors.Is(err, errors.ErrUnsupported) {
+				return func() {
+					l.forbidden = true
+					l.opts.Logger.WithError(err).Warn("pending jobs cannot be reordered here, so priority counts only until a job is submitted")
+				}
+			}
+			if err != nil {
+				if errors.Is(err, errTimeout) {
+					break
+				}
+				continue
+			}
+			l.update(func() {
+				t.entry.promotedAt = l.now()
+				l.metrics.acted(promote)
+			})
+		}
+		return func() {}
+	})
+}

@@ -1,0 +1,102 @@
+package dispatch
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+)
+
+// hostsEvery is how many poll intervals pass between askings for host sizes.
+const hostsEvery = 60
+
+// hostSizes is what is known of how big the cluster's hosts are.
+type hostSizes struct {
+	unsupported bool   // The site cannot tell, so nothing contradicts its scheduler.
+	kinds       []Size // Each size once, smallest first. Empty until it has answered.
+	count       int
+	total       Size
+}
+
+type fit int
+
+const (
+	tooSmall fit = iota
+	mayFit       // No known host is big enough, but some sizes are unknown.
+	fits         // Or nothing is known yet, which is no ground for giving up.
+)
+
+func newHostSizes(hosts []Size) hostSizes {
+	h := hostSizes{count: len(hosts)}
+	for _, host := range hosts {
+		h.total.CPUs += max(host.CPUs, 0)
+		h.total.Memory += max(host.Memory, 0)
+	}
+	h.kinds = slices.Compact(slices.SortedFunc(slices.Values(hosts), func(a, b Size) int {
+		return cmp.Or(cmp.Compare(a.Memory, b.Memory), cmp.Compare(a.CPUs, b.CPUs),
+			cmp.Compare(a.GPUs, b.GPUs), cmp.Compare(a.Scratch, b.Scratch))
+	}))
+	return h
+}
+
+func (h hostSizes) fit(need Size) fit {
+	if len(h.kinds) == 0 && !h.unsupported {
+		return fits
+	}
+	best := tooSmall
+	for _, host := range h.kinds {
+		scratch := fits // Many sites never tell it, so it counts only where known.
+		if host.Scratch != Unknown {
+			scratch = holds(host.Scratch, need.Scratch)
+		}
+		best = max(best, min(holds(host.CPUs, need.CPUs), holds(host.Memory, need.Memory), holds(host.GPUs, need.GPUs), scratch))
+	}
+	return best
+}
+
+func holds[N int | int64](have, need N) fit {
+	switch {
+	case need <= 0 || have >= need:
+		return fits
+	case have == Unknown:
+		return mayFit
+	}
+	return tooSmall
+}
+
+// canHold reports whether some host is known to be big enough.
+func (h hostSizes) canHold(need Size) bool { return len(h.kinds) > 0 && h.fit(need) == fits }
+
+// largest returns the host with the most memory.
+func (h hostSizes) largest() (Size, bool) {
+	if len(h.kinds) == 0 {
+		return Size{}, false
+	}
+	host := h.kinds[len(h.kinds)-1]
+	return host, host.CPUs != Unknown
+}
+
+// watchHosts keeps l.hosts up to date. A failed call keeps the last answer.
+func (l *loop) watchHosts(sizer Sizer) {
+	for {
+		var hosts []Size
+		err := l.command("hosts", func(ctx context.Context) (err error) {
+			hosts, err = sizer.Hosts(ctx)
+			return err
+		})
+		polls := moment(hostsEvery)
+		l.update(func() {
+			switch {
+			case err == nil && len(hosts) > 0:
+				l.hosts = newHostSizes(hosts)
+			case errors.Is(err, errors.ErrUnsupported):
+				l.hosts.unsupported = len(l.hosts.kinds) == 0
+			default:
+				polls = killEvery
+			}
+		})
+		if !l.sleep(polls*l.opts.PollInterval, nil) {
+			return
+		}
+	}
+}
