@@ -73,10 +73,8 @@ function draw() {
   for (const stretch of stretches()) {
     for (const name of names) {
       const line = `M${stretch.map((sample) => `${x(sample.time)},${y(sample[name])}`).join("L")}`;
-      parts.push(
-        svg("path", { class: `area ${name}`, d: `${line}V${y(0)}H${x(stretch[0].time)}Z` }),
-        svg("path", { class: `line ${name}`, d: line }),
-      );
+      if (name === "running") parts.push(svg("path", { class: "area running", d: `${line}V${y(0)}H${x(stretch[0].time)}Z` }));
+      parts.push(svg("path", { class: `line ${name}`, d: line }));
     }
   }
   const read = samples[cursor];

@@ -83,11 +83,13 @@ function showWaits(counts) {
   for (const { reason, count } of counts) {
     if (reason !== "running" && count > 0) byReason.set(reason, (byReason.get(reason) ?? 0) + count);
   }
-  fill($("waits"), [...byReason].sort((a, b) => b[1] - a[1] || a[0].localeCompare(b[0])), (waits) => {
+  // Trouble goes first, so that a few stuck containers are not lost below a long queue.
+  const order = ([a, m], [b, n]) => troubles.has(b) - troubles.has(a) || n - m || a.localeCompare(b);
+  fill($("waits"), [...byReason].sort(order), (waits) => {
     if (waits.length === 0) return [h("li.empty", {}, "Nothing is waiting.")];
     return waits.map(([reason, count]) => {
       const bar = h("span.bar");
-      bar.style.width = `${(100 * count) / waits[0][1]}%`;
+      bar.style.width = `${(100 * count) / Math.max(...byReason.values())}%`;
       const onclick = () => {
         go({ reason, state: "", search: "", queue: "", host: "" });
         $("containers-card").scrollIntoView({ block: "nearest" });
