@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"net"
 	"net/http"
 	"net/url"
 	"strconv"
@@ -22,41 +21,25 @@ const (
 	readTimeout   = 30 * time.Second
 )
 
-// ClientOptions says where a service is. Set either Socket or URL.
+// ClientOptions says how to reach a service.
 type ClientOptions struct {
-	// Socket is the path of the service's Unix socket, which needs no token.
-	Socket string
 	// URL is the management address, such as "http://localhost:9009".
-	URL   string
+	URL string
+	// Token is not needed if HTTP dials the service's Unix socket.
 	Token string
+	// HTTP defaults to [http.DefaultClient].
+	HTTP *http.Client
 }
 
 // Client calls the management API. A refusal comes back as an [*Error].
 type Client struct {
 	http        *http.Client
 	base, token string
-	// where names the service in errors.
-	where string
 }
 
 // NewClient returns a Client. It connects only when called.
 func NewClient(opts ClientOptions) *Client {
-	// It takes no proxy from the environment, which would be shown the token.
-	transport := &http.Transport{IdleConnTimeout: time.Minute}
-	c := &Client{
-		http: &http.Client{
-			Transport:     transport,
-			CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
-		},
-		base: strings.TrimRight(opts.URL, "/"), token: opts.Token, where: opts.URL,
-	}
-	if opts.Socket != "" {
-		c.base, c.where = "http://socket", opts.Socket
-		transport.DialContext = func(ctx context.Context, _, _ string) (net.Conn, error) {
-			return new(net.Dialer).DialContext(ctx, "unix", opts.Socket)
-		}
-	}
-	return c
+	return &Client{http: cmp.Or(opts.HTTP, http.DefaultClient), base: strings.TrimRight(opts.URL, "/"), token: opts.Token}
 }
 
 // Status returns the state of the service.
@@ -110,7 +93,7 @@ func get[T any](ctx context.Context, c *Client, path string) (reply T, err error
 		return reply, err
 	}
 	if err := json.Unmarshal(body, &reply); err != nil {
-		return reply, fmt.Errorf("cannot read the reply from %s: %w", c.where, err)
+		return reply, fmt.Errorf("cannot read the service's reply: %w", err)
 	}
 	return reply, nil
 }
@@ -125,26 +108,26 @@ func (c *Client) post(ctx context.Context, path string) error {
 func (c *Client) call(ctx context.Context, method, path string) ([]byte, error) {
 	req, err := http.NewRequestWithContext(ctx, method, c.base+apiRoot+path, nil)
 	if err != nil {
-		return nil, fmt.Errorf("cannot use the address %q: %w", c.where, err)
+		return nil, fmt.Errorf("cannot use the address %q: %w", c.base, err)
 	}
 	if c.token != "" {
 		req.Header.Set("Authorization", "Bearer "+c.token)
 	}
 	resp, err := c.http.Do(req)
 	if err != nil {
-		return nil, fmt.Errorf("cannot reach the service at %s: %w", c.where, errors.Unwrap(err))
+		return nil, fmt.Errorf("cannot reach the service: %w", errors.Unwrap(err))
 	}
 	defer func() { _ = resp.Body.Close() }()
 	body, err := io.ReadAll(http.MaxBytesReader(nil, resp.Body, maxReplyBytes))
 	if err != nil {
-		return nil, fmt.Errorf("cannot read the reply from %s: %w", c.where, err)
+		return nil, fmt.Errorf("cannot read the service's reply: %w", err)
 	}
 	if resp.StatusCode == http.StatusOK && method == http.MethodGet || resp.StatusCode == http.StatusNoContent {
 		return body, nil
 	}
 	var refusal Error
 	if json.Unmarshal(body, &refusal) != nil || refusal.Cause == "" {
-		return nil, fmt.Errorf("%s answered %q, and not as this service does; is another program listening there?", c.where, resp.Status)
+		return nil, fmt.Errorf("%s answered %q, and not as this service does; is another program listening there?", c.base, resp.Status)
 	}
 	return nil, &refusal
 }

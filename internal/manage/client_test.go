@@ -60,7 +60,8 @@ func (s *Suite) TestClientSteersOverASocketWithNoToken(c *check.C) {
 	server := &httptest.Server{Listener: listener, Config: &http.Server{Handler: s.server.SocketHandler()}}
 	server.Start()
 	defer server.Close()
-	client := manage.NewClient(manage.ClientOptions{Socket: socket})
+	dial := func(context.Context, string, string) (net.Conn, error) { return net.Dial("unix", socket) }
+	client := manage.NewClient(manage.ClientOptions{URL: "http://socket", HTTP: &http.Client{Transport: &http.Transport{DialContext: dial}}})
 
 	c.Assert(client.Pause(ctx), check.IsNil)
 	c.Check(s.log.LastEntry().Data["from"], check.Equals, "local socket")
@@ -100,7 +101,7 @@ func (s *Suite) TestClientErrors(c *check.C) {
 	s.service.With(func(w *managetest.World) { w.Fault = dispatch.ErrStandby })
 	c.Check(errors.Is(client.Cancel(ctx, managetest.ID(1)), dispatch.ErrStandby), check.Equals, true)
 	stop()
-	c.Check(client.Pause(ctx), check.ErrorMatches, "cannot reach the service at http://127.0.0.1:.*")
+	c.Check(client.Pause(ctx), check.ErrorMatches, "cannot reach the service: .*")
 
 	client, stop = s.dial("wrong")
 	defer stop()
