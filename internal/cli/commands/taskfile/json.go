@@ -31,10 +31,10 @@ var keys = map[string]func(*Task, json.RawMessage) error{
 	"env":      func(t *Task, v json.RawMessage) error { return as(v, &t.Env, "an object of strings") },
 	"tags":     func(t *Task, v json.RawMessage) error { return oneOrMore(v, &t.Tags) },
 	"after":    func(t *Task, v json.RawMessage) error { return oneOrMore(v, &t.After) },
-	"cpus":     func(t *Task, v json.RawMessage) error { return scalar(v, &t.CPUs, whole[int]) },
-	"gpus":     func(t *Task, v json.RawMessage) error { return scalar(v, &t.GPUs, whole[int]) },
-	"retries":  func(t *Task, v json.RawMessage) error { return scalar(v, &t.Retries, whole[int]) },
-	"priority": func(t *Task, v json.RawMessage) error { return scalar(v, &t.Priority, whole[int64]) },
+	"cpus":     func(t *Task, v json.RawMessage) error { return scalar(v, &t.CPUs, whole) },
+	"gpus":     func(t *Task, v json.RawMessage) error { return scalar(v, &t.GPUs, whole) },
+	"retries":  func(t *Task, v json.RawMessage) error { return scalar(v, &t.Retries, whole) },
+	"priority": func(t *Task, v json.RawMessage) error { return scalar(v, &t.Priority, whole) },
 	"memory":   func(t *Task, v json.RawMessage) error { return scalar(v, &t.Memory, units.ParseSize) },
 	"scratch":  func(t *Task, v json.RawMessage) error { return scalar(v, &t.Scratch, units.ParseSize) },
 	"time":     func(t *Task, v json.RawMessage) error { return scalar(v, &t.Time, units.ParseDuration) },
@@ -129,10 +129,10 @@ func scalar[T any](value json.RawMessage, into **T, parse func(string) (T, error
 }
 
 // whole also takes 4.0, which is how pandas writes a column of integers with gaps.
-func whole[T int | int64](text string) (T, error) {
-	n, err := strconv.ParseInt(strings.TrimSuffix(text, ".0"), 10, 64)
+func whole(text string) (int, error) {
+	n, err := strconv.Atoi(strings.TrimSuffix(text, ".0"))
 	if err != nil {
 		return 0, fmt.Errorf("%.40q is not a whole number", text)
 	}
-	return T(n), nil
+	return n, nil
 }

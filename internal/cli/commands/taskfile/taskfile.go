@@ -25,8 +25,6 @@ const (
 	MaxBytes = 512 << 20
 
 	maxErrors = 10
-	// maxBrackets keeps a line from nesting the shell parser very deeply.
-	maxBrackets = 10_000
 )
 
 // Task is one task of a file. A nil or empty field was not given.
@@ -41,7 +39,7 @@ type Task struct {
 	Env                     map[string]string
 	Tags, After             []string
 	CPUs, GPUs, Retries     *int
-	Priority                *int64
+	Priority                *int
 	Memory, Scratch         *int64
 	Time                    *time.Duration
 }
@@ -120,9 +118,6 @@ func (p *parser) parse(line string) (*Task, error) {
 func (p *parser) checkShell(line string) error {
 	if len(line) > MaxShellLine {
 		return fmt.Errorf("a shell command may have %d bytes; put it in a script", MaxShellLine)
-	}
-	if strings.Count(line, "(")+strings.Count(line, "{")+strings.Count(line, "[") > maxBrackets {
-		return nil
 	}
 	_, err := p.shell.Parse(strings.NewReader(line), "")
 	if parse, ok := errors.AsType[syntax.ParseError](err); ok && parse.Incomplete {

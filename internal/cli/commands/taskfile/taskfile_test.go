@@ -61,7 +61,7 @@ func (*Suite) TestJSONLines(c *check.C) {
 	c.Assert(err, check.IsNil)
 	c.Check(tasks, check.DeepEquals, []Task{{
 		Line: 1, Argv: []string{"bwa", "a b"}, Name: "n", Dir: "d", Queue: "q", Image: "i", Env: map[string]string{"A": "1"},
-		Tags: []string{"t"}, After: []string{"x", "y"}, CPUs: new(4), GPUs: new(1), Retries: new(0), Priority: new(int64(7)),
+		Tags: []string{"t"}, After: []string{"x", "y"}, CPUs: new(4), GPUs: new(1), Retries: new(0), Priority: new(7),
 		Memory: new(int64(8 << 30)), Scratch: new(int64(1024)), Time: new(90 * time.Minute),
 	}, {Line: 2, Shell: "a | b"}})
 }
@@ -71,6 +71,7 @@ func (*Suite) TestBadLines(c *check.C) {
 	for text, want := range map[string]string{
 		"true\necho 'a\n":                       `line 2: unfinished command .*quote.*`,
 		"for f in *; do\n":                      `line 1: unfinished command .*`,
+		strings.Repeat("$(", MaxShellLine/2):    `line 1: unfinished command .*`,
 		"sort a |\nuniq\n":                      `line 1: unfinished command .*`,
 		"#!/bin/sh\n#BSUB -n 4\ntrue":           `line 2: #BSUB marks a job script.*`,
 		"true\n" + ok:                           `line 2: JSON after shell commands.*`,

@@ -1,0 +1,127 @@
+package commands
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"github.com/lsf-dispatch/lsf-dispatch/internal/standalone/task"
+)
+
+func (a *app) cancel() *cobra.Command {
+	var s selector
+	cmd := a.command(&cobra.Command{
+		Use: "cancel [ID...]", SuggestFor: []string{"kill", "bkill", "rm"}, GroupID: taskGroup,
+		Short: "Cancel tasks, or Arvados's containers, and kill their jobs",
+		Long: `Cancel tasks, or Arvados's containers. Their jobs are killed until they are gone.
+Tasks that come after a cancelled one are skipped.
+
+Arvados may start a replacement for a cancelled container. To stop the work for
+good, cancel its container request in Arvados.`,
+		Example: `  PROGRAM cancel k3f9x2ab-7q
+  PROGRAM cancel --tag run7 --state waiting,queued,submitted`,
+	}, func(ctx context.Context, c *call, ids []string) error {
+		if c.arvados {
+			return c.cancelContainers(ctx, s, ids)
+		}
+		sel, err := c.selection(ctx, s, ids)
+		if err != nil {
+			return err
+		}
+		change, err := c.queue.Cancel(ctx, sel)
+		if err != nil {
+			return err
+		}
+		return c.report(sel, change, "Cancelled", "already finished or cancelled", "skipped")
+	})
+	a.addSelector(cmd, &s)
+	addStateFlag(cmd, &s)
+	addJSONFlag(cmd, "the counts")
+	return cmd
+}
+
+func (c *call) cancelContainers(ctx context.Context, s selector, ids []string) error {
+	if len(ids) == 0 || s.narrows() || s.all || len(s.states) > 0 {
+		return errors.New("with Arvados, cancel takes only the ids of containers")
+	}
+	change := task.Change{Matched: len(ids)}
+	var failures []error
+	for _, id := range ids {
+		if err := c.manage.Cancel(ctx, id); err != nil {
+			failures = append(failures, fmt.Errorf("cannot cancel %s: %w", harmless(id), err))
+			continue
+		}
+		if change.Changed++; !c.json {
+			fmt.Fprintf(c.out, "Cancelled %s.\n", id)
+		}
+	}
+	if change.Changed > 0 {
+		c.note("Warning: Arvados may start a replacement. To stop the work for good, cancel its container request in Arvados.")
+	}
+	if c.json {
+		failures = append(failures, c.printJSON(change))
+	}
+	return errors.Join(failures...)
+}
+
+func (a *app) retry() *cobra.Command {
+	var (
+		s    selector
+		r    struct{ task.Selection }
+		wait bool
+	)
+	cmd := a.command(&cobra.Command{
+		Use: "retry [ID...]", GroupID: taskGroup,
+		Short: "Queue failed, cancelled and skipped tasks again",
+		Long: `Queue failed, cancelled and skipped tasks again, with the tasks that were skipped
+because of them. They keep their ids and their earlier attempts. Tasks that
+succeeded or have not finished are left alone.`,
+		Example: `  PROGRAM retry --tag run7 --wait
+  PROGRAM retry k3f9x2ab-7q`,
+	}, func(ctx context.Context, c *call, ids []string) (err error) {
+		if r.Selection, err = c.selection(ctx, s, ids); err != nil {
+			return err
+		}
+		change, err := c.queue.Retry(ctx, r.Selection)
+		if err != nil {
+			return err
+		}
+		if err := c.report(r.Selection, change, "Queued again:", "succeeded or unfinished", "queued again"); err != nil {
+			return err
+		}
+		if !wait {
+			c.warnOfTrouble(ctx)
+			return nil
+		}
+		r.States = nil // The tasks have just left those states.
+		return c.await(ctx, r.Selection, showBar)
+	})
+	a.addSelector(cmd, &s)
+	addStateFlag(cmd, &s)
+	f := cmd.Flags()
+	f.BoolVarP(&wait, "wait", "w", false, "then wait, as the wait command does")
+	addJSONFlag(cmd, "the counts")
+	return cmd
+}
+
+// report says what was done, why the other tasks were not touched, and what
+// became of those that come after.
+func (c *call) report(sel task.Selection, change task.Change, done, untouched, dependents string) error {
+	switch {
+	case change.Matched == 0 && !sel.All && len(sel.States) == 0:
+		return errNoMatch
+	case c.json:
+		return c.printJSON(change)
+	}
+	line := fmt.Sprintf("%s %s.", done, count(change.Changed, "task"))
+	if n := change.Matched - change.Changed; n > 0 {
+		line += fmt.Sprintf(" Left alone: %s (%s).", number(n), untouched)
+	}
+	if change.Dependents > 0 {
+		line += fmt.Sprintf(" Dependent tasks %s: %s.", dependents, number(change.Dependents))
+	}
+	_, err := fmt.Fprintln(c.out, line)
+	return err
+}

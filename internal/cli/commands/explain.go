@@ -1,0 +1,173 @@
+package commands
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/lsf-dispatch/lsf-dispatch/dispatch"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/standalone/task"
+)
+
+// afterShown is how many of a task's dependencies explain names.
+const afterShown = 10
+
+func (a *app) explain() *cobra.Command {
+	cmd := a.command(&cobra.Command{
+		Use: "explain ID", SuggestFor: []string{"show", "why", "describe"}, GroupID: taskGroup,
+		Short: "Say why one task or container is where it is, and what has happened to it",
+		Example: `  PROGRAM explain k3f9x2ab-7q
+  PROGRAM explain -config /etc/arvados/config.yml zzzzz-dz642-0123456789abcde`,
+		Args: cobra.ExactArgs(1), ValidArgsFunction: a.completeIDs,
+	}, func(ctx context.Context, c *call, args []string) (err error) {
+		var story struct {
+			dispatch.Detail
+			Task *task.Task `json:"task,omitempty"`
+		}
+		id := args[0]
+		if id == "" {
+			return errNoMatch
+		}
+		if !c.arvados {
+			t, err := c.queue.Get(ctx, id)
+			if err != nil {
+				return err
+			}
+			id, story.Task = t.ID, &t
+		}
+		if story.Detail, err = c.manage.Explain(ctx, id); err != nil {
+			return err
+		}
+		switch {
+		case c.json:
+			return c.printJSON(story)
+		case c.arvados:
+			return c.sections(c.explainContainer(story.Detail), timeline(story.Timeline))
+		}
+		return c.sections(c.explainTask(*story.Task), timeline(story.Timeline))
+	})
+	addJSONFlag(cmd, "everything")
+	return cmd
+}
+
+// explainTask prints the facts of a task, and returns the table of its attempts.
+func (c *call) explainTask(t task.Task) *table {
+	c.headline(t.ID, stateOf(t), t.Explanation)
+	after := strings.Join(t.After[:min(len(t.After), afterShown)], " ")
+	if more := len(t.After) - afterShown; more > 0 {
+		after += " and " + number(more) + " more"
+	}
+	c.field("Name", t.Name)
+	c.field("Command", shellLine(t.Command))
+	c.field("Directory", string(t.Dir))
+	c.field("Image", t.Image)
+	c.field("Asks for", asked(dispatch.Size{CPUs: t.CPUs, Memory: t.Memory, Scratch: t.Scratch, GPUs: t.GPUs}))
+	c.field("Time limit", limit(t.TimeLimit))
+	c.field("Queue", t.Queue)
+	c.field("Priority", number(t.Priority))
+	c.field("Retries", number(t.Retries))
+	c.field("Tags", shellLine(t.Tags))
+	c.field("After", after)
+	c.field("Submitted", fmt.Sprintf("%s, in batch %d", clock(t.CreatedAt), t.Batch))
+
+	attempts := newTable("ATTEMPT", "JOB", "HOST", "STARTED", "TIME", "LIMIT", "PEAK", "MEMORY", "EXIT", "CAUSE")
+	for _, a := range t.Attempts {
+		exit := ""
+		if a.ExitCode != nil {
+			exit = fmt.Sprint(*a.ExitCode)
+		}
+		attempts.add(number(a.Number), a.JobID, a.Host, clock(a.StartedAt), runTime(a), limit(a.TimeLimit),
+			size(a.PeakMemory), size(a.Memory), exit, string(a.Cause))
+	}
+	return attempts
+}
+
+// explainContainer prints the facts of a container, and returns the table of its jobs.
+func (c *call) explainContainer(d dispatch.Detail) *table {
+	c.headline(d.ID, string(d.State), d.Explanation)
+	c.field("Name", d.Name)
+	c.field("Since", clock(d.Since))
+	c.field("Asks for", asked(d.Size))
+	c.field("Priority", fmt.Sprint(d.Priority))
+	c.field("Attempt", number(d.Attempt))
+
+	jobs := newTable("JOB", "PHASE", "QUEUE", "HOST", "CAUSE", "TEXT")
+	for _, j := range d.Jobs {
+		jobs.add(j.ID, string(j.Phase), j.Queue, j.Host, string(j.Cause), j.Text)
+	}
+	return jobs
+}
+
+func timeline(events []dispatch.Event) *table {
+	t := newTable("WHEN", "WHAT")
+	for _, e := range events {
+		e.Help = "" // It may no longer apply.
+		t.add(clock(e.Time), sentence(e.Explanation))
+	}
+	return t
+}
+
+func (c *call) headline(id, state string, why dispatch.Explanation) {
+	fmt.Fprintf(c.out, "%s: %s\n", harmless(id), state)
+	c.explanation(why)
+	fmt.Fprintln(c.out)
+}
+
+// explanation prints the sentence, the quote and the help, each on its own lines.
+func (c *call) explanation(why dispatch.Explanation) {
+	fmt.Fprintf(c.out, "  %s (%s)\n", harmless(why.Sentence), why.Reason)
+	for line := range strings.Lines(why.Quote) {
+		fmt.Fprintf(c.out, "  > %s\n", harmless(strings.TrimSpace(line)))
+	}
+	if why.Help != "" {
+		fmt.Fprintf(c.out, "  %s\n", harmless(why.Help))
+	}
+}
+
+// field prints a labelled value, unless it is empty.
+func (c *call) field(name, value string) {
+	if value != "" {
+		fmt.Fprintf(c.out, "%-12s%s\n", name, harmless(value))
+	}
+}
+
+// sections prints, uncut, each table that has rows, after a blank line.
+func (c *call) sections(tables ...*table) error {
+	for _, t := range slices.DeleteFunc(tables, func(t *table) bool { return len(t.rows) == 0 }) {
+		fmt.Fprintln(c.out)
+		t.whole = true
+		if err := t.print(c.out); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func asked(s dispatch.Size) string {
+	var parts []string
+	if s.CPUs > 0 {
+		parts = append(parts, count(s.CPUs, "CPU"))
+	}
+	if s.Memory > 0 {
+		parts = append(parts, size(s.Memory)+" of memory")
+	}
+	if s.Scratch > 0 {
+		parts = append(parts, size(s.Scratch)+" of scratch")
+	}
+	if s.GPUs > 0 {
+		parts = append(parts, count(s.GPUs, "GPU"))
+	}
+	return strings.Join(parts, ", ")
+}
+
+// clock is a moment in local time, or "" for the zero time.
+func clock(t time.Time) string {
+	if t.IsZero() {
+		return ""
+	}
+	return t.Local().Format("Jan _2 15:04:05")
+}

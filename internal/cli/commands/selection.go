@@ -1,0 +1,108 @@
+package commands
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/lsf-dispatch/lsf-dispatch/internal/standalone/task"
+)
+
+// maxIDs keeps a selection within the size of a request's URL.
+const maxIDs = 2000
+
+var errNoMatch = errors.New("no task matches")
+
+// selector holds the flags that pick tasks.
+type selector struct {
+	tags, states []string
+	name         string
+	batch        int64
+	last, all    bool
+}
+
+func (a *app) addSelector(cmd *cobra.Command, s *selector) {
+	f := cmd.Flags()
+	f.StringArrayVarP(&s.tags, "tag", "t", nil, "tasks with this `TAG` (repeat it to need several)")
+	f.StringVar(&s.name, "name", "", "tasks whose name starts with `TEXT`")
+	f.Int64Var(&s.batch, "batch", 0, "the tasks of one submit, by its `NUMBER`")
+	f.BoolVar(&s.last, "last", false, "the tasks of the latest submit")
+	f.BoolVar(&s.all, "all", false, "every task")
+	cmd.MarkFlagsMutuallyExclusive("batch", "last")
+	cmd.ValidArgsFunction = a.completeIDs
+	complete(cmd, "tag", a.completeTags)
+}
+
+func addStateFlag(cmd *cobra.Command, s *selector) {
+	states := append(asStrings(task.States()), "unfinished")
+	cmd.Flags().StringSliceVar(&s.states, "state", nil, "only those in these `STATES`: "+strings.Join(states, ", "))
+	complete(cmd, "state", cobra.FixedCompletions(states, cobra.ShellCompDirectiveNoFileComp))
+}
+
+// narrows reports whether a flag that only the built-in queue knows was given.
+func (s selector) narrows() bool { return len(s.tags) > 0 || s.name != "" || s.batch != 0 || s.last }
+
+// selection turns ids and flags into a selection. It refuses an empty one, so
+// that a script's unset variable never means every task.
+func (c *call) selection(ctx context.Context, s selector, ids []string) (task.Selection, error) {
+	sel := task.Selection{IDs: ids, Tags: s.tags, NamePrefix: s.name, Batch: s.batch, All: s.all}
+	for _, state := range s.states {
+		if state = strings.ToLower(state); state == "unfinished" {
+			sel.States = append(sel.States, task.Unfinished()...)
+		} else {
+			sel.States = append(sel.States, task.State(state))
+		}
+	}
+	switch {
+	case c.arvados:
+		return sel, errNoQueue
+	case c.cmd.Flags().Changed("name") && s.name == "":
+		return sel, errors.New("--name must not be empty")
+	case c.cmd.Flags().Changed("batch") && s.batch < 1:
+		return sel, errors.New("--batch must be 1 or more")
+	case len(ids) == 0 && len(s.states) == 0 && !s.narrows() && !s.all:
+		return sel, errors.New("say which tasks: ids, --tag TAG, --last or --all")
+	case len(ids) > maxIDs:
+		return sel, fmt.Errorf("a command takes at most %d ids; use --tag or --batch", maxIDs)
+	}
+	if err := sel.Validate(); err != nil || !s.last {
+		return sel, err
+	}
+	page, err := c.queue.List(ctx, task.Filter{Newest: true, Limit: 1})
+	if err != nil {
+		return sel, err
+	}
+	if len(page.Tasks) == 0 {
+		return sel, errNoMatch
+	}
+	sel.Batch = page.Tasks[0].Batch
+	return sel, nil
+}
+
+// arguments is the inverse of selection, less the states, for hints.
+func arguments(sel task.Selection) []string {
+	args := slices.Clone(sel.IDs)
+	for _, tag := range sel.Tags {
+		args = append(args, "--tag", tag)
+	}
+	if sel.NamePrefix != "" {
+		args = append(args, "--name", sel.NamePrefix)
+	}
+	if sel.Batch != 0 {
+		args = append(args, "--batch", strconv.FormatInt(sel.Batch, 10))
+	}
+	if len(args) == 0 {
+		return []string{"--all"}
+	}
+	return args
+}
+
+// hint returns the command line that applies a command to a selection.
+func (c *call) hint(command string, sel task.Selection, more ...string) string {
+	return c.again(slices.Concat([]string{command}, arguments(sel), more)...)
+}

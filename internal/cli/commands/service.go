@@ -1,0 +1,130 @@
+package commands
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"crypto/tls"
+	"encoding/pem"
+	"errors"
+	"os"
+	"slices"
+	"time"
+
+	"github.com/lsf-dispatch/lsf-dispatch/config"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/cli/endpoint"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/manage"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/standalone/client"
+)
+
+// probeTimeout is how long each of several addresses has to answer.
+const probeTimeout = 5 * time.Second
+
+var errNoQueue = errors.New("this needs the built-in queue, and the upstream in these settings is Arvados")
+
+// service is the way to a running service.
+type service struct {
+	// arvados is set if that is the upstream; queue then answers nothing.
+	arvados bool
+	address client.Options
+	queue   *client.Client
+	manage  *manage.Client
+}
+
+func newService(address client.Options, token config.Secret) *service {
+	queue := client.New(address)
+	return &service{
+		arvados: address.URL != "", address: address, queue: queue,
+		manage: manage.NewClient(manage.ClientOptions{URL: queue.URL(), HTTP: queue.HTTP(), Token: string(token)}),
+	}
+}
+
+// locate finds the built-in queue by its socket, and Arvados's dispatcher by
+// its address. Of several dispatchers, it prefers the one that is not a standby.
+func (a *app) locate(ctx context.Context) (*service, error) {
+	cfg, err := a.settings()
+	if err != nil {
+		return nil, err
+	}
+	if cfg.Cluster == nil {
+		return newService(client.Options{StateDir: cfg.StateDir}, ""), nil
+	}
+	addresses, err := addressesOf(cfg)
+	if err != nil {
+		return nil, err
+	}
+	if len(addresses) == 1 {
+		return newService(addresses[0], cfg.Management.Token), nil
+	}
+	var standby *service
+	var failures []error
+	for _, address := range addresses {
+		s := newService(address, cfg.Management.Token)
+		ctx, cancel := context.WithTimeout(ctx, probeTimeout)
+		status, err := s.manage.Status(ctx)
+		cancel()
+		s.queue.Close()
+		switch {
+		case err != nil:
+			failures = append(failures, err)
+		case !status.Standby:
+			return s, nil
+		default:
+			standby = cmp.Or(standby, s)
+		}
+	}
+	if standby == nil {
+		return nil, errors.Join(failures...)
+	}
+	return standby, nil
+}
+
+// addressesOf lists the public addresses, then those that work only on the service's host.
+func addressesOf(cfg *config.Config) ([]client.Options, error) {
+	endpoints, err := endpoint.All(cfg)
+	var addresses []client.Options
+	add := func(url string, e endpoint.Endpoint) {
+		if slices.ContainsFunc(addresses, func(o client.Options) bool { return o.URL == url }) {
+			return
+		}
+		trust := &tls.Config{InsecureSkipVerify: cfg.Cluster.TLS.Insecure}
+		if url == e.LocalURL() && !trust.InsecureSkipVerify {
+			pin(trust, e.TLS.Certificate)
+		}
+		addresses = append(addresses, client.Options{URL: url, TLS: trust, Patience: time.Nanosecond})
+	}
+	for _, e := range endpoints {
+		add(e.URL, e)
+	}
+	for _, e := range endpoints {
+		add(e.LocalURL(), e)
+	}
+	return addresses, err
+}
+
+// pin makes trust accept the certificate in the service's own settings, and no
+// other, if that file can be read: it will seldom name localhost.
+func pin(trust *tls.Config, path string) {
+	data, _ := os.ReadFile(path)
+	block, rest := pem.Decode(data)
+	for block != nil && block.Type != "CERTIFICATE" {
+		block, rest = pem.Decode(rest)
+	}
+	if block == nil {
+		return
+	}
+	trust.InsecureSkipVerify = true // VerifyConnection takes the place of the usual check.
+	trust.VerifyConnection = func(state tls.ConnectionState) error {
+		if !bytes.Equal(state.PeerCertificates[0].Raw, block.Bytes) {
+			return errors.New("the server's certificate is not the one in " + path)
+		}
+		return nil
+	}
+}
+
+// patientQueue returns a client whose calls outlast a restart of the service.
+func (s *service) patientQueue() *client.Client {
+	patient := s.address
+	patient.Patience = time.Hour
+	return client.New(patient)
+}

@@ -1,0 +1,175 @@
+package commands
+
+import (
+	"bufio"
+	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"github.com/lsf-dispatch/lsf-dispatch/internal/standalone/task"
+)
+
+// maxShownIDs is the most ids that submit prints to a terminal.
+const maxShownIDs = 10
+
+type submitOptions struct {
+	// Request holds what the flags ask for every task.
+	task.Request
+	file, dir, shell, key string
+	wait, follow, dryRun  bool
+}
+
+func (a *app) submit() *cobra.Command {
+	var o submitOptions
+	cmd := a.command(&cobra.Command{
+		Use: "submit [flags] (-- COMMAND [ARGUMENT...] | --file FILE)", DisableFlagsInUseLine: true,
+		GroupID: taskGroup,
+		Short:   "Queue a command, or a file of commands",
+		Long: `Queue a command, or a file of commands, and print the ids. Tasks run in this
+directory and with this environment. One that is killed for using too much
+memory or time is tried again with more.
+
+The arguments after -- reach the command unchanged. A single argument that has
+spaces or shell syntax in it, and names no file, is run by the shell.
+
+A file holds one shell command a line, or one JSON object a line with "command"
+and any of: name, tags, after, cpus, memory, scratch, gpus, time, queue,
+priority, retries, dir, env, image. The flags fill in what a line leaves out.
+If any line is bad, nothing is queued.`,
+		Example: `  PROGRAM submit --cpus 4 --memory 8G -- bwa mem ref.fa reads.fq
+  PROGRAM submit --time 1:30 --follow -- 'sort big.txt | uniq -c'
+  PROGRAM submit --file commands.txt --tag run7 --wait
+  for f in *.fq; do echo "gzip $f"; done | PROGRAM submit -`,
+		ValidArgsFunction: cobra.FixedCompletions(nil, cobra.ShellCompDirectiveDefault),
+	}, o.run)
+	f := cmd.Flags()
+	f.StringVarP(&o.file, "file", "f", "", "read tasks from `FILE`, or from standard input if it is -")
+	f.IntVarP(&o.CPUs, "cpus", "n", 0, "`NUMBER` of CPUs, on one host")
+	f.VarP((*sizeFlag)(&o.Memory), "memory", "M", "memory for the whole task, as in 8G")
+	f.VarP((*timeFlag)(&o.TimeLimit), "time", "W", "time limit, as in 90m, 1:30 or 2d")
+	f.Var((*sizeFlag)(&o.Scratch), "scratch", "temporary disk space, as in 100G")
+	f.IntVar(&o.GPUs, "gpus", 0, "`NUMBER` of GPUs")
+	f.StringVarP(&o.Queue, "queue", "q", "", "the scheduler's `QUEUE`")
+	f.StringVar(&o.Image, "image", "", "run in this container `IMAGE`")
+	f.StringVarP(&o.Name, "name", "J", "", "a `NAME` to know the task by")
+	f.StringArrayVarP(&o.Tags, "tag", "t", nil, "a `TAG` to select the task by (repeatable)")
+	f.StringArrayVar(&o.After, "after", nil, "run only once the task with this `ID` has succeeded (repeatable)")
+	f.IntVar(&o.Priority, "priority", 0, fmt.Sprintf("a `NUMBER` from -%d to %[1]d; higher goes first", task.MaxPriority))
+	f.IntVar(&o.Retries, "retries", 0, "try a failed task again this `NUMBER` of times")
+	f.BoolVar(&o.Supervisor, "supervisor", false, "the task is a workflow runner, which waits for other tasks")
+	f.StringVar(&o.dir, "dir", "", "run in `DIRECTORY` instead of this one")
+	f.StringArrayVarP((*[]string)(&o.Env), "env", "e", nil, "set `NAME=VALUE`, or pass on NAME (repeatable)")
+	f.StringVar(&o.shell, "shell", "", "the `SHELL` for shell commands, as in 'bash -o pipefail' (default bash, or sh in an image)")
+	f.StringVar(&o.key, "key", "", "a second submit with the same `KEY` queues nothing, and prints the same ids")
+	f.BoolVarP(&o.wait, "wait", "w", false, "wait for the end, and exit as the task did (1 if any of several failed)")
+	f.BoolVar(&o.follow, "follow", false, "like --wait, and show the output")
+	f.BoolVar(&o.dryRun, "dry-run", false, "check and show the tasks, and queue nothing")
+	addJSONFlag(cmd, "the batch number and the ids")
+	cmd.MarkFlagsMutuallyExclusive("follow", "json")
+	cobra.CheckErr(cmd.MarkFlagDirname("dir"))
+	complete(cmd, "tag", a.completeTags)
+	complete(cmd, "after", a.completeIDs)
+	return cmd
+}
+
+func (o *submitOptions) run(ctx context.Context, c *call, args []string) error {
+	if c.arvados {
+		return errNoQueue
+	}
+	d, err := o.draft(c.cmd, args)
+	if err != nil {
+		return err
+	}
+	if err := d.Validate(); err != nil {
+		return d.blame(err)
+	}
+	if o.dryRun {
+		return c.showDraft(d)
+	}
+	// Reaching the service first tells "there is none" from "its reply was lost".
+	if _, err := c.queue.List(ctx, task.Filter{Limit: 1}); err != nil {
+		return err
+	}
+	d.Key = cmp.Or(o.key, rand.Text())
+	receipt, err := c.queue.Submit(ctx, d.Batch)
+	if _, refused := errors.AsType[*task.Error](err); refused {
+		return d.blame(err)
+	} else if err != nil {
+		return fmt.Errorf("%w\nThe tasks may have been queued. To be sure that they run once, repeat the command with --key %s", err, shellLine([]string{d.Key}))
+	}
+
+	sel := task.Selection{Batch: receipt.Batch}
+	if len(receipt.IDs) == 1 {
+		sel = task.Selection{IDs: receipt.IDs}
+	}
+	if err := o.acknowledge(c, receipt, sel); err != nil {
+		return err
+	}
+	switch {
+	case o.follow:
+		return c.await(ctx, sel, showOutput)
+	case o.wait:
+		return c.await(ctx, sel, showBar)
+	}
+	c.warnOfTrouble(ctx)
+	return nil
+}
+
+func (o *submitOptions) acknowledge(c *call, receipt task.Receipt, sel task.Selection) error {
+	n := len(receipt.IDs)
+	switch {
+	case receipt.Repeat:
+		c.note("This key was used before, for batch %d. Nothing new was queued.", receipt.Batch)
+	case n == 1 && o.follow:
+		c.note("Queued %s.", receipt.IDs[0])
+	case n > 1 && (o.wait || o.follow):
+		c.note("Queued %s as batch %d.", count(n, "task"), receipt.Batch)
+	case n > 1:
+		c.note("Queued %s as batch %d. To watch them: %s", count(n, "task"), receipt.Batch, c.hint("wait", sel))
+	}
+	switch {
+	case c.json:
+		return c.printJSON(receipt)
+	case o.follow, n > maxShownIDs && terminalWidth(c.out) > 0:
+		return nil
+	}
+	out := bufio.NewWriter(c.out)
+	for _, id := range receipt.IDs {
+		fmt.Fprintln(out, id)
+	}
+	return out.Flush()
+}
+
+// warnOfTrouble says why what was just queued will not start, if that is so.
+func (c *call) warnOfTrouble(ctx context.Context) {
+	status, err := c.manage.Status(ctx)
+	if err != nil {
+		return // The tasks are queued all the same.
+	}
+	if status.Paused {
+		c.note("Dispatching is paused. To go on: %s", c.again("resume"))
+	}
+	for _, problem := range status.Problems {
+		c.note("Warning: %s", sentence(problem))
+	}
+}
+
+func (c *call) showDraft(d draft) error {
+	t := newTable("NAME", "CPUS", "MEMORY", "SCRATCH", "GPUS", "TIME", "QUEUE", "TAGS", "AFTER", "COMMAND")
+	for _, r := range d.Tasks {
+		if r.Env = nil; c.json {
+			if err := c.printJSON(r); err != nil {
+				return err
+			}
+			continue
+		}
+		t.add(r.Name, number(r.CPUs), size(r.Memory), size(r.Scratch), number(r.GPUs), limit(r.TimeLimit),
+			r.Queue, shellLine(r.Tags), shellLine(r.After), commandLine(task.Task{Request: r}))
+	}
+	defer c.note("This would queue %s.", count(len(d.Tasks), "task"))
+	return t.print(c.out)
+}

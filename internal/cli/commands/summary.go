@@ -1,0 +1,137 @@
+package commands
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/lsf-dispatch/lsf-dispatch/internal/standalone/task"
+)
+
+const (
+	// A summary shows so many tasks for each way of failing, and so many ways.
+	examplesShown = 3
+	groupsShown   = 10
+	// It ends each with so many lines of its standard error.
+	tailLines   = 3
+	tailBytes   = 4 << 10
+	tailTimeout = 2 * time.Second
+	lineWidth   = 160
+)
+
+// failures are the tasks that ended badly in one way.
+type failures struct {
+	heading  string
+	count    int
+	examples []task.Task
+}
+
+// sumUp tells how a finished selection ended, and returns the exit status.
+func (c *call) sumUp(ctx context.Context, sel task.Selection, counts task.Counts, tails bool) error {
+	total := counts.Sum()
+	if total == 1 {
+		page, err := c.queue.List(ctx, task.Filter{Selection: sel})
+		if err != nil {
+			return err
+		}
+		if len(page.Tasks) == 1 {
+			return c.sumUpOne(ctx, page.Tasks[0], tails)
+		}
+	}
+	if counts[task.Succeeded] == total {
+		c.note("All %s succeeded.", count(total, "task"))
+		return nil
+	}
+	groups, err := c.failuresOf(ctx, sel)
+	if err != nil {
+		return err
+	}
+	for _, g := range groups[:min(len(groups), groupsShown)] {
+		c.note("\n%s %s:", count(g.count, "task"), g.heading)
+		for i, t := range g.examples {
+			if i == 0 && !strings.Contains(g.heading, "(exit ") {
+				c.note("  %s", sentence(t.Explanation))
+			}
+			c.note("  %s  %s", t.ID, clip(label(t), lineWidth))
+			if tails {
+				c.showTail(ctx, t)
+			}
+		}
+		if more := g.count - len(g.examples); more > 0 {
+			c.note("  and %s more", number(more))
+		}
+	}
+	c.note("\n%s: %s.", count(total, "task"), tally(counts, task.States()...))
+	c.note("  To list them:      %s", c.hint("list", sel, "--state", strings.Join(asStrings(statesIn(counts)), ",")))
+	c.note("  To see one:        %s", c.again("explain", "ID"))
+	c.note("  To run them again: %s", c.hint("retry", sel))
+	return exitFailed
+}
+
+func statesIn(counts task.Counts) []task.State {
+	return slices.DeleteFunc(task.Unsuccessful(), func(s task.State) bool { return counts[s] == 0 })
+}
+
+func (c *call) sumUpOne(ctx context.Context, t task.Task, tail bool) error {
+	if t.State == task.Succeeded {
+		c.note("%s succeeded. To see its output: %s", t.ID, c.again("logs", t.ID))
+		return nil
+	}
+	c.note("%s %s: %s", t.ID, t.State, sentence(t.Explanation))
+	if tail {
+		c.showTail(ctx, t)
+	}
+	if t.ExitCode != nil && *t.ExitCode > 0 && *t.ExitCode < 256 {
+		return ExitError(*t.ExitCode)
+	}
+	return exitFailed
+}
+
+// failuresOf groups the unsuccessful tasks, the commonest way first.
+func (c *call) failuresOf(ctx context.Context, sel task.Selection) ([]*failures, error) {
+	sel.States = task.Unsuccessful()
+	groups := map[string]*failures{}
+	for t, err := range c.queue.All(ctx, task.Filter{Selection: sel}) {
+		if err != nil {
+			return nil, err
+		}
+		heading := string(t.State)
+		if why := brief(t); why != "" {
+			heading += " (" + why + ")"
+		}
+		g := cmp.Or(groups[heading], &failures{heading: heading})
+		if g.count++; g.count <= examplesShown {
+			g.examples = append(g.examples, t)
+		}
+		groups[heading] = g
+	}
+	return slices.SortedFunc(maps.Values(groups), func(a, b *failures) int {
+		return cmp.Or(b.count-a.count, strings.Compare(a.heading, b.heading))
+	}), nil
+}
+
+// showTail shows the end of a failed task's standard error, if that is quick to get.
+func (c *call) showTail(ctx context.Context, t task.Task) {
+	ctx, cancel := context.WithTimeout(ctx, tailTimeout)
+	defer cancel()
+	var end tail
+	if t.State != task.Failed || c.queue.Output(ctx, t.ID, task.Output{Stream: task.Stderr}, &end) != nil {
+		return
+	}
+	lines := strings.FieldsFunc(string(end), func(r rune) bool { return r == '\n' || r == '\r' })
+	for _, line := range lines[max(0, len(lines)-tailLines):] {
+		c.note("    | %s", clip(harmless(strings.ReplaceAll(line, "\t", " ")), lineWidth))
+	}
+}
+
+// tail keeps the end of what is written to it.
+type tail []byte
+
+func (t *tail) Write(p []byte) (int, error) {
+	*t = append(*t, p...)
+	*t = slices.Delete(*t, 0, max(0, len(*t)-tailBytes))
+	return len(p), nil
+}

@@ -1,0 +1,186 @@
+package commands
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"io"
+	"os"
+	"regexp"
+	"strconv"
+	"strings"
+	"time"
+	"unicode"
+	"unicode/utf8"
+
+	"github.com/dustin/go-humanize"
+	"github.com/rivo/uniseg"
+	"golang.org/x/term"
+
+	"github.com/lsf-dispatch/lsf-dispatch/dispatch"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/standalone/task"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/units"
+	"github.com/lsf-dispatch/lsf-dispatch/queue"
+)
+
+// harmless returns text as one line that cannot steer a terminal: control
+// characters, direction overrides and stray bytes are spelt as escapes.
+func harmless(text string) string {
+	var b strings.Builder
+	for text != "" {
+		r, size := utf8.DecodeRuneInString(text)
+		if unicode.IsGraphic(r) && (r != utf8.RuneError || size > 1) {
+			b.WriteRune(r)
+		} else {
+			b.WriteString(strings.Trim(strconv.Quote(text[:size]), `"`))
+		}
+		text = text[size:]
+	}
+	return b.String()
+}
+
+// clip shortens text to a width in terminal columns.
+func clip(text string, width int) string {
+	if uniseg.StringWidth(text) <= width {
+		return text
+	}
+	g := uniseg.NewGraphemes(text)
+	for used := 0; used < width && g.Next(); {
+		used += g.Width()
+	}
+	end, _ := g.Positions()
+	return text[:end] + "…"
+}
+
+var plainWord = regexp.MustCompile(`^[\pL\pN_@%+=:,./-]+$`)
+
+// shellLine writes arguments as they would be typed.
+func shellLine(args []string) string {
+	words := make([]string, len(args))
+	for i, arg := range args {
+		if words[i] = arg; !plainWord.MatchString(arg) {
+			words[i] = "'" + strings.ReplaceAll(arg, "'", `'\''`) + "'"
+		}
+	}
+	return harmless(strings.Join(words, " "))
+}
+
+// commandLine shows a task's command; a shell's is shown as it was written.
+func commandLine(t task.Task) string {
+	if n := len(t.Command); n >= 3 && t.Command[n-2] == "-c" && strings.HasSuffix(t.Command[0], "sh") {
+		return harmless(t.Command[n-1])
+	}
+	return shellLine(t.Command)
+}
+
+// label is what a person knows a task by.
+func label(t task.Task) string { return cmp.Or(harmless(t.Name), commandLine(t)) }
+
+// stateOf is the task's state, or that it is on its way to cancelled.
+func stateOf(t task.Task) string {
+	if t.Cancelling {
+		return "cancelling"
+	}
+	return string(t.State)
+}
+
+// brief says in a word or two what the state does not.
+func brief(t task.Task) string {
+	last := t.Last()
+	switch {
+	case t.State == task.Failed && last.Cause == queue.CauseExitCode && last.ExitCode != nil:
+		return fmt.Sprintf("exit %d", *last.ExitCode)
+	case t.State == task.Failed && last.Cause != "" && last.Cause != queue.CauseUnwanted:
+		return string(last.Cause)
+	case t.State == task.Succeeded, string(t.Reason) == string(t.State):
+		return ""
+	}
+	return string(t.Reason)
+}
+
+// sentence is an explanation on one line, with the scheduler's words.
+func sentence(e dispatch.Explanation) string {
+	return harmless(strings.Join(strings.Fields(e.String()), " "))
+}
+
+// runTime is how long an attempt ran or has run, or "" if that is unknown.
+func runTime(a task.Attempt) string {
+	if a.StartedAt.IsZero() {
+		return ""
+	}
+	return units.FormatDuration(cmp.Or(a.EndedAt, time.Now()).Sub(a.StartedAt))
+}
+
+// ago is the time from then to now, or "" for the zero time.
+func ago(then, now time.Time) string {
+	if then.IsZero() {
+		return ""
+	}
+	return units.FormatDuration(now.Sub(then).Truncate(time.Second))
+}
+
+// size is "" for zero, which means unknown or not asked for. So are limit and number.
+func size(bytes int64) string {
+	if bytes == 0 {
+		return ""
+	}
+	return units.FormatSize(bytes)
+}
+
+func limit(s task.Seconds) string {
+	if s == 0 {
+		return ""
+	}
+	return units.FormatDuration(s.Duration())
+}
+
+func number(n int) string {
+	if n == 0 {
+		return ""
+	}
+	return humanize.Comma(int64(n))
+}
+
+// count writes "1 task" or "5,000 tasks".
+func count(n int, noun string) string {
+	if n != 1 {
+		noun += "s"
+	}
+	return humanize.Comma(int64(n)) + " " + noun
+}
+
+// tally writes "3 running, 1 failed".
+func tally(counts task.Counts, states ...task.State) string {
+	var parts []string
+	for _, state := range states {
+		if counts[state] > 0 {
+			parts = append(parts, number(counts[state])+" "+string(state))
+		}
+	}
+	return strings.Join(parts, ", ")
+}
+
+func asStrings[T ~string](values []T) []string {
+	words := make([]string, len(values))
+	for i, v := range values {
+		words[i] = string(v)
+	}
+	return words
+}
+
+// terminalWidth returns the columns of w, or zero if it is no terminal.
+func terminalWidth(w io.Writer) int {
+	f, ok := w.(*os.File)
+	if !ok || !term.IsTerminal(int(f.Fd())) {
+		return 0
+	}
+	width, _, _ := term.GetSize(int(f.Fd()))
+	return cmp.Or(max(width, 0), 80)
+}
+
+// printJSON writes one value on one line.
+func (c *call) printJSON(value any) error {
+	enc := json.NewEncoder(c.out)
+	enc.SetEscapeHTML(false)
+	return enc.Encode(value)
+}
