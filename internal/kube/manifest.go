@@ -1,0 +1,209 @@
+package kube
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"maps"
+	"path"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+	"unicode"
+	"unicode/utf8"
+
+	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/lsf-dispatch/lsf-dispatch/dispatch"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/units"
+)
+
+// What our Jobs and pods carry. Nothing is ever read from an object's name.
+const (
+	program = "kube-dispatch"
+
+	labelJob       = program + "/job"
+	labelManagedBy = "app.kubernetes.io/managed-by"
+	labelQueue     = "kueue.x-k8s.io/queue-name"
+
+	noteContainer = program + "/task"
+	noteRunTime   = program + "/run-seconds"
+	noteStop      = program + "/stopped"
+
+	mainContainer = "main"
+	scratchVolume = "scratch"
+	scratchDir    = "/scratch"
+	resourceGPU   = corev1.ResourceName("nvidia.com/gpu")
+)
+
+const (
+	// overhead is added to memory and scratch, for the page cache, the log and
+	// the image's writable layer, which Kubernetes charges to the pod.
+	overhead = 512 * units.MiB
+	// startAllowance is added to a pod's deadline until its command has started.
+	startAllowance = 6 * time.Hour
+	// maxText bounds a command and an environment, which must each fit an object.
+	maxText = 512 * units.KiB
+)
+
+// Check returns why a spec cannot run here, or nil. It makes no request.
+func (b *Backend) Check(spec dispatch.Spec) error {
+	switch image := cmp.Or(spec.Image, b.opts.DefaultImage); {
+	case image == "":
+		return errors.New("a task on Kubernetes needs an image: give --image, or set Kubernetes.DefaultImage")
+	case strings.ContainsFunc(image, unicode.IsSpace):
+		return fmt.Errorf("the image name %q has a space in it", image)
+	case len(spec.Command) == 0:
+		return errors.New("a task on Kubernetes needs a command")
+	case validation.IsValidLabelValue(spec.Queue) != nil:
+		return fmt.Errorf("%q is not a name that a Kueue queue can have", spec.Queue)
+	}
+	for _, text := range []string{strings.Join(spec.Command, " "), strings.Join(spec.Env, " ")} {
+		if !utf8.ValidString(text) {
+			return errors.New("the command and the environment must be UTF-8 on Kubernetes")
+		}
+		if int64(len(text)) > maxText {
+			return fmt.Errorf("the command and the environment may each be %s at most on Kubernetes", units.FormatSize(maxText))
+		}
+	}
+	for _, pair := range spec.Env {
+		if name, _, _ := strings.Cut(pair, "="); validation.IsEnvVarName(name) != nil {
+			return fmt.Errorf("%q is not a name that a variable can have on Kubernetes", name)
+		}
+	}
+	return nil
+}
+
+// Mounted reports whether dir lies on a volume that the template mounts, and so
+// means the same to a submitter and to a task.
+func (b *Backend) Mounted(dir string) bool {
+	return slices.ContainsFunc(b.template.Spec.Template.Spec.Containers[0].VolumeMounts, func(m corev1.VolumeMount) bool {
+		return m.Name != scratchVolume && strings.HasPrefix(path.Clean(dir)+"/", path.Clean(m.MountPath)+"/")
+	})
+}
+
+// Route returns the Kueue queue that the spec names, if any.
+func (b *Backend) Route(spec dispatch.Spec) string { return spec.Queue }
+
+var notInName = regexp.MustCompile(`[^a-z0-9]+`)
+
+// jobName is the same for each submission of one attempt, which makes a repeat
+// harmless. An id that does not fit a name is cut, and told apart by its hash.
+func jobName(container string, attempt int) string {
+	name := container + "-" + strconv.Itoa(attempt)
+	if attempt >= 0 && validation.IsDNS1123Label(name) == nil {
+		return name
+	}
+	stem := notInName.ReplaceAllString(strings.ToLower(container), "-")
+	return strings.TrimLeft(fmt.Sprintf("%.40s-%.8x", stem, sha256.Sum256([]byte(name))), "-")
+}
+
+// manifest returns a submission's Job, and the Secret of its environment if it
+// has one.
+func (b *Backend) manifest(s dispatch.Submission) (*batchv1.Job, *corev1.Secret) {
+	job, spec := b.template.DeepCopy(), s.Spec
+	job.Name = jobName(s.Container, s.Attempt)
+	podMeta, pod := &job.Spec.Template.ObjectMeta, &job.Spec.Template.Spec
+	for _, meta := range []*metav1.ObjectMeta{&job.ObjectMeta, podMeta} {
+		metav1.SetMetaDataLabel(meta, labelJob, job.Name)
+		metav1.SetMetaDataLabel(meta, labelManagedBy, program)
+		metav1.SetMetaDataAnnotation(meta, noteContainer, s.Container)
+	}
+	metav1.SetMetaDataAnnotation(podMeta, "cluster-autoscaler.kubernetes.io/safe-to-evict", "false")
+	metav1.SetMetaDataAnnotation(podMeta, "karpenter.sh/do-not-disrupt", "true")
+	if spec.Queue != "" {
+		metav1.SetMetaDataLabel(&job.ObjectMeta, labelQueue, spec.Queue)
+	}
+	// A Job's deadline would count time in the queue, and delete the pod with
+	// its log. A pod's does neither.
+	if spec.RunTime > 0 {
+		seconds := int64((spec.RunTime + time.Second - 1) / time.Second)
+		metav1.SetMetaDataAnnotation(podMeta, noteRunTime, strconv.FormatInt(seconds, 10))
+		pod.ActiveDeadlineSeconds = new(min(seconds+int64(startAllowance.Seconds()), 1<<31-1))
+	}
+	place(pod, spec.Preemptible, s.Avoid)
+
+	main := &pod.Containers[0]
+	main.Image = cmp.Or(spec.Image, b.opts.DefaultImage)
+	for _, arg := range spec.Command {
+		// The kubelet expands $(NAME), and reads $$ as $.
+		main.Command = append(main.Command, strings.ReplaceAll(arg, "$", "$$"))
+	}
+	if b.Mounted(spec.Dir) {
+		main.WorkingDir = spec.Dir
+	}
+	reserve(&main.Resources, spec.Size)
+	mountScratch(pod, job.Name)
+	return job, hideEnv(main, job.Name, spec.Env)
+}
+
+// reserve makes requests equal limits for all that a size asks for.
+func reserve(r *corev1.ResourceRequirements, size dispatch.Size) {
+	asked := corev1.ResourceList{}
+	if size.CPUs > 0 {
+		asked[corev1.ResourceCPU] = *resource.NewQuantity(int64(size.CPUs), resource.DecimalSI)
+	}
+	if size.GPUs > 0 {
+		asked[resourceGPU] = *resource.NewQuantity(int64(size.GPUs), resource.DecimalSI)
+	}
+	if size.Memory > 0 {
+		asked[corev1.ResourceMemory] = *resource.NewQuantity(size.Memory+overhead, resource.BinarySI)
+	}
+	if size.Scratch > 0 {
+		asked[corev1.ResourceEphemeralStorage] = *resource.NewQuantity(size.Scratch+overhead, resource.BinarySI)
+	}
+	for _, list := range []*corev1.ResourceList{&r.Requests, &r.Limits} {
+		if *list == nil {
+			*list = corev1.ResourceList{}
+		}
+		maps.Copy(*list, asked)
+	}
+}
+
+// mountScratch gives the task its TMPDIR. On a host's directory, which others
+// share, that is a subdirectory.
+func mountScratch(pod *corev1.PodSpec, name string) {
+	main := &pod.Containers[0]
+	i := slices.IndexFunc(main.VolumeMounts, func(m corev1.VolumeMount) bool {
+		return m.Name == scratchVolume || path.Clean(m.MountPath) == scratchDir
+	})
+	if i < 0 {
+		mount := corev1.VolumeMount{Name: scratchVolume, MountPath: scratchDir}
+		if volume := pod.Volumes[slices.IndexFunc(pod.Volumes, isScratch)]; volume.EmptyDir == nil && volume.Ephemeral == nil {
+			mount.SubPath = name
+		}
+		i, main.VolumeMounts = len(main.VolumeMounts), append(main.VolumeMounts, mount)
+	}
+	if !slices.ContainsFunc(main.Env, func(v corev1.EnvVar) bool { return v.Name == "TMPDIR" }) {
+		main.Env = append(main.Env, corev1.EnvVar{Name: "TMPDIR", Value: main.VolumeMounts[i].MountPath})
+	}
+}
+
+// hideEnv puts the environment in a Secret, since many may read a pod. It wins
+// over the template's.
+func hideEnv(main *corev1.Container, name string, env []string) *corev1.Secret {
+	if len(env) == 0 {
+		return nil
+	}
+	secret := &corev1.Secret{
+		ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{labelJob: name, labelManagedBy: program}},
+		Immutable:  new(true),
+		Data:       map[string][]byte{},
+	}
+	for _, pair := range env {
+		key, value, _ := strings.Cut(pair, "=")
+		secret.Data[key] = []byte(value)
+	}
+	main.Env = slices.DeleteFunc(main.Env, func(v corev1.EnvVar) bool { return secret.Data[v.Name] != nil })
+	main.EnvFrom = append(main.EnvFrom, corev1.EnvFromSource{
+		SecretRef: &corev1.SecretEnvSource{LocalObjectReference: corev1.LocalObjectReference{Name: name}},
+	})
+	return secret
+}
