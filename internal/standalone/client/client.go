@@ -113,9 +113,9 @@ func (c *Client) Cancel(ctx context.Context, s task.Selection) (task.Change, err
 }
 
 // Retry queues the failed, cancelled and skipped tasks of a selection again.
-func (c *Client) Retry(ctx context.Context, s task.Selection) (task.Change, error) {
+func (c *Client) Retry(ctx context.Context, r task.Retry) (task.Change, error) {
 	// A repeat could run a task that fails quickly once more than was asked.
-	return call[task.Change](ctx, c, 1, "/retry", s)
+	return call[task.Change](ctx, c, 1, "/retry", r)
 }
 
 // call POSTs body, or GETs if it is nil, and decodes the reply.

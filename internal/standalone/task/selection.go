@@ -85,6 +85,14 @@ type Progress struct {
 // Done reports whether every task of the selection is finished.
 func (p Progress) Done() bool { return p.Counts.Sum(Unfinished()...) == 0 }
 
+// Retry asks for the unsuccessful tasks of a selection to run again.
+type Retry struct {
+	Selection
+	// Memory and TimeLimit, if set, replace what the tasks asked for.
+	Memory    int64   `json:"memory,omitempty"`
+	TimeLimit Seconds `json:"time_limit,omitempty"`
+}
+
 // Change is the result of a cancel or a retry.
 type Change struct {
 	// Matched counts the selection, and Changed those that the action applied to.

@@ -93,6 +93,14 @@ func (s Selection) Validate() error {
 	return nil
 }
 
+// Validate returns an [*Error] for the retry's first fault.
+func (r Retry) Validate() error {
+	if err := cmp.Or(checkRange("memory", r.Memory, 0, MaxBytes), checkRange("time_limit", r.TimeLimit, 0, MaxTimeLimit)); err != nil {
+		return err
+	}
+	return r.Selection.Validate()
+}
+
 func checkRange[N ~int | ~int64](field string, n, least, most N) *Error {
 	if n < least || n > most {
 		return Errorf(Invalid, field, "must be from %d to %d, not %d", least, most, n)
