@@ -11,6 +11,7 @@ import (
 	"net"
 	"os"
 	"path/filepath"
+	"time"
 )
 
 const (
@@ -25,6 +26,8 @@ const (
 type Holder struct {
 	Host string `json:"host"`
 	PID  int    `json:"pid"`
+	// Seen is when the record was last renewed.
+	Seen time.Time `json:"-"`
 }
 
 // Self describes this process.
@@ -42,15 +45,26 @@ func Announce(dir string) error {
 	return os.WriteFile(filepath.Join(dir, holderFile), data, 0o600)
 }
 
+// Renew marks the record of dir's holder as fresh.
+func Renew(dir string) error {
+	return os.Chtimes(filepath.Join(dir, holderFile), time.Time{}, time.Now())
+}
+
 // Withdraw removes the record of dir's holder.
 func Withdraw(dir string) error { return remove(filepath.Join(dir, holderFile)) }
 
 // Lookup returns the recorded holder of dir, if there is one.
 func Lookup(dir string) (Holder, bool) {
 	var h Holder
-	data, err := os.ReadFile(filepath.Join(dir, holderFile))
-	ok := err == nil && json.Unmarshal(data, &h) == nil
-	return h, ok
+	path := filepath.Join(dir, holderFile)
+	data, err := os.ReadFile(path)
+	if err != nil || json.Unmarshal(data, &h) != nil {
+		return Holder{}, false
+	}
+	if info, err := os.Stat(path); err == nil {
+		h.Seen = info.ModTime()
+	}
+	return h, true
 }
 
 // Listen opens the socket in dir, which the caller must hold. The socket's

@@ -3,6 +3,7 @@ package task
 import (
 	"net/url"
 	"strconv"
+	"strings"
 
 	"github.com/lsf-dispatch/lsf-dispatch/dispatch"
 )
@@ -27,7 +28,10 @@ type Selection struct {
 
 // Values returns the selection as the API's query parameters.
 func (s Selection) Values() url.Values {
-	v := url.Values{"id": s.IDs, "tag": s.Tags}
+	v := url.Values{"tag": s.Tags}
+	if len(s.IDs) > 0 {
+		v.Set("id", strings.Join(s.IDs, ",")) // Servers bound the number of parameters.
+	}
 	for _, state := range s.States {
 		v.Add("state", string(state))
 	}

@@ -1,0 +1,270 @@
+openapi: 3.0.3
+info:
+  title: lsf-dispatch queue API
+  version: "1"
+  description: >-
+    Submits, lists and steers the tasks of the built-in queue. The Unix socket in
+    the state directory needs no token; over TCP every route needs the queue's.
+    Unknown fields and parameters are refused. Later versions may add fields,
+    reasons and causes to replies.
+servers:
+  - url: /queue/v1
+security:
+  - token: []
+paths:
+  /tasks:
+    post:
+      operationId: submit
+      summary: Queue a batch of tasks, all or none.
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: "#/components/schemas/Batch"}}}
+      responses:
+        "201":
+          description: The batch is on disk.
+          content: {application/json: {schema: {$ref: "#/components/schemas/Receipt"}}}
+        "200":
+          description: The key was known, and nothing new was queued.
+          content: {application/json: {schema: {$ref: "#/components/schemas/Receipt"}}}
+        default: {$ref: "#/components/responses/Error"}
+    get:
+      operationId: list
+      summary: List a page of tasks, in order of submission.
+      parameters:
+        - $ref: "#/components/parameters/ids"
+        - $ref: "#/components/parameters/tag"
+        - $ref: "#/components/parameters/batch"
+        - $ref: "#/components/parameters/state"
+        - $ref: "#/components/parameters/name_prefix"
+        - {name: newest, in: query, description: Reverse the order., schema: {type: boolean}}
+        - {name: after, in: query, description: The `next` of the page before., schema: {type: string}}
+        - {name: limit, in: query, schema: {type: integer, default: 100, maximum: 1000}}
+      responses:
+        "200":
+          description: One page.
+          content: {application/json: {schema: {$ref: "#/components/schemas/Page"}}}
+        default: {$ref: "#/components/responses/Error"}
+  /tasks/{id}:
+    get:
+      operationId: get
+      summary: Get one task.
+      parameters:
+        - $ref: "#/components/parameters/id"
+      responses:
+        "200":
+          description: The task.
+          content: {application/json: {schema: {$ref: "#/components/schemas/Task"}}}
+        default: {$ref: "#/components/responses/Error"}
+  /tasks/{id}/output:
+    get:
+      operationId: output
+      summary: Read or follow the output of one attempt.
+      parameters:
+        - $ref: "#/components/parameters/id"
+        - {name: stream, in: query, schema: {type: string, enum: [stdout, stderr, report], default: stdout}}
+        - {name: attempt, in: query, description: The latest by default. The next to come may be named too., schema: {type: integer}}
+        - {name: offset, in: query, description: Bytes to leave out., schema: {type: integer, format: int64}}
+        - {name: follow, in: query, description: Keep sending until the attempt is over., schema: {type: boolean}}
+      responses:
+        "200":
+          description: The bytes, which are none if the attempt has not started.
+          content: {application/octet-stream: {schema: {type: string, format: binary}}}
+        default: {$ref: "#/components/responses/Error"}
+  /progress:
+    get:
+      operationId: progress
+      summary: Count tasks by state, and wait for the counts to change.
+      parameters:
+        - $ref: "#/components/parameters/ids"
+        - $ref: "#/components/parameters/tag"
+        - $ref: "#/components/parameters/batch"
+        - $ref: "#/components/parameters/state"
+        - $ref: "#/components/parameters/name_prefix"
+        - name: since
+          in: query
+          description: The `version` of an earlier reply. The answer waits until it differs, for 30 seconds at most.
+          schema: {type: string}
+      responses:
+        "200":
+          description: The counts.
+          content: {application/json: {schema: {$ref: "#/components/schemas/Progress"}}}
+        default: {$ref: "#/components/responses/Error"}
+  /cancel:
+    post:
+      operationId: cancel
+      summary: Cancel the unfinished tasks of a selection.
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: "#/components/schemas/Selection"}}}
+      responses:
+        "200": {$ref: "#/components/responses/Change"}
+        default: {$ref: "#/components/responses/Error"}
+  /retry:
+    post:
+      operationId: retry
+      summary: Queue the failed, cancelled and skipped tasks of a selection again.
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: "#/components/schemas/Retry"}}}
+      responses:
+        "200": {$ref: "#/components/responses/Change"}
+        default: {$ref: "#/components/responses/Error"}
+  /openapi.yaml:
+    get:
+      operationId: describe
+      summary: This file.
+      responses:
+        "200":
+          description: This file.
+          content: {application/yaml: {schema: {type: string}}}
+components:
+  securitySchemes:
+    token: {type: http, scheme: bearer}
+  parameters:
+    id: {name: id, in: path, required: true, description: An id or a unique prefix., schema: {type: string}}
+    ids: {name: id, in: query, description: Ids or unique prefixes., explode: false, schema: {type: array, items: {type: string}}}
+    tag: {name: tag, in: query, description: Tags that must all be on a task., schema: {type: array, items: {type: string}}}
+    batch: {name: batch, in: query, schema: {type: integer, format: int64}}
+    state: {name: state, in: query, schema: {type: array, items: {$ref: "#/components/schemas/State"}}}
+    name_prefix: {name: name_prefix, in: query, schema: {type: string}}
+  responses:
+    Change:
+      description: What was done.
+      content: {application/json: {schema: {$ref: "#/components/schemas/Change"}}}
+    Error:
+      description: A refusal (400, 401, 404, 405, 409, 413) or the service's own trouble (500). Nothing was changed.
+      content:
+        application/json:
+          schema: {type: object, required: [error], properties: {error: {$ref: "#/components/schemas/Error"}}}
+  schemas:
+    Text:
+      description: Any bytes but NUL. Those that are not valid UTF-8 travel in base64.
+      oneOf:
+        - type: string
+        - {type: object, required: [base64], properties: {base64: {type: string, format: byte}}}
+    Texts: {type: array, items: {$ref: "#/components/schemas/Text"}}
+    State: {type: string, enum: [waiting, queued, submitted, running, succeeded, failed, cancelled, skipped]}
+    Request:
+      type: object
+      required: [command]
+      properties:
+        name: {type: string}
+        command: {$ref: "#/components/schemas/Texts"}
+        dir: {$ref: "#/components/schemas/Text"}
+        env: {description: NAME=value pairs that win over the batch's., writeOnly: true, allOf: [{$ref: "#/components/schemas/Texts"}]}
+        cpus: {type: integer, minimum: 0}
+        memory: {type: integer, format: int64, minimum: 0, description: Bytes.}
+        scratch: {type: integer, format: int64, minimum: 0, description: Bytes.}
+        gpus: {type: integer, minimum: 0}
+        time_limit: {type: integer, format: int64, minimum: 0, description: Seconds.}
+        queue: {type: string}
+        priority: {type: integer, minimum: -1000, maximum: 1000, default: 0, description: Higher goes first.}
+        tags: {type: array, maxItems: 100, items: {type: string}}
+        retries: {type: integer, minimum: 0, maximum: 100}
+        after:
+          description: What must succeed first, by name within the batch or by id or prefix. Replies have whole ids.
+          type: array
+          items: {type: string}
+        image: {type: string}
+        supervisor: {type: boolean, description: It is a workflow runner that waits for other tasks.}
+    Batch:
+      type: object
+      required: [tasks]
+      properties:
+        key: {type: string, description: Makes it safe to send the same tasks again.}
+        dir: {$ref: "#/components/schemas/Text"}
+        env: {$ref: "#/components/schemas/Texts"}
+        tasks: {type: array, minItems: 1, maxItems: 1000000, items: {$ref: "#/components/schemas/Request"}}
+    Receipt:
+      type: object
+      required: [batch, ids]
+      properties:
+        batch: {type: integer, format: int64}
+        ids: {type: array, items: {type: string}}
+        repeat: {type: boolean}
+    Explanation:
+      type: object
+      required: [reason, sentence]
+      properties:
+        reason: {type: string}
+        sentence: {type: string}
+        quote: {type: string, description: The scheduler's own words.}
+        help: {type: string}
+        needs_person: {type: boolean}
+    Task:
+      allOf:
+        - $ref: "#/components/schemas/Request"
+        - $ref: "#/components/schemas/Explanation"
+        - type: object
+          required: [id, batch, state, created_at, attempts]
+          properties:
+            id: {type: string}
+            batch: {type: integer, format: int64}
+            state: {$ref: "#/components/schemas/State"}
+            cancelling: {type: boolean, description: It was cancelled and its job is not gone yet.}
+            exit_code: {type: integer, description: Of the last attempt of a task that succeeded or failed.}
+            created_at: {type: string, format: date-time}
+            ended_at: {type: string, format: date-time}
+            attempts: {type: array, items: {$ref: "#/components/schemas/Attempt"}}
+    Attempt:
+      type: object
+      required: [number, created_at]
+      properties:
+        number: {type: integer}
+        memory: {type: integer, format: int64}
+        time_limit: {type: integer, format: int64}
+        job_id: {type: string}
+        host: {type: string}
+        created_at: {type: string, format: date-time}
+        started_at: {type: string, format: date-time}
+        ended_at: {type: string, format: date-time}
+        exit_code: {type: integer, description: After a signal it is 128 plus the signal's number.}
+        peak_memory: {type: integer, format: int64}
+        cause: {type: string, description: Why it failed.}
+        sentence: {type: string}
+        quote: {type: string}
+    Page:
+      type: object
+      required: [tasks]
+      properties:
+        tasks: {type: array, items: {$ref: "#/components/schemas/Task"}}
+        next: {type: string, description: Absent from the last page.}
+    Progress:
+      type: object
+      required: [counts, problems, version]
+      properties:
+        counts: {type: object, description: By state. Zeroes are left out., additionalProperties: {type: integer}}
+        problems: {type: array, items: {$ref: "#/components/schemas/Explanation"}}
+        version: {type: string}
+    Selection:
+      type: object
+      description: The tasks that match every field given. With no other field, `all` must be true.
+      properties:
+        ids: {type: array, items: {type: string}}
+        tags: {type: array, items: {type: string}}
+        batch: {type: integer, format: int64}
+        states: {type: array, items: {$ref: "#/components/schemas/State"}}
+        name_prefix: {type: string}
+        all: {type: boolean}
+    Retry:
+      allOf:
+        - $ref: "#/components/schemas/Selection"
+        - type: object
+          properties:
+            memory: {type: integer, format: int64, description: Bytes to ask for from now on.}
+            time_limit: {type: integer, format: int64, description: Seconds to ask for from now on.}
+    Change:
+      type: object
+      required: [matched, changed, dependents]
+      properties:
+        matched: {type: integer}
+        changed: {type: integer}
+        dependents: {type: integer, description: Other tasks that were skipped or revived as a result.}
+    Error:
+      type: object
+      required: [code, message]
+      properties:
+        code: {type: string, enum: [invalid, unauthorized, not_found, conflict, too_large, internal]}
+        message: {type: string}
+        field: {type: string}
+        task: {type: integer, description: The index in its batch of the task at fault.}

@@ -1,0 +1,106 @@
+package standalone
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"slices"
+	"time"
+
+	"github.com/lsf-dispatch/lsf-dispatch/dispatch"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/standalone/runner"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/standalone/task"
+)
+
+// collectChunk is how many records share a commit.
+const collectChunk = 200
+
+// collectAll empties the spool. With nothing there it costs one directory listing.
+func (s *Store) collectAll(ctx context.Context) error {
+	names, err := s.shared.Spooled()
+	for chunk := range slices.Chunk(names, collectChunk) {
+		err = errors.Join(err, s.collect(ctx, chunk))
+	}
+	return err
+}
+
+// collect stores those of the named records that are in the spool, and only
+// then removes them. Storing one twice changes nothing.
+func (s *Store) collect(ctx context.Context, names []string) error {
+	var records []runner.Record
+	var spent []string
+	var unread error
+	for _, name := range names {
+		switch record, err := s.shared.Read(name); {
+		case err == nil:
+			records, spent = append(records, record), append(spent, name)
+		case errors.Is(err, runner.ErrGarbled):
+			s.log.WithError(err).Warn("discarding a file in the spool")
+			spent = append(spent, name)
+		case !errors.Is(err, fs.ErrNotExist):
+			unread = err
+		}
+	}
+	if len(records) > 0 {
+		_, err := update(ctx, s, func(t *tx) (struct{}, error) {
+			for _, record := range records {
+				if err := s.apply(t, record); err != nil {
+					return struct{}{}, err
+				}
+			}
+			return struct{}{}, nil
+		})
+		if err != nil {
+			return err
+		}
+	}
+	for _, name := range spent {
+		if err := s.shared.Discard(name); err != nil {
+			return err
+		}
+	}
+	return unread
+}
+
+// apply stores what a runner says. A record that comes after its attempt was
+// given up still completes the attempt's history, but changes no state.
+func (s *Store) apply(t *tx, news runner.Record) error {
+	r, err := t.find(news.Task)
+	if err != nil || r == nil || news.Attempt < 1 || news.Attempt > len(r.Attempts) {
+		return err
+	}
+	a := &r.Attempts[news.Attempt-1]
+	a.Host, a.JobID, a.StartedAt = news.Host, news.JobID, news.StartedAt
+	present := held(r.state) && news.Attempt == len(r.Attempts)
+	if present {
+		r.state = task.Running
+	}
+	if news.Result == nil {
+		return t.save(r)
+	}
+	result := *news.Result
+	a.EndedAt, a.ExitCode, a.PeakMemory = news.EndedAt, new(result.ExitCode), max(a.PeakMemory, result.PeakMemory)
+	if result.Document != nil {
+		if err := t.exec(`INSERT OR REPLACE INTO results VALUES (?, ?, ?)`, r.seq, news.Attempt, []byte(result.Document)); err != nil {
+			return err
+		}
+		result.Document = nil
+	}
+	if present {
+		if r.Result = &result; !looksKilled(result, a.Memory) {
+			s.settle(r, dispatch.Outcome{})
+		}
+	}
+	return t.save(r)
+}
+
+// overdue reports whether a running task was first asked about a settle time ago.
+func (s *Store) overdue(id string) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	since, ok := s.awaited[id]
+	if !ok {
+		s.awaited[id] = time.Now()
+	}
+	return ok && time.Since(since) >= s.opts.SettleTime
+}

@@ -1,0 +1,188 @@
+package standalone
+
+import (
+	"cmp"
+	"context"
+	"io"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/lsf-dispatch/lsf-dispatch/dispatch"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/standalone/task"
+	"github.com/lsf-dispatch/lsf-dispatch/queue"
+)
+
+// This file is the View as the management API sees it: tasks as containers.
+
+var taskStates = map[dispatch.State][]task.State{
+	"":                 task.States(),
+	dispatch.Queued:    {task.Waiting, task.Queued},
+	dispatch.Locked:    {task.Submitted},
+	dispatch.Running:   {task.Running},
+	dispatch.Complete:  {task.Succeeded, task.Failed},
+	dispatch.Cancelled: task.Unsuccessful(),
+}
+
+// scanChunk is how many tasks a filter looks at in one turn at the database.
+const scanChunk = 500
+
+// Containers lists tasks in order of submission.
+func (v *View) Containers(ctx context.Context, f dispatch.Filter) ([]dispatch.Summary, error) {
+	limit := cmp.Or(f.Limit, task.DefaultPage)
+	live, err := v.liveMatches(ctx, f)
+	if err != nil {
+		return nil, err
+	}
+	found := []dispatch.Summary{}
+	for after := f.After; ; {
+		chunk := min(limit-len(found), scanChunk)
+		records, err := read(ctx, v.Store, func(t *tx) ([]*record, error) { return t.candidates(f, live, after, chunk) })
+		if err != nil {
+			return nil, err
+		}
+		for _, r := range records {
+			if s := v.summary(ctx, r); matches(f, s) {
+				found = append(found, s)
+			}
+			after = r.id
+		}
+		if len(records) < chunk || len(found) >= limit {
+			return found, nil
+		}
+	}
+}
+
+// liveMatches returns the tasks that the filter matches by what only the dispatcher knows.
+func (v *View) liveMatches(ctx context.Context, f dispatch.Filter) ([]int64, error) {
+	seqs := []int64{}
+	if f.Reason == "" && f.Queue == "" && f.Host == "" && f.Search == "" {
+		return seqs, nil
+	}
+	f.After, f.Limit = "", 0
+	summaries, err := v.dispatcher.Containers(ctx, f)
+	for _, s := range summaries {
+		seq, _ := v.ids.seq(s.ID)
+		seqs = append(seqs, seq)
+	}
+	return seqs, err
+}
+
+// candidates returns the next tasks that may match the filter: those that do
+// by what is stored, and those in live.
+func (t *tx) candidates(f dispatch.Filter, live []int64, after string, limit int) (records []*record, err error) {
+	q, err := t.compile(task.Selection{})
+	if err == nil {
+		err = q.resume(t.ids, after, false)
+	}
+	if err != nil {
+		return nil, err
+	}
+	q.states = taskStates[f.State]
+	var tests []string
+	args := []any{toJSON{live}}
+	test := func(value, condition string) {
+		if value != "" {
+			tests = append(tests, "("+condition+")")
+			args = append(args, slices.Repeat([]any{value}, strings.Count(condition, "?"))...)
+		}
+	}
+	test(string(f.Reason), `? = CASE x.state WHEN 'waiting' THEN 'dependency' WHEN 'queued' THEN 'in_line'
+		WHEN 'submitted' THEN 'submitting' WHEN 'running' THEN 'running' ELSE x.progress ->> '$.why.reason' END`)
+	test(f.Queue, `x.request ->> '$.queue' = ?`)
+	test(f.Host, `instr(x.progress, '"host"') AND x.progress ->> '$.attempts[#-1].host' = ?`)
+	test(f.Search, `instr(x.id, ?) OR instr(x.name, ?) OR instr(x.progress, ?) AND instr(x.progress ->> '$.attempts[#-1].job_id', ?)`)
+	if tests != nil {
+		q.and("(x.seq IN (SELECT value FROM json_each(?)) OR "+strings.Join(tests, " AND ")+")", args...)
+	}
+	seqs, err := t.page(q, false, limit)
+	if err != nil {
+		return nil, err
+	}
+	err = t.each(seqs, func(r *record) error {
+		records = append(records, r)
+		return nil
+	})
+	return records, err
+}
+
+func matches(f dispatch.Filter, s dispatch.Summary) bool {
+	return cmp.Or(f.State, s.State) == s.State && cmp.Or(f.Reason, s.Reason) == s.Reason &&
+		cmp.Or(f.Queue, s.Queue) == s.Queue && cmp.Or(f.Host, s.Host) == s.Host &&
+		(strings.Contains(s.ID, f.Search) || strings.Contains(s.Name, f.Search) || strings.Contains(s.JobID, f.Search))
+}
+
+func (v *View) summary(ctx context.Context, r *record) dispatch.Summary {
+	t := r.task()
+	live := v.enliven(ctx, &t)
+	last := t.Last()
+	s := dispatch.Summary{
+		ID: t.ID, Name: t.Name, State: r.container().State, Priority: int64(t.Priority), Attempt: last.Number,
+		Explanation: t.Explanation, Queue: cmp.Or(live.Queue, t.Queue),
+		Since: cmp.Or(live.Since, t.EndedAt, last.EndedAt, last.StartedAt, last.CreatedAt, t.CreatedAt),
+	}
+	if s.State != dispatch.Queued {
+		s.Host, s.JobID = last.Host, last.JobID
+	}
+	return s
+}
+
+// Explain describes the task with that id or unique prefix. Its timeline is
+// the stored history, with the waits that the dispatcher remembers.
+func (v *View) Explain(ctx context.Context, id string) (dispatch.Detail, error) {
+	r, err := read(ctx, v.Store, func(t *tx) (*record, error) { return t.lookup(id) })
+	if err != nil {
+		return dispatch.Detail{}, err
+	}
+	d := dispatch.Detail{Summary: v.summary(ctx, r), Size: SpecOf(r.asked()).Size, Jobs: []queue.Job{}, Timeline: r.history()}
+	if live, err := v.dispatcher.Explain(ctx, r.id); err == nil {
+		d.Jobs = append(d.Jobs, live.Jobs...)
+		for _, e := range live.Timeline {
+			stored := e.Reason == dispatch.ReasonRunning || e.Reason == dispatch.ReasonJobEnded ||
+				e.State == dispatch.Complete || e.State == dispatch.Cancelled
+			if !stored {
+				d.Timeline = append(d.Timeline, e)
+			}
+		}
+		slices.SortStableFunc(d.Timeline, func(a, b dispatch.Event) int { return a.Time.Compare(b.Time) })
+	}
+	return d, nil
+}
+
+func (r *record) history() []dispatch.Event {
+	events := []dispatch.Event{{Time: r.created, State: dispatch.Queued, Explanation: because(dispatch.ReasonInLine, "It entered the queue.")}}
+	for _, a := range r.Attempts {
+		if !a.StartedAt.IsZero() {
+			why := because(dispatch.ReasonRunning, "Attempt %d started%s.", a.Number, on(a.Host))
+			events = append(events, dispatch.Event{Time: a.StartedAt, State: dispatch.Running, Explanation: why})
+		}
+		if a.Sentence != "" && (a.Number < len(r.Attempts) || a.Sentence != r.Why.Sentence) {
+			why := dispatch.Explanation{Reason: dispatch.ReasonJobEnded, Sentence: a.Sentence, Quote: a.Quote}
+			events = append(events, dispatch.Event{Time: a.EndedAt, State: dispatch.Queued, Explanation: why})
+		}
+	}
+	if r.state.Finished() {
+		events = append(events, dispatch.Event{Time: r.ended, State: r.container().State, Explanation: r.Why})
+	}
+	return events
+}
+
+// Cancel cancels the task with that id or unique prefix, unless it is finished.
+func (v *View) Cancel(ctx context.Context, id string) error {
+	_, err := v.CancelTasks(ctx, task.Selection{IDs: []string{id}})
+	return err
+}
+
+// Output opens a stream of the task's latest attempt. If there is none so far,
+// the error matches [fs.ErrNotExist].
+func (v *View) Output(ctx context.Context, id, stream string) (io.ReadCloser, error) {
+	src, err := v.Source(ctx, id, task.Output{Stream: stream})
+	if err != nil {
+		return nil, err
+	}
+	f, err := os.Open(src.path)
+	if err != nil {
+		return nil, err
+	}
+	return f, nil
+}

@@ -1,0 +1,95 @@
+package standalone
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"io"
+	"io/fs"
+	"os"
+	"slices"
+	"time"
+
+	"github.com/lsf-dispatch/lsf-dispatch/internal/standalone/runner"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/standalone/task"
+)
+
+// followPause is the time between looks at output that may grow.
+const followPause = 200 * time.Millisecond
+
+// Source is a stream of one attempt's output, whose file need not exist yet.
+type Source struct {
+	s    *Store
+	ref  runner.Ref
+	path string
+	want task.Output
+}
+
+// Source finds the output of the task with that id or unique prefix.
+func (s *Store) Source(ctx context.Context, id string, o task.Output) (*Source, error) {
+	o.Stream = cmp.Or(o.Stream, task.Stdout)
+	if streams := []string{task.Stdout, task.Stderr, task.Report}; !slices.Contains(streams, o.Stream) {
+		return nil, task.Errorf(task.Invalid, "stream", "%q is not one of %v", o.Stream, streams)
+	}
+	t, err := s.Get(ctx, id)
+	if err != nil {
+		return nil, err
+	}
+	// The attempt to come has no output so far, and can be followed.
+	if o.Attempt < 0 || o.Attempt > len(t.Attempts)+1 {
+		return nil, task.Errorf(task.Invalid, "attempt", "task %s has no attempt %d; it has had %d", t.ID, o.Attempt, len(t.Attempts))
+	} else if o.Offset < 0 {
+		return nil, task.Errorf(task.Invalid, "offset", "must not be negative")
+	}
+	ref := runner.Ref{Task: t.ID, Attempt: cmp.Or(o.Attempt, len(t.Attempts), 1)}
+	return &Source{s: s, ref: ref, path: s.shared.File(ref, o.Stream), want: o}, nil
+}
+
+// Copy writes the output to w: what there is, or with Follow all that comes
+// until the attempt is over.
+func (src *Source) Copy(ctx context.Context, w io.Writer) error {
+	for offset := src.want.Offset; ; {
+		// Asked first, so that the last look at the file comes after the end.
+		more, err := src.mayGrow(ctx)
+		if err != nil {
+			return err
+		}
+		n, err := copyFrom(w, src.path, offset)
+		if err != nil || !more {
+			return err
+		}
+		offset += n
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-time.After(followPause):
+		}
+	}
+}
+
+func (src *Source) mayGrow(ctx context.Context) (bool, error) {
+	if !src.want.Follow {
+		return false, nil
+	}
+	r, err := src.s.Upstream().peek(ctx, src.ref.Task)
+	if err != nil || r == nil || r.state.Finished() {
+		return false, err
+	}
+	return src.ref.Attempt > len(r.Attempts) || src.ref.Attempt == len(r.Attempts) && held(r.state), nil
+}
+
+// copyFrom opens the file anew each time, which is when NFS looks for changes.
+func copyFrom(w io.Writer, path string, offset int64) (int64, error) {
+	f, err := os.Open(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return 0, nil
+	} else if err != nil {
+		return 0, err
+	}
+	defer func() { _ = f.Close() }()
+	info, err := f.Stat()
+	if err != nil || info.Size() <= offset {
+		return 0, err
+	}
+	return io.Copy(w, io.NewSectionReader(f, offset, info.Size()-offset))
+}

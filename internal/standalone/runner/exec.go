@@ -1,0 +1,133 @@
+package runner
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"syscall"
+)
+
+// The exit codes of a command that never ran, as shells and env(1) have them.
+const (
+	ExitSetup         = 125
+	ExitNotExecutable = 126
+	ExitNotFound      = 127
+)
+
+// Execution is an order and all that an [Executor] needs to run it.
+type Execution struct {
+	Order
+	// Home is the task's own directory on the shared file system.
+	Home string
+	// Environ is the whole environment for a command on this host.
+	Environ        []string
+	Stdout, Stderr *os.File
+	Signals        <-chan os.Signal
+}
+
+// Exec is the plain Executor: it runs Command in Dir. The command stays in the
+// job's process group, where the signals that cannot be passed on reach it.
+func Exec(e Execution) Result {
+	dir := string(e.Dir)
+	if _, err := os.Stat(dir + "/."); err != nil {
+		return failure(ExitSetup, "cannot enter the working directory %q: %v", dir, errors.Unwrap(err))
+	}
+	path := lookPath(e.Command[0], dir, e.Environ)
+	if path == "" {
+		return failure(ExitNotFound, "cannot find the command %q in the task's PATH", e.Command[0])
+	}
+	start := func(path string, args []string) (*exec.Cmd, error) {
+		cmd := &exec.Cmd{Path: path, Args: args, Dir: dir, Env: e.Environ, Stdout: e.Stdout, Stderr: e.Stderr}
+		return cmd, cmd.Start()
+	}
+	cmd, err := start(path, e.Command)
+	if errors.Is(err, syscall.ENOEXEC) { // A script with no #! line, which a shell would run.
+		cmd, err = start("/bin/sh", slices.Concat([]string{"sh", path}, e.Command[1:]))
+	}
+	if errors.Is(err, fs.ErrNotExist) {
+		return failure(ExitNotFound, "cannot find the command %q, or the interpreter that it names", e.Command[0])
+	} else if err != nil {
+		return failure(ExitNotExecutable, "cannot run the command: %v", err)
+	}
+
+	ended := make(chan error, 1)
+	go func() { ended <- cmd.Wait() }()
+	for {
+		select {
+		case s := <-e.Signals:
+			_ = cmd.Process.Signal(s) // It fails only if the command has just ended.
+		case err := <-ended:
+			if cmd.ProcessState == nil {
+				return failure(ExitSetup, "cannot wait for the command: %v", err)
+			}
+			return resultOf(cmd.ProcessState)
+		}
+	}
+}
+
+func failure(code int, format string, args ...any) Result {
+	return Result{ExitCode: code, Error: fmt.Sprintf(format, args...)}
+}
+
+func resultOf(state *os.ProcessState) Result {
+	r := Result{ExitCode: state.ExitCode()}
+	if status, ok := state.Sys().(syscall.WaitStatus); ok && status.Signaled() {
+		r.Signal = int(status.Signal())
+		r.ExitCode = 128 + r.Signal
+	}
+	if usage, ok := state.SysUsage().(*syscall.Rusage); ok {
+		r.PeakMemory = usage.Maxrss << 10
+	}
+	return r
+}
+
+// lookPath finds a command as a shell in dir with that environment would. It
+// returns "" if there is none.
+func lookPath(name, dir string, env []string) string {
+	if strings.Contains(name, "/") {
+		return name
+	}
+	search := "/usr/local/bin:/usr/bin:/bin"
+	for _, pair := range env {
+		if value, ok := strings.CutPrefix(pair, "PATH="); ok {
+			search = value
+		}
+	}
+	for entry := range strings.SplitSeq(search, ":") {
+		if !filepath.IsAbs(entry) {
+			entry = filepath.Join(dir, entry)
+		}
+		if path, err := exec.LookPath(entry + "/" + name); err == nil {
+			return path
+		}
+	}
+	return ""
+}
+
+// jobVariables begin the variables by which the scheduler describes this very
+// job. They win over the submitter's, which may describe another.
+var jobVariables = []string{
+	"LSB_", "LSF_", "LS_JOBPID=", "LS_SUBCWD=", "LS_EXECCWD=", "__LSF_",
+	"CUDA_VISIBLE_DEVICES", "NVIDIA_VISIBLE_DEVICES=", "ROCR_VISIBLE_DEVICES=", "GPU_DEVICE_ORDINAL=",
+}
+
+// environ builds a command's environment, in which the last of a name wins. A
+// task that captured none gets the job's.
+func environ(o Order, job []string) []string {
+	env := slices.Clone([]string(o.Captured))
+	ownTemp := slices.ContainsFunc(job, func(pair string) bool { return strings.HasPrefix(pair, "__LSF_JOB_TMPDIR__=") })
+	for _, pair := range job {
+		begins := func(prefix string) bool { return strings.HasPrefix(pair, prefix) }
+		if len(o.Captured) == 0 || slices.ContainsFunc(jobVariables, begins) || ownTemp && begins("TMPDIR=") {
+			env = append(env, pair)
+		}
+	}
+	env = append(env, "PWD="+string(o.Dir), "LSF_DISPATCH_TASK="+o.Task, "LSF_DISPATCH_ATTEMPT="+strconv.Itoa(o.Attempt))
+	return append(env, o.Env...)
+}

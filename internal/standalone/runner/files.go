@@ -1,0 +1,184 @@
+package runner
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/lsf-dispatch/lsf-dispatch/dispatch"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/standalone/task"
+)
+
+// The kinds of an attempt's files, beside its output streams.
+const (
+	orderFile = "order"
+	claimFile = "claim"
+	startFile = "start"
+	endFile   = "end"
+)
+
+// Ref names an attempt.
+type Ref struct {
+	Task    string `json:"task"`
+	Attempt int    `json:"attempt"`
+}
+
+// Order is what the runner is to do in one attempt.
+type Order struct {
+	Ref
+	Command task.Strings `json:"command"`
+	Dir     task.Text    `json:"dir,omitempty"`
+	// Captured is the submitter's environment, and Env what the task names.
+	Captured task.Strings    `json:"captured,omitempty"`
+	Env      task.Strings    `json:"env,omitempty"`
+	Size     dispatch.Size   `json:"size"`
+	Image    string          `json:"image,omitempty"`
+	Document json.RawMessage `json:"document,omitempty"`
+}
+
+// Result is how a command ended.
+type Result struct {
+	// ExitCode is 128 plus Signal if a signal ended the command.
+	ExitCode int `json:"exit_code"`
+	Signal   int `json:"signal,omitempty"`
+	// Interrupted is set if the job was signalled, whatever the command made of it.
+	Interrupted bool  `json:"interrupted,omitempty"`
+	PeakMemory  int64 `json:"peak_memory,omitempty"`
+	// Error says why the command could not be run.
+	Error    string          `json:"error,omitempty"`
+	Document json.RawMessage `json:"document,omitempty"`
+}
+
+// Record is what a runner leaves in the spool: one at the start, and one with
+// a Result at the end.
+type Record struct {
+	Ref
+	Host      string    `json:"host"`
+	JobID     string    `json:"job_id,omitempty"`
+	StartedAt time.Time `json:"started_at"`
+	EndedAt   time.Time `json:"ended_at,omitzero"`
+	Result    *Result   `json:"result,omitempty"`
+}
+
+// Dir is one store's directory on the shared file system.
+type Dir string
+
+// Create makes the directory, private to its owner.
+func (d Dir) Create() error { return os.MkdirAll(d.spool(), 0o700) }
+
+func (d Dir) spool() string { return filepath.Join(string(d), "spool") }
+
+// Task returns the directory of a task's files.
+func (d Dir) Task(id string) string { return filepath.Join(string(d), "tasks", id[:2], id) }
+
+// File returns the path of an attempt's file, such as a stream of its output.
+func (d Dir) File(r Ref, kind string) string {
+	return filepath.Join(d.Task(r.Task), strconv.Itoa(r.Attempt)+"."+kind)
+}
+
+// OrderPath returns the argument that has the runner run an attempt.
+func (d Dir) OrderPath(r Ref) string { return d.File(r, orderFile) }
+
+// dirOf undoes OrderPath.
+func dirOf(orderPath string) Dir { return Dir(filepath.Join(orderPath, "../../../..")) }
+
+// Post leaves an order for the runner. It is not synced: if it is lost, the
+// attempt merely never starts.
+func (d Dir) Post(o Order) error {
+	if err := os.MkdirAll(d.Task(o.Task), 0o700); err != nil {
+		return err
+	}
+	return writeJSON(d.OrderPath(o.Ref), o, false)
+}
+
+// Retire removes the order, and so the environment, of an attempt that is over.
+func (d Dir) Retire(r Ref) error { return ignoreAbsent(os.Remove(d.OrderPath(r))) }
+
+// Void claims an attempt for nobody, so that it can never start, unless a
+// runner was first. The claim is a directory where a runner's is a file, so
+// that one atomic step both takes it and says who did.
+func (d Dir) Void(r Ref) (started bool, err error) {
+	path := d.File(r, claimFile)
+	if err = os.MkdirAll(path, 0o700); err == nil {
+		return false, nil
+	}
+	if info, statErr := os.Lstat(path); statErr == nil && info.Mode().IsRegular() {
+		return true, nil
+	}
+	return false, err
+}
+
+// Spooled returns the names of all records in the spool.
+func (d Dir) Spooled() ([]string, error) {
+	entries, err := os.ReadDir(d.spool())
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, d.Create() // Scratch file systems purge idle directories.
+	}
+	var names []string
+	for _, entry := range entries {
+		if !strings.HasPrefix(entry.Name(), ".") {
+			names = append(names, entry.Name())
+		}
+	}
+	return names, err
+}
+
+// Records returns the names that an attempt's records have in the spool.
+func (r Ref) Records() []string { return []string{r.record(startFile), r.record(endFile)} }
+
+func (r Ref) record(kind string) string { return fmt.Sprintf("%s.%d.%s", r.Task, r.Attempt, kind) }
+
+// ErrGarbled is wrapped by the error for a file that will never make sense.
+var ErrGarbled = errors.New("garbled")
+
+// Read returns a record from the spool.
+func (d Dir) Read(name string) (Record, error) {
+	return readJSON[Record](filepath.Join(d.spool(), name))
+}
+
+// Discard removes a record from the spool.
+func (d Dir) Discard(name string) error {
+	return ignoreAbsent(os.Remove(filepath.Join(d.spool(), name)))
+}
+
+func readJSON[T any](path string) (v T, err error) {
+	data, err := os.ReadFile(path)
+	if err != nil {
+		return v, err
+	}
+	if err := json.Unmarshal(data, &v); err != nil {
+		return v, fmt.Errorf("%s is %w: %w", path, ErrGarbled, err)
+	}
+	return v, nil
+}
+
+// writeJSON makes the file appear whole or not at all.
+func writeJSON(path string, v any, sync bool) error {
+	f, err := os.CreateTemp(filepath.Dir(path), ".new-")
+	if err != nil {
+		return err
+	}
+	if err = json.NewEncoder(f).Encode(v); err == nil && sync {
+		err = f.Sync()
+	}
+	if err = errors.Join(err, f.Close()); err == nil {
+		err = os.Rename(f.Name(), path)
+	}
+	if err != nil {
+		_ = os.Remove(f.Name())
+	}
+	return err
+}
+
+func ignoreAbsent(err error) error {
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	return err
+}

@@ -1,0 +1,102 @@
+package standalone
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"github.com/lsf-dispatch/lsf-dispatch/dispatch"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/standalone/runner"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/standalone/task"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/units"
+)
+
+// SpecOf returns the spec that a back end which runs commands itself would get
+// for a request.
+func SpecOf(r task.Request) dispatch.Spec {
+	return dispatch.Spec{
+		Size: dispatch.Size{CPUs: r.CPUs, Memory: r.Memory, Scratch: r.Scratch, GPUs: r.GPUs},
+		Name: r.Name, RunTime: r.TimeLimit.Duration(), Queue: r.Queue, Supervisor: r.Supervisor,
+		Image: r.Image, Dir: string(r.Dir), Command: r.Command, Env: r.Env,
+	}
+}
+
+// asked returns the request with the memory and time that it now asks for.
+func (r *record) asked() task.Request {
+	request := r.request
+	request.Memory, request.TimeLimit = cmp.Or(r.Memory, request.Memory), cmp.Or(r.TimeLimit, request.TimeLimit)
+	return request
+}
+
+// spec is for the next attempt of a task that is not held, else for the present one.
+func (s *Store) spec(t *tx, r *record) (dispatch.Spec, error) {
+	spec, ref := SpecOf(r.asked()), r.ref()
+	if !held(r.state) {
+		ref.Attempt++
+	}
+	spec.Fits = slices.ContainsFunc(s.opts.Hosts, func(host dispatch.Size) bool { return fits(spec.Size, host) })
+	if !spec.Fits && len(s.opts.Hosts) > 0 {
+		largest := slices.MaxFunc(s.opts.Hosts, func(a, b dispatch.Size) int {
+			return cmp.Or(cmp.Compare(a.Memory, b.Memory), cmp.Compare(a.CPUs, b.CPUs))
+		})
+		spec.Unrunnable = fmt.Sprintf("it asks for %s, which no declared host has; the largest has %s", describe(spec.Size), describe(largest))
+	}
+	if s.opts.Direct {
+		order, err := t.inputs(r.seq)
+		spec.Env = order.Env
+		return spec, err
+	}
+	spec.Image, spec.Dir = "", ""
+	spec.Command = append(slices.Clone(s.opts.Runner), s.shared.OrderPath(ref))
+	spec.Report = s.shared.File(ref, task.Report)
+	return spec, nil
+}
+
+// fits takes a host that declares no scratch space to have enough.
+func fits(need, host dispatch.Size) bool {
+	within := func(need, have int64) bool { return have == dispatch.Unknown || need <= have }
+	return within(int64(need.CPUs), int64(host.CPUs)) && within(need.Memory, host.Memory) &&
+		within(int64(need.GPUs), int64(host.GPUs)) && (host.Scratch == 0 || within(need.Scratch, host.Scratch))
+}
+
+func describe(size dispatch.Size) string {
+	text := fmt.Sprintf("%d CPUs", max(size.CPUs, 1))
+	if size.CPUs <= 1 {
+		text = "1 CPU"
+	}
+	if size.Memory > 0 {
+		text += ", " + units.FormatSize(size.Memory) + " of memory"
+	}
+	if size.Scratch > 0 {
+		text += ", " + units.FormatSize(size.Scratch) + " of scratch"
+	}
+	if size.GPUs > 0 {
+		text += fmt.Sprintf(", GPUs: %d", size.GPUs)
+	}
+	return text
+}
+
+// inputs returns an order with only the task's own environment and document.
+func (t *tx) inputs(seq int64) (runner.Order, error) {
+	orders, err := queryRows(t.database, func(o *runner.Order) []any { return []any{fromJSON{&o.Env}, (*[]byte)(&o.Document)} },
+		`SELECT env, document FROM inputs WHERE seq = ?`, seq)
+	if len(orders) == 0 {
+		return runner.Order{}, err
+	}
+	return orders[0], nil
+}
+
+// order is for the task's next attempt.
+func (t *tx) order(r *record) (runner.Order, error) {
+	o, err := t.inputs(r.seq)
+	if err != nil {
+		return o, err
+	}
+	o.Ref = runner.Ref{Task: r.id, Attempt: len(r.Attempts) + 1}
+	o.Command, o.Dir, o.Image, o.Size = r.request.Command, r.request.Dir, r.request.Image, SpecOf(r.asked()).Size
+	env, err := queryOne[string](t.database, `SELECT env FROM batches WHERE id = ?`, r.batch)
+	if err != nil {
+		return o, err
+	}
+	return o, fromJSON{&o.Captured}.Scan(env)
+}

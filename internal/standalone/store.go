@@ -1,0 +1,193 @@
+// Package standalone is the built-in queue: tasks in one SQLite file, served to
+// the dispatcher as an upstream. Whatever a call acknowledges is on disk. One
+// process holds a store at a time. Package runner does the work on the compute
+// nodes, and package api serves the store over HTTP.
+package standalone
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"path/filepath"
+	"sync"
+	"time"
+
+	"github.com/gofrs/flock"
+	"github.com/sirupsen/logrus"
+
+	"github.com/lsf-dispatch/lsf-dispatch/dispatch"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/standalone/address"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/standalone/runner"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/standalone/task"
+	"github.com/lsf-dispatch/lsf-dispatch/queue"
+)
+
+// Options configures a Store. It needs StateDir, and Runner or Direct.
+type Options struct {
+	// StateDir holds the database and the socket.
+	StateDir string
+	// SharedDir holds tasks' files, and must be seen by compute nodes. It
+	// defaults to "shared" in StateDir.
+	SharedDir string
+	// Runner is the command that calls [runner.Main] with one more argument.
+	Runner []string
+	// SettleTime is how late a result may show: a minute by default.
+	SettleTime time.Duration
+	// Retention is how long finished tasks are kept. Zero is for ever.
+	Retention time.Duration
+	// MaxMemory and MaxRunTime, if set, cap what a retry asks for by itself.
+	MaxMemory  int64
+	MaxRunTime time.Duration
+	// Hosts are the declared sizes of hosts, if any.
+	Hosts []dispatch.Size
+	// Admit, if set, may refuse a task at submit, or fill in its defaults.
+	Admit func(*task.Request) error
+
+	// Direct is for a back end that runs a task's command itself, with no
+	// runner. Output then fetches the log of one of its jobs.
+	Direct bool
+	Output func(context.Context, queue.Job) (io.ReadCloser, error)
+
+	Logger logrus.FieldLogger
+
+	// The rest is for simulations. ID is the id for a new store, in place of a
+	// random one: six of the characters that ids have. ScanInterval is the time
+	// between looks at the spool. Volatile leaves out syncing to disk.
+	ID           string
+	ScanInterval time.Duration
+	Volatile     bool
+}
+
+// Store is an open queue. It is safe for concurrent use.
+type Store struct {
+	opts   Options
+	log    logrus.FieldLogger
+	lock   *flock.Flock
+	ids    namer
+	shared runner.Dir
+
+	// pending holds the writes that wait for the next commit.
+	pendingMu sync.Mutex
+	pending   []*write
+
+	// mu guards the database and all below.
+	mu sync.Mutex
+	db *database
+	// dirty holds what Changes has yet to return.
+	dirty map[string]dispatch.Container
+	// changed is closed, and replaced, by each commit that changes a task.
+	changed chan struct{}
+	// awaited holds since when a task's result or log has been missing.
+	awaited map[string]time.Time
+}
+
+// Open takes the state directory, creating it if need be, and opens its store.
+func Open(o Options) (_ *Store, err error) {
+	if o.StateDir == "" || !o.Direct && len(o.Runner) == 0 {
+		return nil, errors.New("cannot open the queue: it needs a state directory and a runner")
+	}
+	if o.StateDir, err = filepath.Abs(o.StateDir); err != nil {
+		return nil, err
+	}
+	if o.SharedDir, err = filepath.Abs(cmp.Or(o.SharedDir, filepath.Join(o.StateDir, "shared"))); err != nil {
+		return nil, err
+	}
+	o.SettleTime = cmp.Or(o.SettleTime, time.Minute)
+	o.ScanInterval = cmp.Or(o.ScanInterval, 250*time.Millisecond)
+	if o.Logger == nil {
+		quiet := logrus.New()
+		quiet.SetLevel(logrus.PanicLevel)
+		o.Logger = quiet
+	}
+	s := &Store{
+		opts: o, log: o.Logger, changed: make(chan struct{}),
+		dirty: map[string]dispatch.Container{}, awaited: map[string]time.Time{},
+	}
+	if s.lock, err = hold(o.StateDir, s.log); err == nil {
+		if err = s.load(); err != nil {
+			_ = s.Close()
+		}
+	}
+	if err != nil {
+		return nil, fmt.Errorf("cannot open the queue in %s: %w", o.StateDir, err)
+	}
+	return s, nil
+}
+
+func (s *Store) load() (err error) {
+	if s.db, err = openDatabase(filepath.Join(s.opts.StateDir, "queue.db"), s.opts.Volatile); err != nil {
+		return err
+	}
+	if s.ids, err = loadNamer(s.db, s.opts.ID); err != nil {
+		return err
+	}
+	s.shared = runner.Dir(filepath.Join(s.opts.SharedDir, s.ids.store))
+	return s.shared.Create()
+}
+
+// Close lets go of the store. It loses nothing and touches no job.
+func (s *Store) Close() error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if !s.lock.Locked() {
+		return nil
+	}
+	var err error
+	if s.db != nil {
+		err, s.db = s.db.close(), nil
+	}
+	return errors.Join(err, address.Withdraw(s.opts.StateDir), s.lock.Unlock())
+}
+
+// Listen opens the store's private Unix socket.
+func (s *Store) Listen() (net.Listener, error) { return address.Listen(s.opts.StateDir) }
+
+// Run records runners' starts and results as they come, and removes old tasks,
+// until ctx ends. Trouble is logged and tried again, so the error is nil.
+func (s *Store) Run(ctx context.Context) error {
+	var wg sync.WaitGroup
+	if !s.opts.Direct {
+		wg.Go(func() { s.every(ctx, s.opts.ScanInterval, "read results", s.collectAll) })
+	}
+	if s.opts.Retention > 0 {
+		wg.Go(func() {
+			s.every(ctx, min(max(s.opts.Retention/10, time.Second), time.Hour), "remove old tasks", s.expire)
+		})
+	}
+	if !s.opts.Volatile {
+		wg.Go(func() {
+			s.every(ctx, heartbeat, "renew the hold on the state directory", func(context.Context) error {
+				return address.Renew(s.opts.StateDir)
+			})
+		})
+	}
+	<-ctx.Done()
+	wg.Wait()
+	return nil
+}
+
+// every does work now and then at each interval. It logs a lasting failure once.
+func (s *Store) every(ctx context.Context, interval time.Duration, what string, work func(context.Context) error) {
+	for failing := false; ; {
+		err := work(ctx)
+		if err != nil && !failing && ctx.Err() == nil {
+			s.log.WithError(err).Error("cannot " + what)
+		}
+		failing = err != nil
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(interval):
+		}
+	}
+}
+
+// nextChange returns a channel that is closed when some task has changed.
+func (s *Store) nextChange() <-chan struct{} {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.changed
+}

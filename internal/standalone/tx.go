@@ -1,0 +1,149 @@
+package standalone
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/lsf-dispatch/lsf-dispatch/dispatch"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/standalone/runner"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/standalone/task"
+)
+
+var errClosed = errors.New("the queue is closed")
+
+// tx is a turn at the database, and what follows from it once it is committed.
+type tx struct {
+	*database
+	ids namer
+	// counts holds the changes to the table of that name.
+	counts map[tally]int
+	// ended holds the tasks whose dependents have yet to learn of their end.
+	ended []*record
+	// dirty holds the changes that the dispatcher must hear of.
+	dirty []dispatch.Container
+	// over holds the attempts that have ended.
+	over []runner.Ref
+}
+
+type tally struct {
+	scope string
+	state task.State
+}
+
+// write is a change that waits to be committed.
+type write struct {
+	apply func(*tx) error
+	done  bool
+	err   error
+	over  []runner.Ref
+}
+
+// read returns what look finds in the database.
+func read[T any](ctx context.Context, s *Store, look func(*tx) (T, error)) (v T, err error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if err := ctx.Err(); err != nil {
+		return v, err
+	} else if s.db == nil {
+		return v, errClosed
+	}
+	return look(&tx{database: s.db, ids: s.ids})
+}
+
+// update commits a change, whole or not at all. Changes that arrive during
+// another commit share the next one, and so one sync of the disk. If one of
+// them fails each is run again by itself, so change must be safe to repeat.
+func update[T any](ctx context.Context, s *Store, change func(*tx) (T, error)) (T, error) {
+	var v, zero T
+	if err := ctx.Err(); err != nil {
+		return zero, err
+	}
+	w := &write{apply: func(t *tx) (err error) {
+		v, err = change(t)
+		return err
+	}}
+	s.pendingMu.Lock()
+	s.pending = append(s.pending, w)
+	s.pendingMu.Unlock()
+
+	s.mu.Lock()
+	if !w.done {
+		s.commitPending()
+	}
+	s.mu.Unlock()
+	if w.err != nil {
+		return zero, w.err
+	}
+	for _, ref := range w.over {
+		if err := s.shared.Retire(ref); err != nil {
+			s.log.WithError(err).Warn("cannot remove the order of an attempt that is over")
+		}
+	}
+	return v, nil
+}
+
+func (s *Store) commitPending() {
+	s.pendingMu.Lock()
+	group := s.pending
+	s.pending = nil
+	s.pendingMu.Unlock()
+
+	err := s.commit(group...)
+	for _, w := range group {
+		w.done, w.err = true, err
+		if err != nil && len(group) > 1 {
+			w.err = s.commit(w)
+		}
+	}
+}
+
+func (s *Store) commit(group ...*write) error {
+	if s.db == nil {
+		return errClosed
+	}
+	t := &tx{database: s.db, ids: s.ids, counts: map[tally]int{}}
+	if err := t.run(group); err != nil {
+		_ = t.script(`ROLLBACK`) // After some errors SQLite has done so itself.
+		if _, refusal := errors.AsType[*task.Error](err); refusal {
+			return err
+		}
+		return fmt.Errorf("cannot write to the queue in %s: %w", s.opts.StateDir, err)
+	}
+	for _, c := range t.dirty {
+		s.dirty[c.ID] = c
+		if c.State != dispatch.Running {
+			delete(s.awaited, c.ID)
+		}
+	}
+	if len(t.counts) > 0 || len(t.dirty) > 0 {
+		close(s.changed)
+		s.changed = make(chan struct{})
+	}
+	return nil
+}
+
+func (t *tx) run(group []*write) error {
+	if err := t.exec(`BEGIN`); err != nil {
+		return err
+	}
+	for _, w := range group {
+		if err := w.apply(t); err != nil {
+			return err
+		}
+		if _, err := t.propagate(); err != nil {
+			return err
+		}
+		w.over, t.over = t.over, nil
+	}
+	for key, delta := range t.counts {
+		err := t.exec(`INSERT INTO counts VALUES (?, ?, ?) ON CONFLICT DO UPDATE SET n = n + excluded.n`, key.scope, key.state, delta)
+		if err == nil && delta <= 0 {
+			err = t.exec(`DELETE FROM counts WHERE scope = ? AND state = ? AND n = 0`, key.scope, key.state)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return t.exec(`COMMIT`)
+}

@@ -1,0 +1,296 @@
+package standalone
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"math"
+	"slices"
+
+	"github.com/lsf-dispatch/lsf-dispatch/dispatch"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/standalone/runner"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/standalone/task"
+	"github.com/lsf-dispatch/lsf-dispatch/queue"
+)
+
+// Upstream is the store as the dispatcher sees it: a [dispatch.Upstream], a
+// [dispatch.Watcher] and a [dispatch.Starter].
+type Upstream struct{ s *Store }
+
+var _ interface {
+	dispatch.Upstream
+	dispatch.Watcher
+	dispatch.Starter
+} = Upstream{}
+
+// Upstream returns the store's face to the dispatcher.
+func (s *Store) Upstream() Upstream { return Upstream{s} }
+
+// Owns implements [dispatch.Upstream].
+func (u Upstream) Owns(id string) bool {
+	_, ok := u.s.ids.seq(id)
+	return ok
+}
+
+// Watch implements [dispatch.Watcher].
+func (u Upstream) Watch(ctx context.Context, wake func()) {
+	for {
+		changed := u.s.nextChange()
+		wake()
+		select {
+		case <-ctx.Done():
+			return
+		case <-changed:
+		}
+	}
+}
+
+// Changes implements [dispatch.Upstream].
+func (u Upstream) Changes(ctx context.Context, all bool) ([]dispatch.Container, error) {
+	if all {
+		// So that the dispatcher never seeks the jobs of tasks that ended while it was down.
+		if err := u.s.collectAll(ctx); err != nil {
+			u.s.log.WithError(err).Warn("cannot read results")
+		}
+	}
+	return read(ctx, u.s, func(t *tx) ([]dispatch.Container, error) {
+		if all {
+			seqs, err := queryColumn[int64](t.database, `SELECT seq FROM tasks WHERE state IN (?, ?)`, task.Submitted, task.Running)
+			if err == nil {
+				err = t.each(seqs, func(r *record) error {
+					u.s.dirty[r.id] = r.container()
+					return nil
+				})
+			}
+			if err != nil {
+				return nil, err
+			}
+		}
+		changes := slices.SortedFunc(maps.Values(u.s.dirty), func(a, b dispatch.Container) int { return cmp.Compare(a.ID, b.ID) })
+		u.s.dirty = map[string]dispatch.Container{}
+		return changes, nil
+	})
+}
+
+// Queue implements [dispatch.Upstream].
+func (u Upstream) Queue(ctx context.Context, after dispatch.Container, limit int) (dispatch.Page, error) {
+	const inLine = `SELECT id, priority + ?, coalesce(json_array_length(progress, '$.attempts'), 0)
+		FROM tasks INDEXED BY tasks_in_line WHERE state = 'queued' AND `
+	fields := func(c *dispatch.Container) []any {
+		c.State = dispatch.Queued
+		return []any{&c.ID, &c.Priority, &c.Attempt}
+	}
+	priority := int64(math.MaxInt64)
+	seq, ok := u.s.ids.seq(after.ID)
+	if ok {
+		priority = after.Priority - priorityBase
+	}
+	return read(ctx, u.s, func(t *tx) (page dispatch.Page, err error) {
+		equals, err := queryRows(t.database, fields, inLine+`priority = ? AND seq > ? ORDER BY seq LIMIT ?`,
+			priorityBase, priority, seq, limit)
+		if err != nil {
+			return page, err
+		}
+		lessers, err := queryRows(t.database, fields, inLine+`priority < ? ORDER BY priority DESC, seq LIMIT ?`,
+			priorityBase, priority, limit-len(equals))
+		if err != nil {
+			return page, err
+		}
+		page.Containers = append(equals, lessers...)
+		page.Total, err = t.total(task.Queued)
+		return page, err
+	})
+}
+
+// Get implements [dispatch.Upstream].
+func (u Upstream) Get(ctx context.Context, ids []string) ([]dispatch.Container, error) {
+	return read(ctx, u.s, func(t *tx) ([]dispatch.Container, error) {
+		containers := make([]dispatch.Container, len(ids))
+		for i, id := range ids {
+			r, err := t.find(id)
+			if err != nil {
+				return nil, err
+			}
+			containers[i] = containerOf(id, r)
+		}
+		return containers, nil
+	})
+}
+
+func containerOf(id string, r *record) dispatch.Container {
+	if r == nil {
+		return dispatch.Container{ID: id, State: dispatch.NotFound}
+	}
+	return r.container()
+}
+
+// Load implements [dispatch.Upstream].
+func (u Upstream) Load(ctx context.Context, containers []dispatch.Container) (map[string]dispatch.Spec, error) {
+	return read(ctx, u.s, func(t *tx) (map[string]dispatch.Spec, error) {
+		specs := make(map[string]dispatch.Spec, len(containers))
+		for _, c := range containers {
+			r, err := t.find(c.ID)
+			if err == nil && r != nil {
+				specs[c.ID], err = u.s.spec(t, r)
+			}
+			if err != nil {
+				return nil, err
+			}
+		}
+		return specs, nil
+	})
+}
+
+// at reports whether the task is in that state, and at the attempt that the caller knows.
+func (r *record) at(c dispatch.Container, state task.State) bool {
+	return r != nil && r.state == state && len(r.Attempts) == c.Attempt
+}
+
+// edit stores what change does to a task, if it says that it did anything.
+func (u Upstream) edit(ctx context.Context, id string, change func(*record) bool) (dispatch.Container, error) {
+	return update(ctx, u.s, func(t *tx) (dispatch.Container, error) {
+		r, err := t.find(id)
+		if err == nil && r != nil && change(r) {
+			err = t.save(r)
+		}
+		return containerOf(id, r), err
+	})
+}
+
+func (u Upstream) peek(ctx context.Context, id string) (*record, error) {
+	return read(ctx, u.s, func(t *tx) (*record, error) { return t.find(id) })
+}
+
+// Lock implements [dispatch.Upstream]. It leaves the attempt's order first.
+func (u Upstream) Lock(ctx context.Context, c dispatch.Container) (dispatch.Container, error) {
+	order, err := read(ctx, u.s, func(t *tx) (runner.Order, error) {
+		r, err := t.find(c.ID)
+		if err != nil || !r.at(c, task.Queued) {
+			return runner.Order{}, err
+		}
+		return t.order(r)
+	})
+	due := order.Task != ""
+	if err == nil && due && !u.s.opts.Direct {
+		err = u.s.shared.Post(order)
+	}
+	if err != nil {
+		return c, fmt.Errorf("cannot prepare task %s: %w", c.ID, err)
+	}
+	locked := false
+	result, err := u.edit(ctx, c.ID, func(r *record) bool {
+		if locked = due && r.at(c, task.Queued); locked {
+			asked := r.asked()
+			r.state = task.Submitted
+			r.Attempts = append(r.Attempts, task.Attempt{
+				Number: c.Attempt + 1, Memory: asked.Memory, TimeLimit: asked.TimeLimit, CreatedAt: now(),
+			})
+		}
+		return locked
+	})
+	if err == nil && !locked && result.State == dispatch.Locked {
+		return result, fmt.Errorf("cannot lock task %s: it is locked already", c.ID)
+	}
+	return result, err
+}
+
+// Start implements [dispatch.Starter].
+func (u Upstream) Start(ctx context.Context, c dispatch.Container, job queue.Job) (dispatch.Container, error) {
+	return u.edit(ctx, c.ID, func(r *record) bool {
+		if !r.at(c, task.Submitted) {
+			return false
+		}
+		r.start(job)
+		return true
+	})
+}
+
+// callOff sees to it that an attempt can no longer start, and reports whether
+// it has started already. What its runner has left is then recorded.
+func (u Upstream) callOff(ctx context.Context, r *record, job queue.Job) (started bool, err error) {
+	if u.s.opts.Direct {
+		return job.Started, nil
+	}
+	if started, err = u.s.shared.Void(r.ref()); err != nil {
+		return false, fmt.Errorf("cannot call off task %s: %w", r.id, err)
+	} else if started {
+		err = u.s.collect(ctx, r.ref().Records())
+	}
+	return started, err
+}
+
+// Unlock implements [dispatch.Upstream]. A task that turns out to have started
+// becomes Running instead, or whatever its result makes it.
+func (u Upstream) Unlock(ctx context.Context, c dispatch.Container, why dispatch.Outcome) (dispatch.Container, error) {
+	r, err := u.peek(ctx, c.ID)
+	if err != nil || !r.at(c, task.Submitted) {
+		return containerOf(c.ID, r), err
+	}
+	started, err := u.callOff(ctx, r, why.Job)
+	if err != nil {
+		return c, err
+	}
+	return u.edit(ctx, c.ID, func(r *record) bool {
+		switch {
+		case !r.at(c, task.Submitted):
+			return false
+		case started:
+			r.start(why.Job)
+		default:
+			r.giveBack(why)
+		}
+		return true
+	})
+}
+
+// Cancel implements [dispatch.Upstream].
+func (u Upstream) Cancel(ctx context.Context, c dispatch.Container, why dispatch.Outcome) (dispatch.Container, error) {
+	r, err := u.peek(ctx, c.ID)
+	if err != nil {
+		return c, err
+	}
+	if r != nil && held(r.state) {
+		started, err := u.callOff(ctx, r, why.Job)
+		if err == nil && started {
+			err = u.s.keepLog(ctx, r.ref(), why.Job)
+		}
+		if err != nil { // The job is killed in any case.
+			u.s.log.WithError(err).WithField("container", c.ID).Warn("cannot tidy up after a cancelled task")
+		}
+	}
+	return u.edit(ctx, c.ID, func(r *record) bool {
+		if r.state.Finished() {
+			return false
+		}
+		r.abandon(why)
+		return true
+	})
+}
+
+// Finish implements [dispatch.Upstream]. It waits for the settle time for a
+// result that is missing, or in direct mode for a log that cannot be had.
+func (u Upstream) Finish(ctx context.Context, c dispatch.Container, how dispatch.Outcome) (dispatch.Container, error) {
+	r, err := u.peek(ctx, c.ID)
+	if err != nil || !r.at(c, task.Running) {
+		return containerOf(c.ID, r), err
+	}
+	if u.s.opts.Direct {
+		return u.finishDirect(ctx, r, how)
+	}
+	if err := u.s.collect(ctx, r.ref().Records()); err != nil {
+		return c, err
+	}
+	overdue := u.s.overdue(c.ID)
+	return u.edit(ctx, c.ID, func(r *record) bool {
+		if !r.at(c, task.Running) || r.Result == nil && !overdue {
+			return false
+		}
+		u.s.settle(r, how)
+		return true
+	})
+}
+
+// Note implements [dispatch.Upstream]. It stores nothing, since a [View] asks
+// the dispatcher itself.
+func (Upstream) Note(context.Context, dispatch.Container, dispatch.Explanation) error { return nil }

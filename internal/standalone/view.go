@@ -1,0 +1,125 @@
+package standalone
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"hash/fnv"
+	"time"
+
+	"github.com/lsf-dispatch/lsf-dispatch/dispatch"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/standalone/task"
+)
+
+// Dispatcher is what a View needs of the [dispatch.Dispatcher] that works on its store.
+type Dispatcher interface {
+	Status() dispatch.Status
+	Containers(context.Context, dispatch.Filter) ([]dispatch.Summary, error)
+	Explain(ctx context.Context, id string) (dispatch.Detail, error)
+}
+
+// View is the store with the dispatcher's reasons laid over its unfinished
+// tasks. It is what the APIs serve.
+type View struct {
+	*Store
+	dispatcher Dispatcher
+}
+
+// View joins the store and its dispatcher.
+func (s *Store) View(d Dispatcher) *View { return &View{s, d} }
+
+// Get returns the task with that id or unique prefix.
+func (v *View) Get(ctx context.Context, id string) (task.Task, error) {
+	t, err := v.Store.Get(ctx, id)
+	if err == nil {
+		v.enliven(ctx, &t)
+	}
+	return t, err
+}
+
+// List returns one page of tasks.
+func (v *View) List(ctx context.Context, f task.Filter) (task.Page, error) {
+	page, err := v.Store.List(ctx, f)
+	for i := range page.Tasks {
+		v.enliven(ctx, &page.Tasks[i])
+	}
+	return page, err
+}
+
+var liveStates = map[task.State]dispatch.State{
+	task.Queued: dispatch.Queued, task.Submitted: dispatch.Locked, task.Running: dispatch.Running,
+}
+
+// enliven adds what the dispatcher knows of a task, unless it lags behind the
+// store, and returns that.
+func (v *View) enliven(ctx context.Context, t *task.Task) dispatch.Summary {
+	state, ok := liveStates[t.State]
+	if !ok {
+		return dispatch.Summary{}
+	}
+	live, err := v.dispatcher.Explain(ctx, t.ID)
+	if err != nil || live.State != state || live.Attempt != len(t.Attempts) {
+		return dispatch.Summary{}
+	}
+	if !t.Cancelling && t.Reason != dispatch.ReasonJobEnded && live.Reason != "" {
+		t.Explanation = live.Explanation
+	}
+	if held(t.State) {
+		if a := &t.Attempts[len(t.Attempts)-1]; a.JobID == "" {
+			a.JobID, a.Host = live.JobID, live.Host
+		}
+	}
+	return live.Summary
+}
+
+const (
+	// longPoll is the longest that Progress waits for a change.
+	longPoll = 30 * time.Second
+	// recountPause is the least time between two counts for one waiter.
+	recountPause = 50 * time.Millisecond
+	// problemPause is the time between looks at the dispatcher's problems.
+	problemPause = time.Second
+)
+
+// Progress counts a selection. While the answer's Version equals since, it
+// waits for a change, but no longer than half a minute.
+func (v *View) Progress(ctx context.Context, sel task.Selection, since string) (task.Progress, error) {
+	deadline := time.Now().Add(longPoll)
+	for {
+		changed, began := v.nextChange(), time.Now()
+		counts, err := v.Count(ctx, sel)
+		if err != nil {
+			return task.Progress{}, err
+		}
+		// However costly the selection, a waiter takes a small share of the store's time.
+		rest := time.After(max(recountPause, min(10*time.Since(began), problemPause)))
+		for waiting := true; waiting; {
+			p := v.progress(counts)
+			if p.Version != since || !time.Now().Before(deadline) {
+				return p, nil
+			}
+			select {
+			case <-ctx.Done():
+				return p, ctx.Err()
+			case <-time.After(problemPause):
+			case <-changed:
+				waiting = false
+			}
+		}
+		<-rest
+	}
+}
+
+func (v *View) progress(counts task.Counts) task.Progress {
+	status := v.dispatcher.Status()
+	p := task.Progress{Counts: counts, Problems: append([]dispatch.Explanation{}, status.Problems...)}
+	if status.Paused && counts[task.Queued] > 0 {
+		p.Problems = append(p.Problems, dispatch.Explanation{
+			Reason: dispatch.ReasonPaused, Sentence: "Dispatching is paused.", Help: "Resume it to start more tasks.", NeedsPerson: true,
+		})
+	}
+	hash := fnv.New64a()
+	_ = json.NewEncoder(hash).Encode(p) // Neither the value nor a hash can fail.
+	p.Version = fmt.Sprintf("%x", hash.Sum64())
+	return p
+}
