@@ -69,7 +69,7 @@ func (c *call) cancelContainers(ctx context.Context, s selector, ids []string) e
 func (a *app) retry() *cobra.Command {
 	var (
 		s    selector
-		r    struct{ task.Selection }
+		r    task.Retry
 		wait bool
 	)
 	cmd := a.command(&cobra.Command{
@@ -79,12 +79,12 @@ func (a *app) retry() *cobra.Command {
 because of them. They keep their ids and their earlier attempts. Tasks that
 succeeded or have not finished are left alone.`,
 		Example: `  PROGRAM retry --tag run7 --wait
-  PROGRAM retry k3f9x2ab-7q`,
+  PROGRAM retry k3f9x2ab-7q --memory 64G`,
 	}, func(ctx context.Context, c *call, ids []string) (err error) {
 		if r.Selection, err = c.selection(ctx, s, ids); err != nil {
 			return err
 		}
-		change, err := c.queue.Retry(ctx, r.Selection)
+		change, err := c.queue.Retry(ctx, r)
 		if err != nil {
 			return err
 		}
@@ -101,6 +101,8 @@ succeeded or have not finished are left alone.`,
 	a.addSelector(cmd, &s)
 	addStateFlag(cmd, &s)
 	f := cmd.Flags()
+	f.VarP((*sizeFlag)(&r.Memory), "memory", "M", "ask for this much memory from now on")
+	f.VarP((*timeFlag)(&r.TimeLimit), "time", "W", "ask for this time limit from now on")
 	f.BoolVarP(&wait, "wait", "w", false, "then wait, as the wait command does")
 	addJSONFlag(cmd, "the counts")
 	return cmd
