@@ -81,7 +81,7 @@ func libpqOnly(keyword string) bool {
 // Hold waits for the lock, and runs act while it has it. If the lock is lost,
 // act's context ends, and once act has returned Hold waits again. It returns
 // act's result when that ends for any other cause, and nil if ctx ends first.
-// The lock is never given up before act has returned.
+// A lock that is not lost is kept until act has returned.
 func (l *ClusterLock) Hold(ctx context.Context, act func(context.Context) error) error {
 	for {
 		conn := l.acquire(ctx)
@@ -229,5 +229,6 @@ func (l *ClusterLock) close(conn *pgconn.PgConn) {
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), l.period)
 	defer cancel()
-	_ = conn.Close(ctx) // The socket is closed either way.
+	// After a time-out the driver would keep the socket, and so the lock, a while.
+	_, _ = conn.Close(ctx), conn.Conn().Close()
 }
