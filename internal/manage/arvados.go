@@ -87,11 +87,11 @@ func (s *Server) schedulingStatus(w http.ResponseWriter, r *http.Request) error 
 		return errorf(CauseNotFound, "%v, and knows no containers", dispatch.ErrStandby)
 	}
 	detail, err := s.opts.Containers.Explain(r.Context(), id)
-	if err == nil && arvadosStates[detail.State] == "" {
-		err = dispatch.ErrNotFound
-	}
 	if err != nil {
-		return fmt.Errorf("cannot explain %q: %w", id, err)
+		return err
+	}
+	if arvadosStates[detail.State] == "" {
+		return dispatch.ErrNotFound
 	}
 	type container struct {
 		UUID  string `json:"uuid"`

@@ -48,21 +48,16 @@ func (s *Server) list(w http.ResponseWriter, r *http.Request) error {
 }
 
 func (s *Server) explain(w http.ResponseWriter, r *http.Request) error {
-	id := param(r, "container")
-	detail, err := s.opts.Containers.Explain(r.Context(), id)
+	detail, err := s.opts.Containers.Explain(r.Context(), param(r, "container"))
 	if err != nil {
-		return fmt.Errorf("cannot explain %q: %w", id, err)
+		return err
 	}
 	detail.Jobs, detail.Timeline = orEmpty(detail.Jobs), orEmpty(detail.Timeline)
 	return writeJSON(w, detail)
 }
 
 func (s *Server) cancel(r *http.Request) error {
-	id := param(r, "container")
-	if err := s.opts.Containers.Cancel(r.Context(), id); err != nil {
-		return fmt.Errorf("cannot cancel %q: %w", id, err)
-	}
-	return nil
+	return s.opts.Containers.Cancel(r.Context(), param(r, "container"))
 }
 
 func (s *Server) output(w http.ResponseWriter, r *http.Request) error {

@@ -24,7 +24,8 @@ type Dispatcher interface {
 	ReleaseHost(host string) bool
 }
 
-// Containers is a view of containers. It may also be an [Outputter].
+// Containers is a view of containers, whose errors are shown as they are. It
+// may also be an [Outputter].
 type Containers interface {
 	// Containers returns at most f.Limit matches, in an order that does not change.
 	Containers(ctx context.Context, f dispatch.Filter) ([]dispatch.Summary, error)

@@ -44,7 +44,7 @@ func (s *Suite) TestSchedulingStatusForWorkbench(c *check.C) {
 	const path = "/arvados/v1/dispatch/container?container_uuid="
 	checkReply(c, s.get(path+managetest.ID(1)), 200, `{"container":{"uuid":"task-000001","state":"Locked"},`+
 		`"scheduling_status":"Its job waits for a free slot. (\"Job slot limit reached: 12 hosts\")"}`+"\n")
-	checkError(c, s.get(path+"other"), manage.CauseNotFound, `cannot explain "other": no such container`)
+	checkError(c, s.get(path+"other"), manage.CauseNotFound, "no such container")
 	checkError(c, s.get(path), manage.CauseBadRequest, "container_uuid is required")
 
 	s.service.With(func(w *managetest.World) { w.Containers[2].State = dispatch.NotFound })

@@ -67,6 +67,14 @@ groups:
           summary: Dispatching has been paused for four hours.
           action: If the maintenance is over, run `lsf-dispatch resume`.
 
+      - alert: LSFDispatchReloadFailed
+        expr: lsf_dispatch_reload_failed == 1
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: The settings on disk are bad. The old ones are in use, and a restart would fail.
+          action: Run `lsf-dispatch check --offline`, mend the file, and reload.
+
       - alert: LSFDispatchStuck
         expr: sum without (state) (lsf_dispatch_containers{reason=~"job_held|supervisor_deadlock|host_unreachable"}) > 0
         for: 1h
@@ -88,7 +96,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: A host was avoided because jobs die on it.
-          action: Find it in `lsf-dispatch status` or the log, then mend it or close it with `badmin hclose`.
+          action: Find it with `lsf-dispatch avoided-hosts` or in the log, then mend it or close it with `badmin hclose`.
 
       - alert: LSFDispatchJobsLost
         expr: sum without (cause) (increase(lsf_dispatch_deaths_total{cause=~"host_lost|vanished"}[1h])) >= 5

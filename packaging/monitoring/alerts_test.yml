@@ -75,6 +75,17 @@ tests:
         exp_samples:
           - {labels: '{alertname="LSFDispatchLeftPaused", instance="a"}', value: 1}
 
+  - name: a bad file that is soon mended raises nothing
+    interval: 1m
+    input_series:
+      - {series: 'lsf_dispatch_reload_failed{instance="a"}', values: 1x15}
+      - {series: 'lsf_dispatch_reload_failed{instance="b"}', values: 1x5 0x10}
+    promql_expr_test:
+      - eval_time: 10m
+        expr: count by (alertname, instance) (ALERTS{alertstate="firing"})
+        exp_samples:
+          - {labels: '{alertname="LSFDispatchReloadFailed", instance="a"}', value: 1}
+
   - name: a held job is stuck, and one on a busy cluster is not
     interval: 1m
     input_series:

@@ -143,7 +143,7 @@ func (s *PageSuite) TestLinkToOneContainer(c *check.C) {
 	s.expectWithin("#explanation", "Ended on node02, memory limit, exit code 130, peak memory 9 GiB")
 	s.expect(`[$("#cancel").hidden, $("#output").textContent]`, []any{true, ""})
 	s.do(chromedp.Evaluate[chromedp.Void](`location.hash = "container=other"`))
-	s.expectText("#detail-error", `Cannot explain "other": no such container`)
+	s.expectText("#detail-error", "No such container")
 }
 
 func (s *PageSuite) TestActions(c *check.C) {
