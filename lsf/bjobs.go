@@ -89,7 +89,10 @@ func (b *Backend) bjobs(ctx context.Context, optional, ids []string) ([]queue.Jo
 	}
 }
 
-var noSuchJob = words(`^(no (unfinished |matching )?jobs? found|job <[^>]*>:? (is not found|no matching job found))\.?$`)
+var (
+	noJobs    = words(`^no (unfinished |matching )?jobs? found\.?$`)
+	noSuchJob = words(noJobs.String() + `|^job <[^>]*>:? (is not found|no matching job found)\.?$`)
+)
 
 // judgeListing returns nil if bjobs gave a whole and true answer. An outage
 // can print a valid empty list, and a true empty list can exit 255.
@@ -106,8 +109,10 @@ func judgeListing(r result, output *listing) error {
 	case found:
 		return nil
 	}
-	// With no JSON, only LSF's own sentence for it means "no jobs".
-	if said := lines(chatter + "\n" + r.stderr); len(said) > 0 && !slices.ContainsFunc(said, unexplained) {
+	// With no JSON, only LSF's own sentences mean "no jobs". Other text beside
+	// them is a banner only if the command succeeded.
+	said := lines(chatter + "\n" + r.stderr)
+	if slices.ContainsFunc(said, noJobs.MatchString) && r.exit == 0 || len(said) > 0 && !slices.ContainsFunc(said, unexplained) {
 		return nil
 	}
 	if r.exit == 0 && r.words() != "" {

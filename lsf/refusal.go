@@ -96,7 +96,7 @@ func refusalOf(r result, q request) *dispatch.SubmitError {
 	switch {
 	case errors.Is(r.err, syscall.E2BIG):
 		e.Class, e.Help = dispatch.JobSuspect, "Make the environment smaller."
-	case r.missing(), errors.Is(r.err, fs.ErrPermission), errors.Is(r.err, syscall.ENOEXEC):
+	case r.missing(), errors.Is(r.err, fs.ErrPermission), errors.Is(r.err, fs.ErrNotExist), errors.Is(r.err, syscall.ENOEXEC):
 		e.Class, e.Everywhere, e.Help = dispatch.SiteFault, true, helpPath
 	case errors.Is(r.err, errNotStarted):
 		e.Class, e.Everywhere, e.Help = dispatch.TryLater, true, "The submit host may be short of memory, processes or open files."
@@ -136,8 +136,9 @@ func verdictOf(r result) string {
 			return early.FindString(r.stderr)
 		}
 	}
-	if last := len(all) - 1; r.exit != 0 && last >= 0 && !waitLine.MatchString(all[last]) {
-		return all[last]
+	// A lone line beside a plain failure is no banner.
+	if len(all) == 1 && (r.exit == 1 || r.exit == 255) && !waitLine.MatchString(all[0]) {
+		return all[0]
 	}
 	return ""
 }
