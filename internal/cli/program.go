@@ -27,11 +27,16 @@ type Program struct {
 	Direct bool
 	// NewBackend checks the settings and makes the back end. An error stops the start.
 	NewBackend func(BackendOptions) (Backend, error)
-	// Flags, if set, adds flags to the serve command, and returns the function
-	// that applies them to the settings.
-	Flags func(serve *cobra.Command) func(*config.Config)
+	// Flags are the back end's own flags for serving.
+	Flags []Flag
 	// Commands, if set, returns more subcommands.
 	Commands func(Settings) []*cobra.Command
+}
+
+// Flag is a flag that changes the settings, each time that it is given.
+type Flag struct {
+	Name, Usage string
+	Set         func(cfg *config.Config, value string) error
 }
 
 // Settings loads the settings that the flags ask for, with StateDir filled in.

@@ -1,0 +1,139 @@
+package cli
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"github.com/lsf-dispatch/lsf-dispatch/config"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/standalone/address"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/units"
+)
+
+const defaultArvadosFile = "/etc/arvados/config.yml"
+
+var serveFlags = []Flag{
+	{"listen", "also serve the API and the page at `HOST:PORT`, with tokens", func(cfg *config.Config, value string) error {
+		cfg.Management.Listen = value
+		return nil
+	}},
+	{"poll-interval", "poll the scheduler every `TIME` (default 10s)", func(cfg *config.Config, value string) (err error) {
+		cfg.PollInterval, err = units.ParseDuration(value)
+		return err
+	}},
+	{"log-level", "log at `LEVEL`: debug, info, warn or error (default info)", func(cfg *config.Config, value string) error {
+		cfg.Log.Level = value
+		return nil
+	}},
+}
+
+// flags is what the command line says about the settings.
+type flags struct {
+	program               Program
+	file, stateDir, pprof string
+	standalone            bool
+	overrides             []func(*config.Config) error
+}
+
+func (f *flags) addPersistent(root *cobra.Command) {
+	usage := "read settings from `FILE`, or from standard input for -"
+	if !f.program.Direct {
+		usage = "read settings from `FILE`: ours or Arvados's, or - for standard input (default $ARVADOS_CONFIG or " + defaultArvadosFile + ")"
+	}
+	root.PersistentFlags().StringVar(&f.file, "config", "", usage)
+	root.PersistentFlags().StringVar(&f.stateDir, "state-dir", "", "keep the built-in queue in `DIR` (default ~/.local/state/"+f.program.Name+")")
+}
+
+func (f *flags) addServing(cmd *cobra.Command) {
+	set := cmd.Flags()
+	set.BoolVar(&f.standalone, "standalone", false, "serve the built-in queue, with no need of a file")
+	set.StringVar(&f.pprof, "pprof", "", "serve Go's profiles at `HOST:PORT`, with no token")
+	for _, flag := range append(serveFlags, f.program.Flags...) {
+		set.Func(flag.Name, flag.Usage, func(value string) error {
+			apply := func(cfg *config.Config) error { return flag.Set(cfg, value) }
+			f.overrides = append(f.overrides, apply)
+			// A value that is wrong by itself is bad usage, not a bad file.
+			alone := config.Default()
+			return cmp.Or(apply(alone), alone.Validate())
+		})
+	}
+	if f.program.Direct {
+		return
+	}
+	// Every Arvados service takes these, so unit files may have them.
+	set.Bool("skip-legacy", false, "ignored")
+	set.Lookup("skip-legacy").Hidden = true
+	for _, service := range []string{"keepstore", "keepweb", "keepproxy", "keepbalance", "ws", "crunch-dispatch-slurm"} {
+		name := "legacy-" + service + "-config"
+		set.String(name, "", "ignored")
+		set.Lookup(name).Hidden = true
+	}
+}
+
+func arvadosFile() string { return cmp.Or(os.Getenv("ARVADOS_CONFIG"), defaultArvadosFile) }
+
+// forService loads the settings to serve with. The upstream is never guessed:
+// an Arvados file that was emptied by mistake must not start a built-in queue.
+func (f *flags) forService() (*config.Config, error) {
+	standalone := f.standalone || f.program.Direct
+	file := f.file
+	if file == "" && !standalone {
+		file = arvadosFile()
+	}
+	cfg, err := f.load(file)
+	switch {
+	case file == defaultArvadosFile && f.file == "" && errors.Is(err, fs.ErrNotExist):
+		return nil, fmt.Errorf(`there is no %s; name a file with -config, or run "%s serve --standalone" to do without Arvados`, file, f.program.Name)
+	case err != nil:
+		return nil, err
+	case cfg.Cluster != nil && f.program.Direct:
+		return nil, fmt.Errorf("%s: %s cannot run Arvados containers; give it a file with no Arvados cluster", file, f.program.Name)
+	case cfg.Cluster != nil && standalone:
+		return nil, fmt.Errorf("%s: the file is for Arvados; leave out --standalone, or give another file", file)
+	case cfg.Cluster == nil && !standalone:
+		return nil, fmt.Errorf("%s: the file has neither Clusters nor Arvados; add one, or use --standalone for the built-in queue", file)
+	}
+	return cfg, nil
+}
+
+// forClient loads the settings by which a command finds the service. With no
+// flag that is the user's own built-in queue, unless there is no sign of one
+// and this host has an Arvados file that the user can read.
+func (f *flags) forClient() (*config.Config, error) {
+	cfg, err := f.load(f.file)
+	if f.file != "" || f.stateDir != "" || f.program.Direct {
+		return cfg, err
+	}
+	if err == nil {
+		if _, held := address.Lookup(cfg.StateDir); held {
+			return cfg, nil
+		}
+	}
+	theirs, unreadable := f.load(arvadosFile())
+	if os.Getenv("ARVADOS_CONFIG") == "" && (errors.Is(unreadable, fs.ErrNotExist) || errors.Is(unreadable, fs.ErrPermission)) {
+		return cfg, err
+	}
+	return theirs, unreadable
+}
+
+func (f *flags) load(file string) (cfg *config.Config, err error) {
+	if cfg = config.Default(); file != "" {
+		if cfg, err = config.Load(file); err != nil {
+			return nil, err
+		}
+	}
+	for _, apply := range f.overrides {
+		if err := apply(cfg); err != nil {
+			return nil, err
+		}
+	}
+	cfg.StateDir = cmp.Or(f.stateDir, cfg.StateDir)
+	if cfg.StateDir, err = cfg.StateDirFor(f.program.Name); err != nil {
+		return nil, err
+	}
+	return cfg, cfg.Validate()
+}

@@ -1,0 +1,112 @@
+package cli
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/lsf-dispatch/lsf-dispatch/internal/cli/commands"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/version"
+)
+
+// Exit statuses. A unit file does not restart the service after exitUsage.
+const (
+	exitFailure = 1
+	exitUsage   = 2
+)
+
+// Main runs the program on the process's arguments, and returns its exit status.
+func Main(p Program) int { return execute(Root(p), os.Args[1:], os.Stderr) }
+
+// Root returns the program's commands. With no subcommand it serves.
+func Root(p Program) *cobra.Command {
+	flags := &flags{program: p}
+	root, serve := serveCommand(flags), serveCommand(flags)
+	root.Use, root.Args, root.Version = p.Name, nil, version.String()
+	root.Short = "Run queued work on " + p.Scheduler + ", and explain every wait"
+	root.Long = root.Short + ".\n\nWith no command it serves: see \"" + p.Name + " serve --help\".\nLong flags take one dash or two."
+	root.Example += "\n  " + p.Name + " submit --cpus 4 --memory 8G -- bwa mem ref.fa reads.fq\n  " + p.Name + " status"
+	root.SetVersionTemplate("{{.Name}} {{.Version}}\n")
+	root.SilenceErrors, root.SilenceUsage, root.DisableAutoGenTag = true, true, true
+	root.Flags().VisitAll(func(f *pflag.Flag) { f.Hidden = true })
+	flags.addPersistent(root)
+
+	root.AddCommand(serve)
+	root.AddCommand(commands.New(p.Name, flags.forClient)...)
+	if !p.Direct {
+		root.AddCommand(runTaskCommand())
+	}
+	if p.Commands != nil {
+		root.AddCommand(p.Commands(flags.forClient)...)
+	}
+	return root
+}
+
+func execute(root *cobra.Command, args []string, stderr io.Writer) int {
+	// Whatever fails before a command has begun is bad usage.
+	begun := false
+	root.PersistentPreRunE = func(cmd *cobra.Command, _ []string) error {
+		err := cmp.Or(cmd.ValidateRequiredFlags(), cmd.ValidateFlagGroups())
+		begun = err == nil
+		return err
+	}
+	root.SetArgs(withTwoDashes(root, args))
+	cmd, err := root.ExecuteC()
+	if status, ok := errors.AsType[commands.ExitError](err); ok || err == nil {
+		return int(status)
+	}
+	fmt.Fprintf(stderr, "%s: %s\n", root.Name(), strings.TrimSpace(err.Error()))
+	if begun {
+		return exitFailure
+	}
+	fmt.Fprintf(stderr, "See \"%s --help\".\n", cmd.CommandPath())
+	return exitUsage
+}
+
+// withTwoDashes respells long flags that have one dash, as unit files write
+// them. It leaves alone the values of flags, and a task's own arguments.
+func withTwoDashes(cmd *cobra.Command, args []string) []string {
+	args = append([]string{}, args...) // Never nil, for which cobra reads os.Args.
+	cmd.InitDefaultVersionFlag()
+	for i := 0; i < len(args) && args[i] != "--" && !cmd.DisableFlagParsing; i++ {
+		arg := args[i]
+		if len(arg) < 2 || arg[0] != '-' {
+			subcommands := cmd.Commands()
+			if at := slices.IndexFunc(subcommands, func(c *cobra.Command) bool { return c.Name() == arg || c.HasAlias(arg) }); at >= 0 {
+				cmd = subcommands[at]
+			} else if !takesFlagsAfterArguments(cmd) {
+				break
+			}
+			continue
+		}
+		cmd.InitDefaultHelpFlag()
+		name, _, hasValue := strings.Cut(strings.TrimLeft(arg, "-"), "=")
+		flag := cmd.Flag(name)
+		if short := cmd.Flags().ShorthandLookup(arg[1:2]); flag == nil && short != nil {
+			flag, hasValue = short, len(arg) > 2
+		} else if len(name) > 1 && arg[1] != '-' {
+			args[i] = "-" + arg
+		}
+		if flag != nil && flag.NoOptDefVal == "" && !hasValue {
+			i++
+		}
+	}
+	return args
+}
+
+// takesFlagsAfterArguments tries it, since pflag has no way to ask.
+func takesFlagsAfterArguments(cmd *cobra.Command) (yes bool) {
+	cmd.InitDefaultHelpFlag()
+	_ = cmd.Flags().ParseAll([]string{"argument", "--help"}, func(*pflag.Flag, string) error {
+		yes = true
+		return nil
+	})
+	return yes
+}

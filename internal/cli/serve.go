@@ -1,0 +1,166 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"io"
+	"os"
+	"os/signal"
+	"syscall"
+	"time"
+
+	"github.com/sirupsen/logrus"
+	"github.com/spf13/cobra"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/lsf-dispatch/lsf-dispatch/config"
+	"github.com/lsf-dispatch/lsf-dispatch/dispatch"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/manage"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/version"
+)
+
+func serveCommand(f *flags) *cobra.Command {
+	name := f.program.Name
+	cmd := &cobra.Command{
+		Use:   "serve",
+		Short: "Run the service",
+		Long: "Run the service in the foreground, logging to standard error.\n\n" +
+			"SIGTERM stops it and touches no job: the next start adopts them.\n" +
+			"SIGHUP applies new limits, routes, templates and log level.",
+		Example: "  " + name + " serve --standalone &",
+		Args:    cobra.NoArgs,
+		RunE:    func(cmd *cobra.Command, _ []string) error { return serve(cmd.Context(), f, cmd.ErrOrStderr()) },
+	}
+	if !f.program.Direct {
+		cmd.Example = "  " + name + " -config " + defaultArvadosFile + "\n" + cmd.Example
+	}
+	f.addServing(cmd)
+	return cmd
+}
+
+// A service is the parts of one serving process.
+type service struct {
+	flags *flags
+	// started is the settings at the start. A reload does not change it.
+	started    *config.Config
+	log        *logrus.Entry
+	metrics    *metrics
+	backend    Backend
+	dispatcher *dispatch.Dispatcher
+	pause      *pause
+	// loops run side by side until the service stops. An error stops it.
+	loops []func(context.Context) error
+}
+
+func serve(ctx context.Context, f *flags, logTo io.Writer) error {
+	// Whoever reads the log may go away; that must not end the service.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
+	hangups := make(chan os.Signal, 1)
+	signal.Notify(hangups, syscall.SIGHUP)
+	defer signal.Stop(hangups)
+
+	cfg, err := f.forService()
+	if err != nil {
+		return err
+	}
+	ctx, stop := signal.NotifyContext(ctx, syscall.SIGTERM, syscall.SIGINT)
+	defer stop()
+	context.AfterFunc(ctx, stop) // A second signal ends the process at once.
+
+	s := &service{flags: f, started: cfg, log: newLogger(cfg, logTo), metrics: newMetrics()}
+	s.metrics.loaded(cfg)
+	s.loops = append(s.loops, s.notifySystemd, func(ctx context.Context) error { return s.reloadOn(ctx, hangups) })
+	if cfg.Cluster != nil {
+		err = s.serveArvados(ctx)
+	} else {
+		err = s.serveStandalone(ctx)
+	}
+	if err == nil {
+		s.log.Info("stopped; the jobs run on, and the next start adopts them")
+	}
+	return err
+}
+
+func (s *service) openBackend(owns func(id string) bool) (err error) {
+	s.backend, err = s.flags.program.NewBackend(BackendOptions{Config: s.started, Logger: s.log, Owns: owns})
+	if s.backend.Run != nil {
+		s.loops = append(s.loops, s.backend.Run)
+	}
+	return err
+}
+
+// openDispatcher fills in the options that do not depend on the upstream.
+func (s *service) openDispatcher(opts dispatch.Options, pauseFile string) error {
+	cfg := s.started
+	opts.Backend, opts.Scheduler = s.backend.Jobs, s.flags.program.Scheduler
+	opts.PollInterval, opts.SettleTime = cfg.PollInterval, settleTime(cfg)
+	opts.CommandTimeout, opts.UnknownHostGrace = cfg.CommandTimeout, cfg.UnknownHostGrace
+	opts.Limits = dispatch.Limits(cfg.Limits)
+	opts.Logger, opts.Registry = s.log, s.metrics
+	s.dispatcher = dispatch.New(opts)
+	s.pause = &pause{file: pauseFile, apply: s.dispatcher.SetPaused}
+	_, err := s.pause.restore()
+	return err
+}
+
+func (s *service) openManagement(upstream string, containers manage.Containers, token string) *manage.Server {
+	release, _ := version.Get()
+	server := manage.New(manage.Options{
+		Dispatcher:     s.dispatcher,
+		Containers:     containers,
+		SetPaused:      s.pause.set,
+		Metrics:        s.metrics,
+		Logger:         s.log,
+		Token:          token,
+		About:          manage.About{Version: release, Upstream: upstream, Scheduler: s.flags.program.Scheduler},
+		SampleInterval: s.started.PollInterval,
+	})
+	s.loops = append(s.loops, func(ctx context.Context) error {
+		server.Run(ctx)
+		return nil
+	})
+	return server
+}
+
+// dispatch is what the holder of the cluster lock does.
+func (s *service) dispatch(ctx context.Context) error {
+	// The last holder may have been paused through a shared state directory.
+	paused, err := s.pause.restore()
+	if err != nil {
+		return err
+	}
+	if paused {
+		s.log.Warnf(`dispatching is paused; "%s resume" ends that`, s.flags.program.Name)
+	}
+	return s.dispatcher.Run(ctx)
+}
+
+// run starts the loops, and returns when all have ended.
+func (s *service) run(ctx context.Context, fields logrus.Fields) error {
+	if address := s.flags.pprof; address != "" {
+		if err := s.serveProfiles(address); err != nil {
+			return err
+		}
+	}
+	for _, warning := range s.started.Warnings {
+		s.log.Warn(warning)
+	}
+	s.log.WithFields(fields).Infof("started %s %s", s.flags.program.Name, version.String())
+	group, ctx := errgroup.WithContext(ctx)
+	for _, loop := range s.loops {
+		group.Go(func() error {
+			err := loop(ctx)
+			if ctx.Err() != nil && (errors.Is(err, context.Canceled) || errors.Is(err, context.Cause(ctx))) {
+				return nil
+			}
+			return err
+		})
+	}
+	return group.Wait()
+}
+
+// settleTime is the dispatcher's, which the built-in queue must share.
+func settleTime(cfg *config.Config) time.Duration {
+	return cmp.Or(cfg.SettleTime, 6*cfg.PollInterval)
+}
