@@ -138,6 +138,8 @@ func (*Suite) TestErrors(c *check.C) {
 		"Log:\n\tLevel: info":               `2: invalid YAML: .* indent with spaces.*`,
 		"\nLSF: {BsubArguments: [-J, %U]}":  `2: invalid YAML: .* as in "%U"`,
 		"\n# caf\xe9\n":                     `2: invalid YAML: .* UTF-8 text`,
+		"StateDir:\u00a0a\nLog: {}":         `1: invalid YAML: .* no-break space.*`,
+		"```yaml\nLog: {}\n```":             `1: invalid YAML: .* remove the lines that begin with .*`,
 		"Log: {<<: 1}":                      `1: <<: only mappings can be merged; .*`,
 		"PollInterval: 10":                  `1: PollInterval: .* needs a unit.*`,
 		"SettleTime: 1s":                    `1: SettleTime: 1s is less than the poll interval, 10s; .*`,

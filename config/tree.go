@@ -97,8 +97,10 @@ func parseDocument(file string, data []byte) (*document, error) {
 		}
 	}
 	var err error
-	d.root, err = d.expand(top, 0)
-	return d, err
+	if d.root, err = d.expand(top, 0); err != nil {
+		return nil, err
+	}
+	return d, nil
 }
 
 func (d *document) at(line int, key string) place { return place{d.file, line, key} }
@@ -207,6 +209,7 @@ func (d *document) resolve(n *yaml.Node) (*value, error) {
 
 var (
 	yamlError     = regexp.MustCompile(`(?s)^(?:yaml: )?(?:line (\d+): )?(.*)`)
+	pastedSpace   = regexp.MustCompile(`(?m)(^ *|[:-])\x{a0}`)
 	unknownAnchor = regexp.MustCompile(`^unknown anchor '(.*)' referenced`)
 )
 
@@ -226,6 +229,11 @@ func (d *document) syntaxError(data []byte, err error) error {
 			return r == utf8.RuneError || r < ' ' && !strings.ContainsRune("\t\r\n", r)
 		}))
 		fix = "save the file as plain UTF-8 text"
+	case pastedSpace.Match(data):
+		line = lineOf(pastedSpace.FindIndex(data)[0])
+		fix = "this line has a no-break space, as pasted text may; type a plain one"
+	case bytes.HasPrefix(bytes.TrimSpace(data), []byte("```")):
+		fix = "remove the lines that begin with ```"
 	case strings.Contains(problem, "tab character"):
 		fix = "indent with spaces"
 	case strings.Contains(problem, "cannot start any token"):
