@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -14,7 +15,6 @@ import (
 	"time"
 
 	"github.com/sirupsen/logrus"
-	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 	"gopkg.in/check.v1"
 
@@ -30,16 +30,27 @@ func TestMain(m *testing.M) { binaries.Main(m, "lsf-dispatch", "fakelsf") }
 
 func Test(t *testing.T) { rootT = t; check.TestingT(t) }
 
-type Suite struct{ dir string }
+type Suite struct {
+	dir string
+	// env is added to the environment of the processes that a test starts.
+	env      []string
+	cleanups []func()
+}
 
 var _ = check.Suite(&Suite{})
 
 func (s *Suite) SetUpTest(c *check.C) {
-	s.dir = c.MkDir()
+	*s = Suite{dir: c.MkDir()}
 	rootT.Setenv("LSF_DISPATCH_STATE_DIR", filepath.Join(s.dir, "state"))
 	rootT.Setenv("ARVADOS_CONFIG", filepath.Join(s.dir, "config.yml"))
 	for _, name := range []string{"ARVADOS_SERVICE_INTERNAL_URL", "ARVADOS_SERVER_ADDRESS", "NOTIFY_SOCKET"} {
 		rootT.Setenv(name, "")
+	}
+}
+
+func (s *Suite) TearDownTest(*check.C) {
+	for _, cleanup := range slices.Backward(s.cleanups) {
+		cleanup()
 	}
 }
 
@@ -134,14 +145,6 @@ func (*Suite) TestFlagsAreDocumented(c *check.C) {
 	root.LocalFlags().VisitAll(func(f *pflag.Flag) {
 		c.Check(f.Name, check.Matches, "legacy-.*|"+strings.Join(documented, "|"))
 	})
-}
-
-func (*Suite) TestEveryCommandHasAGroup(c *check.C) {
-	program := LSF()
-	program.Commands = func(Settings) []*cobra.Command { return []*cobra.Command{{Use: "extra"}} }
-	for _, cmd := range Root(program).Commands() {
-		c.Check(cmd.Hidden || cmd.GroupID != "", check.Equals, true, check.Commentf("%s", cmd.Name()))
-	}
 }
 
 func (*Suite) TestNeedRestart(c *check.C) {

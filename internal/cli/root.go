@@ -38,13 +38,17 @@ func Root(p Program) *cobra.Command {
 	root.Flags().VisitAll(func(f *pflag.Flag) { f.Hidden = true })
 	flags.addPersistent(root)
 
-	root.AddCommand(serve)
-	root.AddCommand(commands.New(p.Name, flags.forClient)...)
+	own := []*cobra.Command{serve}
+	if p.Commands != nil {
+		own = append(own, p.Commands(flags.forClient)...)
+	}
+	for _, cmd := range own {
+		cmd.GroupID = "service"
+	}
+	root.AddGroup(commands.Groups()...)
+	root.AddCommand(append(own, commands.New(p.Name, flags.forClient)...)...)
 	if !p.Direct {
 		root.AddCommand(runTaskCommand())
-	}
-	if p.Commands != nil {
-		root.AddCommand(p.Commands(flags.forClient)...)
 	}
 	return root
 }
