@@ -34,6 +34,9 @@ func (s *service) serveArvados(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	if remote, ok := lock.(*arvados.ClusterLock); ok {
+		s.lockTrouble = remote.Err
+	}
 	opts := dispatch.Options{Upstream: upstream, MinRetryPeriod: cfg.Cluster.Containers.MinRetryPeriod}
 	if err := s.openDispatcher(opts, filepath.Join(cfg.StateDir, cfg.Cluster.ID+".paused")); err != nil {
 		return err
@@ -44,9 +47,7 @@ func (s *service) serveArvados(ctx context.Context) error {
 		return err
 	}
 	s.loops = append(s.loops, func(ctx context.Context) error { return lock.Hold(ctx, s.dispatch) })
-	for _, warning := range arvadosWarnings(cfg) {
-		s.log.Warn(warning)
-	}
+	s.warnings = append(s.warnings, arvadosWarnings(cfg)...)
 	return s.run(ctx, logrus.Fields{"Listen": at.Address, "URL": at.URL})
 }
 
@@ -67,11 +68,7 @@ func openClusterLock(cfg *config.Config, log logrus.FieldLogger) (clusterLock, e
 	if len(cfg.Cluster.PostgreSQL.Connection) == 0 {
 		return fileLock{path: filepath.Join(cfg.StateDir, cfg.Cluster.ID+".lock"), period: retryPeriod(cfg), log: log}, nil
 	}
-	connection := map[string]string{}
-	for key, value := range cfg.Cluster.PostgreSQL.Connection {
-		connection[key] = string(value)
-	}
-	lock, err := arvados.NewClusterLock(arvados.LockOptions{Connection: connection, Logger: log})
+	lock, err := arvados.NewClusterLock(arvados.LockOptions{Connection: cfg.Cluster.PostgreSQL.Connection, Logger: log})
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", cfg.Where("Cluster.PostgreSQL.Connection"), err)
 	}
@@ -87,7 +84,7 @@ func (s *service) listenBesideHolder(ctx context.Context, lock clusterLock, hand
 		return endpoint.Endpoint{}, err
 	}
 	if endpoints[0].Unlisted {
-		s.log.Warnf("%s is not among Services.DispatchLSF.InternalURLs; listening there anyway", endpoint.Variable)
+		s.warnings = append(s.warnings, endpoint.Variable+" is not among Services.DispatchLSF.InternalURLs; listening there anyway")
 	}
 	l, at, err := endpoint.Listen(endpoints)
 	if err == nil {

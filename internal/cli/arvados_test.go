@@ -36,7 +36,8 @@ func (s *Suite) startSite(c *check.C) *site {
 	s.cleanups = append(s.cleanups, server.Close)
 	at.url = server.URL
 	at.lsf = s.startCluster(c, func(ctx context.Context, p *fakelsf.Process) int {
-		if at.arvados.CrunchRun(ctx, p.Name, p.Signals) != nil {
+		// With no signals to hear, it lasts until SIGKILL.
+		if at.arvados.CrunchRun(ctx, p.Name, nil) != nil {
 			return 1
 		}
 		return 0
@@ -131,6 +132,21 @@ func (s *Suite) TestStandbyTakesOver(c *check.C) {
 	at.await(c, at.arvados.Add(arvadostest.Request{}), arvadostest.Complete)
 	c.Check(s.mustRun(c, "explain", long), check.Matches, `(?is).*running.*`)
 	c.Check(at.lsf.Jobs(), check.HasLen, 2)
+}
+
+func (s *Suite) TestUnreachableDatabaseIsUnhealthy(c *check.C) {
+	at := s.startSite(c)
+	s.write(c, "config.yml", at.config("127.0.0.1:0")+"    PostgreSQL: {Connection: {host: "+s.dir+", password: hunter2}}\n")
+	uuid := at.arvados.Add(endless)
+	p := s.serve(c)
+	p.awaitLog(c, "cannot reach the cluster lock")
+	_, ping := get(c, "http://"+p.address(c)+"/_health/ping", managementToken)
+	c.Check(ping, check.Matches, `(?s).*"ERROR".*`)
+	c.Check(ping, check.Matches, `(?s).*cluster lock cannot be reached.*`)
+	p.stop(c)
+	c.Check(ping+p.log(), check.Not(check.Matches), `(?s).*hunter2.*`)
+	container, _ := at.arvados.Container(uuid)
+	c.Check(container.LockCount, check.Equals, 0)
 }
 
 func (s *Suite) TestReload(c *check.C) {

@@ -56,7 +56,7 @@ func (s *Suite) TearDownTest(*check.C) {
 
 func (s *Suite) write(c *check.C, name, text string) string {
 	path := filepath.Join(s.dir, name)
-	c.Assert(writeWhole(path, text), check.IsNil)
+	c.Assert(writeWhole(path, strings.NewReader(text), 0o600), check.IsNil)
 	return path
 }
 

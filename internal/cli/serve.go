@@ -7,6 +7,7 @@ import (
 	"io"
 	"os"
 	"os/signal"
+	"slices"
 	"syscall"
 	"time"
 
@@ -49,6 +50,10 @@ type service struct {
 	backend    Backend
 	dispatcher *dispatch.Dispatcher
 	pause      *pause
+	// lockTrouble, if set, says why the cluster lock cannot be reached.
+	lockTrouble func() error
+	// warnings are logged once the start is sure, so a failed one prints one line.
+	warnings []string
 	// loops run side by side until the service stops. An error stops it.
 	loops []func(context.Context) error
 }
@@ -107,7 +112,7 @@ func (s *service) openDispatcher(opts dispatch.Options, pauseFile string) error 
 func (s *service) openManagement(upstream string, containers manage.Containers, token string) *manage.Server {
 	release, _ := version.Get()
 	server := manage.New(manage.Options{
-		Dispatcher:     s.dispatcher,
+		Dispatcher:     s.operated(),
 		Containers:     containers,
 		SetPaused:      s.pause.set,
 		Metrics:        s.metrics,
@@ -121,6 +126,32 @@ func (s *service) openManagement(upstream string, containers manage.Containers, 
 		return nil
 	})
 	return server
+}
+
+// operated is the dispatcher as an operator sees it.
+type operated struct {
+	*dispatch.Dispatcher
+	lockTrouble func() error
+}
+
+func (s *service) operated() operated { return operated{s.dispatcher, s.lockTrouble} }
+
+// Status tells a standby that waits its turn from one that cannot reach the
+// lock, in which case perhaps nobody dispatches.
+func (o operated) Status() dispatch.Status {
+	status := o.Dispatcher.Status()
+	if status.Standby && o.lockTrouble != nil {
+		if err := o.lockTrouble(); err != nil {
+			status.Problems = append(status.Problems, dispatch.Explanation{
+				Reason:      dispatch.ReasonUpstreamDown,
+				Sentence:    "The database that holds the cluster lock cannot be reached, so this dispatcher does nothing.",
+				Quote:       err.Error(),
+				Help:        "Check PostgreSQL, and PostgreSQL.Connection in the Arvados file.",
+				NeedsPerson: true,
+			})
+		}
+	}
+	return status
 }
 
 // dispatch is what the holder of the cluster lock does.
@@ -143,7 +174,7 @@ func (s *service) run(ctx context.Context, fields logrus.Fields) error {
 			return err
 		}
 	}
-	for _, warning := range s.started.Warnings {
+	for _, warning := range slices.Concat(s.started.Warnings, s.warnings) {
 		s.log.Warn(warning)
 	}
 	s.log.WithFields(fields).Infof("started %s %s", s.flags.program.Name, version.String())

@@ -1,9 +1,9 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"maps"
 	"net"
 	"net/http"
@@ -13,31 +13,13 @@ import (
 	"strings"
 
 	"github.com/sirupsen/logrus"
-	"github.com/spf13/cobra"
 
 	"github.com/lsf-dispatch/lsf-dispatch/config"
 	"github.com/lsf-dispatch/lsf-dispatch/dispatch"
-	"github.com/lsf-dispatch/lsf-dispatch/internal/cli/commands"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/cli/endpoint"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/standalone"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/standalone/api"
-	"github.com/lsf-dispatch/lsf-dispatch/internal/standalone/runner"
 )
-
-// runTask is in the scripts of jobs that an older release may have queued.
-const runTask = "run-task"
-
-func runTaskCommand() *cobra.Command {
-	return &cobra.Command{
-		Use:    runTask + " PATH",
-		Short:  "Run one attempt of a task on a compute node",
-		Hidden: true,
-		Args:   cobra.ExactArgs(1),
-		RunE: func(_ *cobra.Command, args []string) error {
-			return commands.ExitError(runner.Main(args[0], runner.Options{}))
-		},
-	}
-}
 
 // serveStandalone takes no cluster lock: only one process can open the store.
 func (s *service) serveStandalone(ctx context.Context) (err error) {
@@ -76,7 +58,7 @@ func (s *service) serveStandalone(ctx context.Context) (err error) {
 		if err != nil {
 			return err
 		}
-		if err := writeWhole(urlFile, at.LocalURL()+"\n"); err != nil {
+		if err := writeWhole(urlFile, strings.NewReader(at.LocalURL()+"\n"), 0o600); err != nil {
 			return err
 		}
 		defer func() { _ = os.Remove(urlFile) }()
@@ -94,7 +76,7 @@ func (s *service) openStore() (*standalone.Store, error) {
 	cfg := s.started
 	opts := standalone.Options{
 		StateDir:   cfg.StateDir,
-		SharedDir:  cfg.Standalone.SharedDir,
+		SharedDir:  cmp.Or(cfg.Standalone.SharedDir, filepath.Join(cfg.StateDir, "shared")),
 		SettleTime: settleTime(cfg),
 		Retention:  cfg.Standalone.Retention,
 		MaxMemory:  cfg.Standalone.MaxRetryMemory,
@@ -112,11 +94,10 @@ func (s *service) openStore() (*standalone.Store, error) {
 		opts.Hosts = append(opts.Hosts, host)
 	}
 	if !opts.Direct {
-		self, err := os.Executable()
-		if err != nil {
-			return nil, fmt.Errorf("cannot find this program's path, which jobs must run: %w", err)
+		var err error
+		if opts.Runner, err = s.runnerCommand(opts.SharedDir); err != nil {
+			return nil, err
 		}
-		opts.Runner = []string{self, runTask}
 	}
 	return standalone.Open(opts)
 }
@@ -159,12 +140,4 @@ func byPrefix(tasks, management http.Handler) http.Handler {
 			management.ServeHTTP(w, r)
 		}
 	})
-}
-
-// writeWhole lets no reader see the file half written.
-func writeWhole(path, text string) error {
-	if err := os.WriteFile(path+".new", []byte(text), 0o600); err != nil {
-		return err
-	}
-	return os.Rename(path+".new", path)
 }

@@ -6,6 +6,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
+	"time"
 
 	"gopkg.in/check.v1"
 
@@ -36,6 +37,29 @@ func (s *Suite) TestFirstUse(c *check.C) {
 	info, err := os.Stat(filepath.Join(s.dir, ".local/state/lsf-dispatch"))
 	c.Assert(err, check.IsNil)
 	c.Check(info.Mode().Perm(), check.Equals, os.FileMode(0o700))
+}
+
+func (s *Suite) TestRunnerCopies(c *check.C) {
+	dir := filepath.Join(s.dir, "runners")
+	release := func(content string, daysAgo int) string {
+		path, err := publish(s.write(c, "program", content), dir)
+		c.Assert(err, check.IsNil)
+		data, err := os.ReadFile(path)
+		c.Assert(err, check.IsNil)
+		c.Check(string(data), check.Equals, content)
+		c.Assert(os.Chtimes(path, time.Time{}, time.Now().AddDate(0, 0, -daysAgo)), check.IsNil)
+		return path
+	}
+	release("replaced long ago", 300)
+	old, current := release("replaced today", 200), release("current", 0)
+	c.Check(release("current", 0), check.Equals, current)
+	left, err := filepath.Glob(filepath.Join(dir, "*"))
+	c.Assert(err, check.IsNil)
+	c.Check(left, check.DeepEquals, []string{min(old, current), max(old, current)})
+
+	c.Assert(os.Chmod(dir, 0o777), check.IsNil)
+	_, err = publish(current, dir)
+	c.Check(err, check.ErrorMatches, "others can write to .*")
 }
 
 func (s *Suite) TestPauseOutlastsRestart(c *check.C) {

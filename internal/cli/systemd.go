@@ -41,7 +41,7 @@ func (s *service) notifySystemd(ctx context.Context) error {
 		if watchdog > 0 && s.dispatcher.Responsive() {
 			notify(daemon.SdNotifyWatchdog)
 		}
-		if line := statusLine(s.dispatcher.Status()); line != shown {
+		if line := statusLine(s.operated().Status()); line != shown {
 			notify("STATUS=" + line)
 			shown = line
 		}
@@ -49,14 +49,14 @@ func (s *service) notifySystemd(ctx context.Context) error {
 }
 
 func statusLine(status dispatch.Status) string {
-	if status.Standby {
-		return "Standby: waiting for the cluster lock."
-	}
 	counts := map[dispatch.State]int{}
 	for _, c := range status.Counts {
 		counts[c.State] += c.Count
 	}
 	line := fmt.Sprintf("%d running, %d locked, %d queued.", counts[dispatch.Running], counts[dispatch.Locked], counts[dispatch.Queued])
+	if status.Standby {
+		line = "Standby: waiting for the cluster lock."
+	}
 	if status.Paused {
 		line = "Paused. " + line
 	}

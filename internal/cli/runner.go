@@ -1,0 +1,123 @@
+package cli
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"syscall"
+	"time"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/sys/unix"
+
+	"github.com/lsf-dispatch/lsf-dispatch/internal/cli/commands"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/standalone/runner"
+)
+
+const (
+	runTask = "run-task"
+	// runnerLife is how long a copy is kept after it was replaced. A job that
+	// still runs it dies if it goes.
+	runnerLife = 90 * 24 * time.Hour
+)
+
+func runTaskCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:    runTask + " PATH",
+		Short:  "Run one attempt of a task on a compute node",
+		Hidden: true,
+		Args:   cobra.ExactArgs(1),
+		RunE: func(_ *cobra.Command, args []string) error {
+			return commands.ExitError(runner.Main(args[0], runner.Options{}))
+		},
+	}
+}
+
+// runnerCommand returns what a job runs: a copy of this program in the shared
+// directory. So compute nodes need nothing installed, and an upgrade does not
+// pull the program from under a job.
+func (s *service) runnerCommand(sharedDir string) ([]string, error) {
+	self, err := os.Executable()
+	if err != nil {
+		return nil, fmt.Errorf("cannot find this program's path, which jobs must run: %w", err)
+	}
+	path, err := publish(self, filepath.Join(sharedDir, fmt.Sprintf("runners-%d", os.Geteuid())))
+	if err != nil {
+		// Logged later: if the store cannot open either, that is the error to show.
+		s.warnings = append(s.warnings, fmt.Sprintf("cannot copy this program for compute nodes (%v), so they must have it at %s", err, self))
+		path = self
+	}
+	return []string{path, runTask}, nil
+}
+
+// publish copies a program into dir under a name that follows from its content.
+func publish(program, dir string) (string, error) {
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return "", err
+	}
+	info, err := os.Lstat(dir)
+	if err != nil {
+		return "", err
+	}
+	if int(info.Sys().(*syscall.Stat_t).Uid) != os.Geteuid() || info.Mode()&0o022 != 0 {
+		return "", fmt.Errorf("others can write to %s", dir)
+	}
+	source, err := os.Open(program)
+	if err != nil {
+		return "", err
+	}
+	defer func() { _ = source.Close() }()
+	hash := sha256.New()
+	size, err := io.Copy(hash, source)
+	if err != nil {
+		return "", err
+	}
+	path := filepath.Join(dir, fmt.Sprintf("%s-%.6x", filepath.Base(program), hash.Sum(nil)))
+	if info, err := os.Stat(path); err != nil || info.Size() != size {
+		if err := writeWhole(path, io.NewSectionReader(source, 0, size), 0o700); err != nil {
+			return "", err
+		}
+	}
+	if err := unix.Access(path, unix.X_OK); err != nil {
+		return "", fmt.Errorf("programs cannot run from %s: %w", dir, err)
+	}
+	if os.Chtimes(path, time.Time{}, time.Now()) == nil {
+		removeReplaced(dir)
+	}
+	return path, nil
+}
+
+// removeReplaced does its best to remove each copy whose successor was taken
+// into use more than runnerLife ago.
+func removeReplaced(dir string) {
+	entries, _ := os.ReadDir(dir)
+	var copies []fs.FileInfo
+	for _, entry := range entries {
+		if info, err := entry.Info(); err == nil {
+			copies = append(copies, info)
+		}
+	}
+	slices.SortFunc(copies, func(a, b fs.FileInfo) int { return a.ModTime().Compare(b.ModTime()) })
+	for i := 1; i < len(copies) && time.Since(copies[i].ModTime()) > runnerLife; i++ {
+		_ = os.Remove(filepath.Join(dir, copies[i-1].Name()))
+	}
+}
+
+// writeWhole lets no reader see the file half written, even after a crash.
+func writeWhole(path string, content io.Reader, mode fs.FileMode) error {
+	f, err := os.CreateTemp(filepath.Dir(path), ".new-")
+	if err != nil {
+		return err
+	}
+	defer func() { _ = os.Remove(f.Name()) }()
+	_, err = io.Copy(f, content)
+	if err := cmp.Or(err, f.Chmod(mode), f.Sync(), f.Close()); err != nil {
+		return err
+	}
+	return os.Rename(f.Name(), path)
+}
