@@ -67,7 +67,7 @@ func FuzzReply(f *testing.F) {
 			u.self.Store(new("zzzzz-gj3su-000000000000000"))
 			ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 			defer cancel()
-			parseEvent([]byte(body)).matters()
+			u.matters(parseEvent([]byte(body)))
 			for _, all := range []bool{true, false} {
 				containers, _ := u.Changes(ctx, all)
 				if locked, err := u.Lock(ctx, dispatch.Container{ID: "zzzzz-dz642-000000000000001"}); err == nil {

@@ -87,6 +87,13 @@ func (h *heldSet) unseenSince(since round, prefix string) (ids []string) {
 	return ids
 }
 
+func (h *heldSet) isAtZero(id string) bool {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	_, found := h.zero[keyOf(id)]
+	return found
+}
+
 // atZero returns the uuids last seen with priority 0, in order.
 func (h *heldSet) atZero(prefix string) (ids []string) {
 	h.mu.Lock()

@@ -85,7 +85,7 @@ func (u *Upstream) listen(ctx context.Context, wake, subscribed func()) error {
 			wake() // For what happened while we were not listening.
 		case e.Status != 0:
 			return fmt.Errorf("the subscription was answered with status %d", e.Status)
-		case e.matters():
+		case u.matters(e):
 			wake()
 		}
 	}
@@ -116,6 +116,7 @@ func (u *Upstream) subscribe(ctx context.Context) (*websocket.Conn, error) {
 type event struct {
 	Status     int    `json:"status"`
 	Kind       string `json:"object_kind"`
+	UUID       string `json:"object_uuid"`
 	Properties struct {
 		Old struct{ State string } `json:"old_attributes"`
 		New struct{ State string } `json:"new_attributes"`
@@ -128,11 +129,12 @@ func parseEvent(frame []byte) (e event) {
 }
 
 // matters reports whether polling at once could give the dispatcher work.
-func (e event) matters() bool {
+func (u *Upstream) matters(e event) bool {
 	was, is := e.Properties.Old.State, e.Properties.New.State
 	switch e.Kind {
 	case "arvados#container":
-		return is != was && is != "Locked" && is != "Running"
+		// The end of one with priority 0 is only the result of our own work.
+		return is != was && is != "Locked" && is != "Running" && u.Owns(e.UUID) && !u.held.isAtZero(e.UUID)
 	case "arvados#containerRequest":
 		// This is all that shows of a change in priority. A draft has no
 		// container, and a request ends only after its container has.

@@ -41,6 +41,12 @@ func (*Suite) TestWatchWakesOnlyForWhatCanMatter(c *check.C) {
 
 		s.arvados.Hold(id)
 		c.Check(woke(), check.Equals, true)
+		s.changes(true)
+		s.ok(s.arvados.SetState(id, fake.Cancelled))
+		c.Check(woke(), check.Equals, false)
+
+		id = s.arvados.Add(fake.Request{State: fake.Running})
+		woke()
 		s.ok(s.arvados.SetState(id, fake.Complete))
 		c.Check(woke(), check.Equals, true)
 	})
