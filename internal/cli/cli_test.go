@@ -10,6 +10,7 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
+	"syscall"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -74,7 +75,6 @@ func (*Suite) TestOneDash(c *check.C) {
 		"serve -bsub-arg -app --bsub-arg -listen":            "serve --bsub-arg -app --bsub-arg -listen",
 		"explain ID -config f":                               "explain ID --config f",
 		"submit -cpus 4 -- find . -name x":                   "submit --cpus 4 -- find . -name x",
-		"submit -cpus 4 find . -name x":                      "submit --cpus 4 find . -name x",
 		"logs -f ID":                                         "logs -f ID",
 	} {
 		c.Check(strings.Join(withTwoDashes(Root(LSF()), strings.Fields(typed)), " "), check.Equals, want)
@@ -155,6 +155,14 @@ func (*Suite) TestNeedRestart(c *check.C) {
 		{"Clusters: {zzzzz: {}}", "Clusters: {zzzzz: {InstanceTypes: {a: {}}}}", "InstanceTypes"},
 	} {
 		c.Check(strings.Join(needRestart(parse(c, test.old), parse(c, test.fresh)), " "), check.Equals, test.want)
+	}
+}
+
+func (s *Suite) TestPipeIsNotReloaded(c *check.C) {
+	pipe := filepath.Join(s.dir, "pipe")
+	c.Assert(syscall.Mkfifo(pipe, 0o600), check.IsNil)
+	for _, file := range []string{"-", pipe} {
+		c.Check((&service{flags: &flags{file: file}}).reload(), check.ErrorMatches, ".* cannot be read again")
 	}
 }
 

@@ -26,8 +26,10 @@ func (s *service) httpLoop(l net.Listener, handler http.Handler) func(context.Co
 			BaseContext:       func(net.Listener) context.Context { return ctx },
 			ReadHeaderTimeout: 10 * time.Second,
 			IdleTimeout:       2 * time.Minute,
-			MaxHeaderBytes:    64 << 10,
 			ErrorLog:          log.New(serverLog{s.log}, "", 0),
+		}
+		if l.Addr().Network() == "tcp" {
+			server.MaxHeaderBytes = 64 << 10
 		}
 		ended := make(chan error, 1)
 		go func() { ended <- server.Serve(l) }()

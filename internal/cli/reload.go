@@ -30,8 +30,9 @@ func (s *service) reloadOn(ctx context.Context, hangups <-chan os.Signal) error 
 
 // reload applies all that can change while serving, or nothing.
 func (s *service) reload() error {
-	if s.flags.file == "-" {
-		return errors.New("the settings came from standard input")
+	// A pipe that has been read is an empty file, which would lift every limit.
+	if info, err := os.Stat(s.flags.file); s.flags.file == "-" || err == nil && !info.Mode().IsRegular() {
+		return errors.New("the settings came from standard input or a pipe, which cannot be read again")
 	}
 	cfg, err := s.flags.forService()
 	if err != nil {

@@ -75,18 +75,16 @@ func execute(root *cobra.Command, args []string, stderr io.Writer) int {
 }
 
 // withTwoDashes respells long flags that have one dash, as unit files write
-// them. It leaves alone the values of flags, and a task's own arguments.
+// them. It leaves alone the values of flags, and all that follows "--".
 func withTwoDashes(cmd *cobra.Command, args []string) []string {
 	args = append([]string{}, args...) // Never nil, for which cobra reads os.Args.
 	cmd.InitDefaultVersionFlag()
-	for i := 0; i < len(args) && args[i] != "--" && !cmd.DisableFlagParsing; i++ {
+	for i := 0; i < len(args) && args[i] != "--"; i++ {
 		arg := args[i]
 		if len(arg) < 2 || arg[0] != '-' {
 			subcommands := cmd.Commands()
 			if at := slices.IndexFunc(subcommands, func(c *cobra.Command) bool { return c.Name() == arg || c.HasAlias(arg) }); at >= 0 {
 				cmd = subcommands[at]
-			} else if !takesFlagsAfterArguments(cmd) {
-				break
 			}
 			continue
 		}
@@ -103,14 +101,4 @@ func withTwoDashes(cmd *cobra.Command, args []string) []string {
 		}
 	}
 	return args
-}
-
-// takesFlagsAfterArguments tries it, since pflag has no way to ask.
-func takesFlagsAfterArguments(cmd *cobra.Command) (yes bool) {
-	cmd.InitDefaultHelpFlag()
-	_ = cmd.Flags().ParseAll([]string{"argument", "--help"}, func(*pflag.Flag, string) error {
-		yes = true
-		return nil
-	})
-	return yes
 }

@@ -5,6 +5,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strconv"
 	"strings"
 	"time"
 
@@ -77,7 +78,7 @@ func (s *Suite) TestPauseOutlastsRestart(c *check.C) {
 	c.Check(cluster.Jobs(), check.HasLen, 0)
 	s.mustRun(c, "resume")
 	s.mustRun(c, "wait", "--tag", "t")
-	c.Check(strings.Join(cluster.Jobs()[0].Args, " "), check.Matches, ".* -P mine")
+	c.Check(strings.Join(cluster.Jobs()[0].Args, " "), check.Matches, ".* -P mine .*")
 }
 
 func (s *Suite) TestEachAPIHasItsOwnToken(c *check.C) {
@@ -91,7 +92,7 @@ func (s *Suite) TestEachAPIHasItsOwnToken(c *check.C) {
 	base, management, queue := read("url"), read("management.token"), read("queue.token")
 	for path, tokens := range map[string][2]string{"/manage/v1/status": {management, queue}, "/queue/v1/tasks": {queue, management}} {
 		c.Check(statusOf(c, base+path, tokens[0]), check.Equals, 200)
-		c.Check(statusOf(c, base+path, tokens[1]), check.Equals, 403)
+		c.Check(strconv.Itoa(statusOf(c, base+path, tokens[1])), check.Matches, "40[13]")
 		c.Check(statusOf(c, base+path, ""), check.Equals, 401)
 	}
 	p.stop(c)

@@ -3,10 +3,13 @@ package endpoint
 import (
 	"crypto/ed25519"
 	"crypto/rand"
+	"crypto/tls"
 	"crypto/x509"
 	"encoding/pem"
 	"errors"
 	"math/big"
+	"net/http"
+	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"syscall"
@@ -94,13 +97,18 @@ func (*Suite) TestCertificateIsRenewed(c *check.C) {
 		c.Assert(os.WriteFile(files.Certificate, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: cert}), 0o600), check.IsNil)
 		c.Assert(os.Chtimes(files.Certificate, time.Time{}, time.Unix(serial, 0)), check.IsNil)
 	}
-	cert := &certificate{files: files}
-	serial := func() int64 {
-		pair, err := cert.get(nil)
-		c.Assert(err, check.IsNil)
-		return pair.Leaf.SerialNumber.Int64()
-	}
 	issue(1)
+	l, at, err := Listen([]Endpoint{{Address: "127.0.0.1:0", TLS: files}})
+	c.Assert(err, check.IsNil)
+	server := &httptest.Server{Listener: l, Config: &http.Server{}}
+	server.Start()
+	defer server.Close()
+	serial := func() int64 {
+		conn, err := tls.Dial("tcp", at.Address, &tls.Config{InsecureSkipVerify: true})
+		c.Assert(err, check.IsNil)
+		defer func() { _ = conn.Close() }()
+		return conn.ConnectionState().PeerCertificates[0].SerialNumber.Int64()
+	}
 	c.Check(serial(), check.Equals, int64(1))
 	c.Assert(os.WriteFile(files.Certificate, []byte("half written"), 0o600), check.IsNil)
 	c.Check(serial(), check.Equals, int64(1))
