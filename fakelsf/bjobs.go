@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"syscall"
 	"time"
 )
 
@@ -154,6 +155,9 @@ func (l *listing) print(rows []row, format string) Result {
 	t, unknown := newTable(format, l.field)
 	if unknown != "" && found > 0 {
 		return c.unknownField(unknown)
+	}
+	if n, most := len(t.columns), c.opts.Quirks.MaxJSONFields; asJSON && found > 0 && (n == 1 && c.volclava() || most > 0 && n > most) {
+		return Result{Exit: 128 + int(syscall.SIGSEGV)}
 	}
 	result := Result{Stderr: stderr.String(), Exit: l.exit(asJSON, found, len(rows)-found)}
 	if !asJSON {

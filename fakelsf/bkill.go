@@ -2,7 +2,6 @@ package fakelsf
 
 import (
 	"cmp"
-	"container/heap"
 	"fmt"
 	"slices"
 	"strconv"
@@ -211,56 +210,4 @@ func (c *Cluster) signalCommand(r *request, sig syscall.Signal, doing string) Re
 		return r.usage(err)
 	}
 	return c.eachJob(r, opts, args, doing, func(j *job) string { return c.sendSignal(j, sig, r.User) })
-}
-
-// move is btop and bbot.
-func (c *Cluster) move(r *request) Result {
-	numbers, err := parseIDs(r.Args[1:])
-	if err != nil {
-		return failure("%v", err)
-	}
-	if len(numbers) == 1 {
-		numbers = append(numbers, 1)
-	}
-	if len(numbers) != 2 || slices.Contains(numbers, 0) {
-		return failure("Usage: %s jobId [position]", r.name())
-	}
-	id, position := numbers[0], numbers[1]
-	j := c.byID[id]
-	if why := c.obstacle(r, j); why != "" {
-		return failure("%d: %s", id, why)
-	}
-	if !j.Status.waiting() {
-		return failure("%d: Job has already started", id)
-	}
-	// The job moves among the places that the caller's jobs hold, which for an
-	// administrator are everybody's.
-	admin := c.isAdmin(r.User)
-	var line []*job
-	for _, other := range c.jobs {
-		if other.Status.waiting() && other.queue == j.queue && other.priority == j.priority && (admin || other.User == j.User) {
-			line = append(line, other)
-		}
-	}
-	position = min(position, len(line))
-	to, end := position-1, "top"
-	if r.name() == "bbot" {
-		to, end = len(line)-position, "bottom"
-	}
-	if r.fault.Kind != Lie {
-		c.reorder(line, j, to)
-		c.record(j, Event{Kind: JobMoved, By: r.User})
-	}
-	return Result{Stderr: fmt.Sprintf("Job <%d> has been moved to position %d from %s.\n", id, position, end)}
-}
-
-func (c *Cluster) reorder(line []*job, j *job, to int) {
-	slices.SortFunc(line, (*job).compare)
-	for at := slices.Index(line, j); at != to; {
-		at += cmp.Compare(to, at)
-		j.rank, line[at].rank = line[at].rank, j.rank
-	}
-	for _, b := range c.buckets {
-		heap.Init(&b.jobs)
-	}
 }

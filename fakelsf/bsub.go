@@ -3,35 +3,21 @@ package fakelsf
 import (
 	"cmp"
 	"fmt"
-	"math"
 	"os"
 	"slices"
-	"strconv"
 	"strings"
-	"time"
 )
 
-// submission is what bsub asked for, beyond what Job shows.
-type submission struct {
-	need            need
-	selects         expression
-	priority        int
-	hardMemoryLimit bool
-	rerunnable      bool
-	submitDir       string
-	options         optionList
-}
-
 const (
-	volclavaOptions = "J: q: n: R: M: D: W: o: oo: e: eo: cwd: m: sp: pack: H r" +
+	volclavaOptions = "J: q: n: R: M: D: W: o: oo: e: eo: cwd: m: sp: pack: w: H K r" +
 		" P: G: u: L: c: C: F: S: v: B N x" + // These change nothing.
-		" w: b: E: i: I Ip Is K" // These are refused.
+		" b: E: i: I Ip Is" // These are refused.
 	ibmOptions = volclavaOptions + " Jd: g: gpu: env: rn We: app: sla: U: Lp: ul"
 
 	maxName = 4094
 )
 
-var notSimulated = []string{"w", "b", "E", "i", "I", "Ip", "Is", "K"}
+var notSimulated = []string{"b", "E", "i", "I", "Ip", "Is"}
 
 func bsubOptions(d Dialect) string {
 	if d == Volclava {
@@ -49,6 +35,9 @@ func (c *Cluster) bsub(r *request) Result {
 	if err == nil && len(command) == 0 {
 		script = r.Stdin
 		opts, err = c.withDirectives(opts, script)
+	}
+	if c.volclava() && err != nil && slices.Contains(r.Args, "-rn") {
+		err = words("option cannot have an argument -- r")
 	}
 	if err != nil {
 		return r.usage(err)
@@ -71,7 +60,7 @@ func commandLine(command []string) string {
 // withDirectives adds the options of #BSUB lines that the command line lacks.
 func (c *Cluster) withDirectives(opts optionList, script string) (optionList, error) {
 	var all optionList
-	for line := range strings.Lines(script) {
+	for _, line := range c.scriptLines(script) {
 		if text, ok := strings.CutPrefix(line, "#BSUB"); ok {
 			found, _, err := parseOptions(splitWords(text), bsubOptions(c.opts.Dialect))
 			if err != nil {
@@ -81,6 +70,19 @@ func (c *Cluster) withDirectives(opts optionList, script string) (optionList, er
 		}
 	}
 	return append(all, opts...), nil
+}
+
+// scriptLines splits a script as bsub does. volclava reads a long line in
+// pieces, and takes each for a line.
+func (c *Cluster) scriptLines(script string) (lines []string) {
+	const piece = 5119
+	for line := range strings.Lines(script) {
+		for ; c.volclava() && len(line) > piece; line = line[piece:] {
+			lines = append(lines, line[:piece])
+		}
+		lines = append(lines, line)
+	}
+	return lines
 }
 
 func refusal(why string) Result { return failure("%s. Job not submitted.", why) }
@@ -107,12 +109,9 @@ func (c *Cluster) submit(r *request, opts optionList, script string) Result {
 	if j.ID = c.takeID(); j.ID == 0 {
 		return refusal("No job Id can be used now")
 	}
-	switch {
-	case r.fault.Kind == Lie:
-	case opts.has("H"):
-		c.admit(j, Held)
-	default:
-		c.admit(j, Pending)
+	if r.fault.Kind != Lie {
+		r.submitted = j
+		c.admit(j, cmp.Or(when(opts.has("H"), Held), Pending))
 		c.enqueue(j)
 	}
 	which := "default queue"
@@ -140,145 +139,6 @@ func (c *Cluster) threshold(r *request) string {
 	return ""
 }
 
-func (c *Cluster) newJob(r *request, opts optionList, script string) (*job, error) {
-	j := &job{
-		Job: Job{
-			User: r.User, Args: slices.Clone(r.Args), Script: script,
-			Env: unsetenv(slices.Clone(r.Env), "PWD", "TERM"),
-		},
-		queue: c.queues[0],
-		submission: &submission{
-			need: need{user: r.User, slots: 1}, priority: c.opts.MaxUserPriority / 2,
-			submitDir: r.Dir, options: opts,
-		},
-	}
-	for _, o := range opts {
-		if err := c.applyOption(j, o); err != nil {
-			return nil, err
-		}
-	}
-	if strings.TrimSpace(script) == "" {
-		return nil, words("No command is specified")
-	}
-	if j.Name == "" {
-		j.Name = fmt.Sprintf("%.*s", maxName, j.command())
-	}
-	j.need.queue = j.queue
-	j.MemoryLimitMiB *= int64(times(c.opts.PerSlotMemory, j.need.slots))
-	j.MemoryLimitMiB = cmp.Or(j.MemoryLimitMiB, j.queue.MaxMemoryMiB)
-	j.RunLimit = cmp.Or(j.RunLimit, j.queue.MaxRunTime)
-	return j, nil
-}
-
-// command returns the script as LSF shows it, on one line.
-func (j *job) command() string { return strings.ReplaceAll(strings.TrimSpace(j.Script), "\n", ";") }
-
-func (c *Cluster) applyOption(j *job, o option) error {
-	ok, complaint := true, ""
-	switch o.name {
-	case "J":
-		if strings.Contains(o.value, "[") {
-			return words("fakelsf does not simulate job arrays")
-		}
-		j.Name, ok, complaint = o.value, o.value != "" && len(o.value) <= maxName, "Bad job name"
-	case "q":
-		j.queue = c.queue(o.value)
-		ok, complaint = j.queue != nil, o.value+": No such queue"
-	case "n":
-		least, _, _ := strings.Cut(o.value, ",")
-		j.need.slots, ok = parseCount(least, 1)
-		complaint = "Bad argument for option -n"
-	case "m":
-		for name := range strings.FieldsSeq(o.value) {
-			if c.hostByName[name] == nil {
-				return words(name + ": Bad host name, host group name or cluster name")
-			}
-		}
-		j.need.hosts = o.value
-	case "R":
-		return c.applyRequirement(j, o.value)
-	case "gpu":
-		return c.requireGPUs(j.submission, o.value)
-	case "M":
-		var size string
-		size, j.hardMemoryLimit = strings.CutSuffix(o.value, "!")
-		mib, isSize := c.parseSize(size, c.opts.Unit)
-		unit := unitMiB(c.opts.Unit)
-		j.MemoryLimitMiB = int64(math.Ceil(math.Ceil(mib/unit) * unit))
-		ok, complaint = isSize && mib > 0, o.value+": MEMLIMIT value should be a positive integer"
-	case "D":
-		mib, isSize := c.parseSize(o.value, "KB")
-		_, notBare := strconv.Atoi(o.value)
-		ok = isSize && mib > 0 && (notBare == nil || !c.opts.Quirks.NoDataLimitSuffix)
-		complaint = o.value + ": DATALIMIT value should be a positive integer"
-	case "W":
-		j.RunLimit, ok = parseMinutes(o.value)
-		complaint = o.value + ": Bad RUNLIMIT specification"
-	case "We":
-		_, ok = parseMinutes(o.value)
-		complaint = o.value + ": Bad estimated run time specification"
-	case "sp":
-		if c.opts.MaxUserPriority == 0 {
-			return words("Job priority control undefined")
-		}
-		j.priority, ok = parseCount(o.value, 1)
-		ok, complaint = ok && j.priority <= c.opts.MaxUserPriority, "Bad user priority"
-	case "g":
-		ok, complaint = strings.HasPrefix(o.value, "/") && len(o.value) <= 512, "Bad job group name"
-	case "r", "rn":
-		j.rerunnable = o.name == "r"
-	case "env":
-		j.Env = chooseEnv(j.Env, o.value)
-	default:
-		ok, complaint = !slices.Contains(notSimulated, o.name), "fakelsf does not simulate -"+o.name
-	}
-	if !ok {
-		return words(complaint)
-	}
-	return nil
-}
-
-func (c *Cluster) applyRequirement(j *job, text string) error {
-	if !c.volclava() {
-		return c.require(j.submission, text)
-	}
-	others := slices.ContainsFunc(j.options, func(o option) bool { return o.name == "R" && o.value != text })
-	if others || c.require(j.submission, text) != nil {
-		return badRequirement
-	}
-	return nil
-}
-
-// parseMinutes reads [hours:]minutes.
-func parseMinutes(text string) (time.Duration, bool) {
-	hourText, minuteText, ok := strings.Cut(text, ":")
-	if !ok {
-		hourText, minuteText = "0", text
-	}
-	hours, hoursOK := parseCount(hourText, 0)
-	minutes, minutesOK := parseCount(minuteText, 0)
-	d := time.Duration(hours*60+minutes) * time.Minute
-	return d, hoursOK && minutesOK && d > 0
-}
-
-// chooseEnv applies -env, such as "all, ~SECRET" or "A, B=1".
-func chooseEnv(env []string, spec string) []string {
-	var chosen []string
-	for item := range strings.SplitSeq(spec, ",") {
-		switch item = strings.TrimSpace(item); {
-		case item == "all":
-			chosen = slices.Clone(env)
-		case strings.HasPrefix(item, "~"):
-			chosen = unsetenv(chosen, item[1:])
-		case strings.Contains(item, "="):
-			chosen = setenv(chosen, item)
-		case item != "none" && getenv(env, item) != "":
-			chosen = setenv(chosen, item+"="+getenv(env, item))
-		}
-	}
-	return chosen
-}
-
 func (c *Cluster) checkLimits(j *job) error {
 	q := j.queue
 	switch {
@@ -288,7 +148,7 @@ func (c *Cluster) checkLimits(j *job) error {
 		return words(q.Name + ": User cannot use the queue")
 	case q.Closed:
 		return words(q.Name + ": Queue has been closed")
-	case q.MaxCPUs > 0 && j.need.slots > q.MaxCPUs, c.volclava() && j.need.slots > c.totalSlots():
+	case q.MaxCPUs > 0 && j.need.slots > q.MaxCPUs:
 		return words("Too many processors requested")
 	case q.MaxMemoryMiB > 0 && j.MemoryLimitMiB > q.MaxMemoryMiB:
 		return words("MEMLIMIT: Cannot exceed queue's hard limit(s)")
@@ -296,13 +156,6 @@ func (c *Cluster) checkLimits(j *job) error {
 		return words("RUNLIMIT: Cannot exceed queue's hard limit(s)")
 	}
 	return nil
-}
-
-func (c *Cluster) totalSlots() (n int) {
-	for _, h := range c.hosts {
-		n += h.CPUs
-	}
-	return n
 }
 
 // pack submits a job for each line of a file, up to the first that is refused.
@@ -344,4 +197,18 @@ func (c *Cluster) pack(r *request, file string) Result {
 		result.Exit = 0
 	}
 	return result
+}
+
+// await is bsub -K: it waits for the job's end, and exits as the job did.
+func (k *call) await(j *job, accepted Result) Result {
+	k.print(accepted)
+	k.print(Result{Stderr: "<<Waiting for dispatch ...>>\n"})
+	if !k.wait(forever, j.ended) {
+		return Result{Exit: abandoned}
+	}
+	r := Result{Stderr: "<<Job is finished>>\n"}
+	if j.Status == Exited {
+		r.Exit = cmp.Or(j.ExitCode, 126)
+	}
+	return r
 }

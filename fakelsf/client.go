@@ -25,7 +25,7 @@ func Impersonate() {
 	if err != nil {
 		fmt.Fprintf(os.Stderr, "%s: %v\n", cmd.name(), err)
 	}
-	os.Exit(exit)
+	syscall.Exit(exit) // Unlike os.Exit, it skips the chatter of an instrumented test binary.
 }
 
 func impersonate(cmd Command) (exit int, err error) {

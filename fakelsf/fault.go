@@ -161,7 +161,7 @@ func (f Fault) spoil(r Result) Result {
 	case Cut:
 		r.Stdout = r.Stdout[:len(r.Stdout)/2]
 	case Banner:
-		r.Stdout, r.Stderr = f.lines(siteNotice)+r.Stdout, f.lines(siteNotice)+r.Stderr
+		r.Stdout, r.Stderr = f.lines(siteNotice)+r.Stdout, f.lines("No memory requested, using 2048 MB")+r.Stderr
 	case WaitLines:
 		r.Stdout = f.lines(cannotConnect+"\n"+cannotConnect) + r.Stdout
 	}

@@ -96,6 +96,10 @@ func (l *listing) field(name string) func(row) string {
 			}
 			return ""
 		}
+	case "exec_host":
+		if c.volclava() {
+			return func(r row) string { return cmp.Or(when(r.started(), r.Host), when(r.status.Finished(), "   -   ")) }
+		}
 	case "combined_resreq", "effective_resreq":
 		return func(r row) string { return c.requirement(&r.need) }
 	case "pend_time":
@@ -134,7 +138,8 @@ func (j *job) file(option, otherwise string) string {
 	return strings.NewReplacer("%J", strconv.Itoa(j.ID), "%I", "0").Replace(path)
 }
 
-func when(condition bool, text string) string {
+// when returns text if the condition holds, and otherwise nothing.
+func when[T ~string](condition bool, text T) T {
 	if condition {
 		return text
 	}

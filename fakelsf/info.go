@@ -60,7 +60,16 @@ func (o overview[R]) print(c *Cluster, r *request, opts optionList, names []stri
 
 // overviewOptions reads the options of such a command; more are IBM's alone.
 func (c *Cluster) overviewOptions(r *request, both, more string) (optionList, []string, error) {
-	return parseOptions(r.Args[1:], "w "+both+when(!c.volclava(), " o: json noheader "+more))
+	return c.getopt(r, "w "+both+when(!c.volclava(), " o: json noheader "+more))
+}
+
+// getopt is parseOptions for commands that in volclava complain as GNU's do.
+func (c *Cluster) getopt(r *request, spec string) (optionList, []string, error) {
+	opts, rest, err := parseOptions(r.Args[1:], spec)
+	if name, ok := strings.CutPrefix(fmt.Sprint(err), "illegal option -- "); ok && c.volclava() {
+		err = fmt.Errorf("invalid option -- '%.1s'\nUsage: %s [-h] [-V] [-l]", name, r.name())
+	}
+	return opts, rest, err
 }
 
 func hostName(h *host) string { return h.Name }
@@ -113,60 +122,6 @@ func (h *host) status() string {
 	return "ok"
 }
 
-func (c *Cluster) lshosts(r *request) Result {
-	opts, names, err := c.overviewOptions(r, "R:", "gpu")
-	var s submission
-	if err == nil {
-		err = c.require(&s, opts.get("R"))
-	}
-	if err != nil {
-		return r.usage(err)
-	}
-	hosts := slices.DeleteFunc(slices.Clone(c.hosts), func(h *host) bool { return s.selects != nil && !s.selects(h).holds() })
-	if opts.has("gpu") {
-		return listGPUs(hosts, names)
-	}
-	return overview[*host]{
-		count: "HOSTS", name: hostName, unknown: badHost,
-		layout: "%-14v %7v %9v %5v %5v %7v %6v %6v %v",
-		titles: "HOST_NAME type model cpuf ncpus maxmem maxswp server RESOURCES",
-		cells: func(h *host) []any {
-			name, resources := h.Name, "("+strings.Join(h.Resources, " ")+")"
-			if !opts.has("w") && !opts.has("o") {
-				name = cutEnd(name, 11)
-			}
-			if h.SizeUnknown {
-				return []any{name, hostType, hostModel, 12.5, "-", "-", "-", "Dyn", resources}
-			}
-			return []any{name, hostType, hostModel, 12.5, h.CPUs, sizeText(h.MemoryMiB), sizeText(swapMiB), "Yes", resources}
-		},
-	}.print(c, r, opts, names, hosts)
-}
-
-// sizeText prints a size as lshosts does, cut to one decimal.
-func sizeText(mib int64) string {
-	switch {
-	case mib < 1<<10:
-		return fmt.Sprintf("%dM", mib)
-	case mib < 1<<20:
-		return fmt.Sprintf("%gG", float64(mib*10>>10)/10)
-	}
-	return fmt.Sprintf("%gT", float64(mib*10>>20)/10)
-}
-
-// listGPUs prints a line for each GPU, with the host's name on its first.
-func listGPUs(hosts []*host, names []string) Result {
-	const layout = "%-14v %6v %15v %12v %12v %9v\n"
-	var b strings.Builder
-	fmt.Fprintf(&b, layout, "HOST_NAME", "gpu_id", "gpu_model", "gpu_driver", "gpu_factor", "numa_id")
-	for _, h := range hosts {
-		for id := 0; id < h.GPUs && allows(names, h.Name) && !h.SizeUnknown; id++ {
-			fmt.Fprintf(&b, layout, when(id == 0, h.Name), id, "TeslaV100_SXM2_", "535.104.05", "7.0", 0)
-		}
-	}
-	return Result{Stdout: b.String()}
-}
-
 func (c *Cluster) bqueues(r *request) Result {
 	opts, names, err := c.overviewOptions(r, "", "")
 	if err != nil {
@@ -206,7 +161,7 @@ func (c *Cluster) lsid(*request) Result {
 }
 
 func (c *Cluster) bparams(r *request) Result {
-	if _, _, err := parseOptions(r.Args[1:], "l"+when(!c.volclava(), " a")); err != nil {
+	if _, _, err := c.getopt(r, "l"+when(!c.volclava(), " a")); err != nil {
 		return r.usage(err)
 	}
 	o := c.opts
@@ -222,7 +177,7 @@ func (c *Cluster) bparams(r *request) Result {
 		{"RESOURCE_RESERVE_PER_TASK", cmp.Or(when(o.PerSlotMemory, "Y"), "N")},
 	} {
 		if param[1] != "" {
-			fmt.Fprintf(&b, "\t%s = %s\n", param[0], param[1])
+			fmt.Fprintf(&b, "%s%s = %s\n", cmp.Or(when(c.volclava(), "    "), "\t"), param[0], param[1])
 		}
 	}
 	return Result{Stdout: b.String()}

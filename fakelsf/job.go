@@ -110,6 +110,7 @@ func (c *Cluster) setStatus(j *job, s Status) {
 	if s != Pending {
 		c.leaveBucket(j)
 	}
+	c.wakeDependents(j)
 }
 
 func (c *Cluster) countPending(j *job, n int) {
@@ -142,6 +143,11 @@ func (c *Cluster) admit(j *job, s Status) {
 	j.Queue, j.CPUs, j.MemoryMiB = j.queue.Name, j.need.slots, j.need.memory.mib
 	c.jobs = append(c.jobs, j)
 	c.byID[j.ID] = j
+	if j.dependency != nil {
+		for _, other := range j.dependency.on {
+			other.dependents = append(other.dependents, j)
+		}
+	}
 	c.setStatus(j, s)
 	c.record(j, Event{Kind: JobSubmitted, By: j.User})
 }
@@ -153,6 +159,9 @@ func (c *Cluster) finish(j *job, s Status, code int) {
 	c.setStatus(j, s)
 	c.finished = append(c.finished, j)
 	c.record(j, Event{Kind: JobEnded})
+	if j.ended != nil {
+		close(j.ended)
+	}
 }
 
 // requeue kills a started job's processes and puts it back in line.

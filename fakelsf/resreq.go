@@ -110,13 +110,16 @@ func (c *Cluster) selectSection(s *submission, text string) error {
 		return nil
 	}
 	e, err := c.parseSelection(text)
+	if err != nil {
+		return err
+	}
 	if earlier := s.selects; earlier != nil {
 		s.selects = func(h *host) number { return truthOf(earlier(h).holds() && e(h).holds()) }
 	} else {
 		s.selects = e
 	}
 	s.need.selection += "(" + text + ") && "
-	return err
+	return nil
 }
 
 func (c *Cluster) rusageSection(s *submission, text string) error {

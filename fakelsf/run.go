@@ -5,8 +5,6 @@ import (
 	"context"
 	"fmt"
 	"path"
-	"strconv"
-	"strings"
 	"time"
 )
 
@@ -37,8 +35,9 @@ const (
 	failed    = 255
 	abandoned = -1
 
-	tryInterval       = 10 * time.Second
-	thresholdInterval = 60 * time.Second
+	tryInterval                     = 10 * time.Second
+	thresholdInterval               = 60 * time.Second
+	forever           time.Duration = -1
 
 	submitHost = "submit01"
 )
@@ -69,6 +68,7 @@ var programs = map[string]program{
 	"bresume": {run: (*Cluster).bresume, changes: true},
 	"btop":    {run: (*Cluster).move, changes: true},
 	"bbot":    {run: (*Cluster).move, changes: true},
+	"bmod":    {run: (*Cluster).bmod, changes: true},
 	"badmin":  {run: (*Cluster).badmin, changes: true},
 	"bjobs":   {run: (*Cluster).bjobs},
 	"bhist":   {run: (*Cluster).bhist, noDaemon: true},
@@ -88,6 +88,7 @@ type request struct {
 	trouble string
 	// threshold is set by bsub to whose pending limit turned the job away.
 	threshold string
+	submitted *job // Set by bsub.
 }
 
 // call is a command in progress.
@@ -171,10 +172,7 @@ func (k *call) perform() Result {
 		fallthrough
 	case Hang:
 		k.print(Result{Stderr: f.lines(stillWorking)})
-		select {
-		case <-k.ctx.Done():
-		case <-c.ctx.Done():
-		}
+		k.wait(forever, nil)
 		return Result{Exit: abandoned}
 	}
 	r := k.retry()
@@ -188,7 +186,8 @@ func (k *call) landLater() {
 	c := k.cluster
 	c.lock()
 	defer c.unlock()
-	c.after(k.fault.Duration, func() { c.deliver(func() { k.answer() }) })
+	req := k.request
+	c.after(k.fault.Duration, func() { c.deliver(func() { k.run(c, &req) }) })
 }
 
 // deliver hands a request to mbatchd, in whatever state that is.
@@ -201,13 +200,6 @@ func (c *Cluster) deliver(land func()) {
 	}
 }
 
-// answer carries out one try. The lock must be held.
-func (k *call) answer() (r Result, threshold string) {
-	req := k.request
-	r = k.run(k.cluster, &req)
-	return r, req.threshold
-}
-
 // fail returns what the command prints when it cannot ask LSF.
 func (k *call) fail(trouble string) Result {
 	if !k.changes && k.name() != "bjobs" {
@@ -218,136 +210,4 @@ func (k *call) fail(trouble string) Result {
 	k.cluster.lock()
 	defer k.cluster.unlock()
 	return k.run(k.cluster, &req)
-}
-
-// try is one sending of a request, and the answer once done is closed.
-type try struct {
-	done      chan struct{}
-	refused   bool // Nobody listened.
-	result    Result
-	threshold string
-}
-
-// send makes one try. An injected stall lasts until the given time.
-func (k *call) send(stalledUntil time.Time) *try {
-	c := k.cluster
-	c.lock()
-	defer c.unlock()
-	t := &try{done: make(chan struct{}), refused: c.daemon == DaemonDown && !k.noDaemon}
-	expiry := c.now.Add(tryInterval)
-	land := func() {
-		if k.changes || !c.now.After(expiry) {
-			t.result, t.threshold = k.answer()
-			close(t.done)
-		}
-	}
-	switch {
-	case t.refused:
-	case c.now.Before(stalledUntil):
-		c.after(stalledUntil.Sub(c.now), func() { c.deliver(land) })
-	case k.noDaemon:
-		land()
-	default:
-		c.deliver(land)
-	}
-	return t
-}
-
-// answered reports whether the answer has come, or is due at this instant.
-func (k *call) answered(t *try) bool {
-	k.cluster.lock()
-	defer k.cluster.unlock()
-	select {
-	case <-t.done:
-		return true
-	default:
-		return false
-	}
-}
-
-// retry sends the request until it is answered or LSB_NTRIES is used up.
-func (k *call) retry() Result {
-	var stalledUntil time.Time
-	if k.fault.Kind == Stall {
-		stalledUntil = time.Now().Add(k.fault.Duration)
-	}
-	tries, _ := strconv.Atoi(getenv(k.Env, "LSB_NTRIES"))
-	for n := 1; ; n++ {
-		t, last := k.send(stalledUntil), n == tries
-		if t.refused && last {
-			return k.fail("Connection refused by server")
-		}
-		if !k.answered(t) && !k.wait(tryInterval, t.done) {
-			return Result{Exit: abandoned}
-		}
-		switch answered := k.answered(t); {
-		case !answered && last:
-			return k.fail(timedOut)
-		case !answered:
-			k.printWaitLine(t.refused)
-		case t.threshold == "" || last || tries <= 0 && n >= 6 && k.cluster.volclava():
-			return t.result
-		default:
-			k.print(Result{Stderr: t.threshold + ": Pending job threshold reached. Retrying in 60 seconds...\n"})
-			if !k.wait(thresholdInterval, nil) {
-				return Result{Exit: abandoned}
-			}
-		}
-	}
-}
-
-func (k *call) printWaitLine(down bool) {
-	line := stillWorking
-	if k.cluster.volclava() {
-		line = "batch system daemon not responding ... still trying"
-	} else if down {
-		line = "LSF is down. Please wait ..."
-	}
-	if k.cluster.opts.Quirks.WaitLinesOnStdout {
-		k.print(Result{Stdout: line + "\n"})
-	} else {
-		k.print(Result{Stderr: line + "\n"})
-	}
-}
-
-// wait returns after d or when done is closed. It reports whether the caller
-// is still there.
-func (k *call) wait(d time.Duration, done <-chan struct{}) bool {
-	if d > 0 {
-		timer := time.NewTimer(d)
-		defer timer.Stop()
-		select {
-		case <-timer.C:
-		case <-done:
-		case <-k.ctx.Done():
-		case <-k.cluster.ctx.Done():
-		}
-	}
-	deadline, bounded := k.ctx.Deadline()
-	if bounded && !time.Now().Before(deadline) {
-		<-k.ctx.Done() // A deadline wins a tie, so that runs repeat.
-	}
-	return k.ctx.Err() == nil && !k.cluster.closed()
-}
-
-// sudo returns the command that a sudo command line runs.
-func sudo(cmd Command) (Command, error) {
-	opts, rest, err := parseOptions(cmd.Args[1:], "E n H -preserve-env -non-interactive u: -user:")
-	if err != nil {
-		return cmd, err
-	}
-	var env []string
-	for _, pair := range cmd.Env {
-		if opts.has("E") || opts.has("-preserve-env") || envName(pair) == "PATH" {
-			env = append(env, pair)
-		}
-	}
-	for ; len(rest) > 0 && strings.Contains(rest[0], "="); rest = rest[1:] {
-		env = setenv(env, rest[0])
-	}
-	if len(rest) == 0 {
-		return cmd, fmt.Errorf("usage: sudo [-En] [-u user] [VAR=value] command")
-	}
-	cmd.User, cmd.Args, cmd.Env = cmp.Or(opts.get("u"), opts.get("-user"), "root"), rest, env
-	return cmd, nil
 }

@@ -60,6 +60,7 @@ const (
 	reasonNew        = "New job is waiting for scheduling"
 	reasonUnsuitable = "There are no suitable hosts for the job"
 	reasonSelection  = "Job's resource requirements not satisfied"
+	reasonFewSlots   = "Not enough job slot(s)"
 	reasonHostFull   = "Job slot limit reached"
 )
 
@@ -73,7 +74,7 @@ func (c *Cluster) enqueue(j *job) {
 }
 
 func (c *Cluster) compete(j *job) {
-	if j.Status != Pending || j.bucket != nil || j.forcedReason != "" {
+	if j.Status != Pending || j.bucket != nil || j.forcedReason != "" || j.dependency.obstacle() != "" {
 		return
 	}
 	b := c.buckets[j.need]
@@ -221,7 +222,7 @@ func (n *need) shortage(h *host, slots int) string {
 	case slots > h.CPUs:
 		return "Not enough processors to meet the job's spanning requirement"
 	case h.slots+slots > h.CPUs:
-		return "Not enough job slot(s)"
+		return reasonFewSlots
 	case h.memory+n.memory.total(slots) > h.MemoryMiB:
 		return unreserved + "mem)"
 	case h.scratch+n.scratch.total(slots) > h.ScratchMiB:
@@ -246,11 +247,13 @@ func (c *Cluster) hostReasons(b *bucket) []hostReason {
 		text := b.exclusion(h)
 		candidate := text == ""
 		if candidate {
-			text = cmp.Or(b.shortage(h, times(b.oneHost, b.slots)), "Not enough job slot(s)")
+			text = cmp.Or(b.shortage(h, times(b.oneHost, b.slots)), reasonFewSlots)
 		}
 		if c.volclava() {
 			if _, resource, ok := strings.Cut(text, "(Resource: "); ok {
 				text = "Job requirements for reserving resource (" + resource + " not satisfied"
+			} else if candidate && b.slots > h.CPUs && h.slots < h.CPUs {
+				text = reasonFewSlots
 			} else if text == reasonSelection && h.slots >= h.CPUs {
 				text = reasonHostFull
 			}
@@ -280,7 +283,7 @@ func (c *Cluster) pendReason(j *job, shown Status) string {
 	case b == nil && j.Status == Pending && j.Starts > 0:
 		return "Requeued job is waiting for rescheduling"
 	case b == nil:
-		return reasonNew
+		return cmp.Or(j.dependency.obstacle(), reasonNew)
 	case b.reasonTurn != c.turn:
 		b.reason, b.reasonTurn = cmp.Or(b.queueObstacle(), c.keyHostReason(b)), c.turn
 	}

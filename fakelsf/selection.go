@@ -1,6 +1,7 @@
 package fakelsf
 
 import (
+	"cmp"
 	"regexp"
 	"slices"
 	"strings"
@@ -29,7 +30,10 @@ const (
 	maxNesting = 100
 )
 
-var selectToken = regexp.MustCompile(`'[^']*'|"[^"]*"|[\w.]+|&&|\|\||[<>=!]=|\S`)
+var (
+	selectToken     = regexp.MustCompile(`'[^']*'|"[^"]*"|[\w.]+|&&|\|\||[<>=!]=|\S`)
+	dependencyToken = regexp.MustCompile(`'[^']*'|"[^"]*"|[\w.*-]+|&&|\|\||\S`)
+)
 
 // operators are the binary operators, those that bind loosest first.
 var operators = []map[string]func(a, b number) number{
@@ -71,51 +75,58 @@ var counts = map[string]expression{
 	"r15m":     func(h *host) number { return number(h.slots) },
 }
 
-type selectParser struct {
+// parser reads the expressions of select[] and of bsub -w.
+type parser struct {
 	cluster *Cluster
 	tokens  []string
+	leaf    func(token string) expression // Reads what is not an operator.
 	depth   int
-	err     error
+	problem string
 }
 
 func (c *Cluster) parseSelection(text string) (expression, error) {
-	p := &selectParser{cluster: c, tokens: selectToken.FindAllString(text, -1)}
+	p := &parser{cluster: c, tokens: selectToken.FindAllString(text, -1)}
+	p.leaf = p.hostProperty
+	if e := p.parse(); p.problem == "" {
+		return e, nil
+	}
+	return nil, words("Error in select section: " + p.problem)
+}
+
+func (p *parser) parse() expression {
 	e := p.binary(0)
 	if len(p.tokens) > 0 {
 		p.fail(`Unexpected "` + p.peek() + `"`)
 	}
-	return e, p.err
+	return e
 }
 
-func (p *selectParser) peek() string {
+func (p *parser) peek() string {
 	if len(p.tokens) == 0 {
 		return ""
 	}
 	return p.tokens[0]
 }
 
-func (p *selectParser) next() string {
+func (p *parser) next() string {
 	token := p.peek()
 	p.tokens = p.tokens[min(1, len(p.tokens)):]
 	return token
 }
 
-func (p *selectParser) expect(token string) {
+func (p *parser) expect(token string) {
 	if p.next() != token {
 		p.fail(`Expected "` + token + `"`)
 	}
 }
 
-// fail keeps the first error and ends the parse.
-func (p *selectParser) fail(why string) expression {
-	if p.err == nil {
-		p.err = words("Error in select section: " + why)
-	}
-	p.tokens = nil
+// fail keeps the first problem and ends the parse.
+func (p *parser) fail(why string) expression {
+	p.problem, p.tokens = cmp.Or(p.problem, why), nil
 	return constant(0)
 }
 
-func (p *selectParser) binary(level int) expression {
+func (p *parser) binary(level int) expression {
 	if level == len(operators) {
 		return p.operand()
 	}
@@ -128,12 +139,12 @@ func (p *selectParser) binary(level int) expression {
 	return e
 }
 
-func (p *selectParser) operand() expression {
+func (p *parser) operand() expression {
 	if p.depth++; p.depth > maxNesting {
 		return p.fail("Nested too deeply")
 	}
 	defer func() { p.depth-- }()
-	c, token := p.cluster, p.next()
+	token := p.next()
 	switch token {
 	case "":
 		return p.fail("Expected a value")
@@ -146,6 +157,13 @@ func (p *selectParser) operand() expression {
 	case "-":
 		e := p.operand()
 		return func(h *host) number { return -e(h) }
+	}
+	return p.leaf(token)
+}
+
+func (p *parser) hostProperty(token string) expression {
+	c := p.cluster
+	switch token {
 	case "defined":
 		p.expect("(")
 		defer p.expect(")")
@@ -163,7 +181,7 @@ func (p *selectParser) operand() expression {
 	return p.resource(token)
 }
 
-func (p *selectParser) equality(equal func(h *host, value string) bool) expression {
+func (p *parser) equality(equal func(h *host, value string) bool) expression {
 	op, value := p.next(), strings.Trim(p.next(), `'"`)
 	if op != "==" && op != "=" && op != "!=" || value == "" {
 		return p.fail("Expected a comparison with a string")
@@ -171,7 +189,7 @@ func (p *selectParser) equality(equal func(h *host, value string) bool) expressi
 	return func(h *host) number { return truthOf(equal(h, value) != (op == "!=")) }
 }
 
-func (p *selectParser) resource(name string) expression {
+func (p *parser) resource(name string) expression {
 	if size, unit := sizes[name], unitMiB(p.cluster.opts.Unit); size != nil {
 		return func(h *host) number { return number(float64(size(h)) / unit) }
 	}

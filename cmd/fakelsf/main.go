@@ -25,9 +25,9 @@ Usage:
         Print the directory of a fresh cluster's commands, and answer them
         until interrupted.
 
-The commands are bsub, bjobs, bkill, bstop, bresume, btop, bbot, bhist, bhosts,
-bqueues, bparams, badmin, lshosts, lsid, sudo, and fakectl, which injects faults
-(see "fakelsf run -- fakectl --help"). Jobs really run, as you.
+The commands are bsub, bjobs, bkill, bstop, bresume, btop, bbot, bmod, bhist,
+bhosts, bqueues, bparams, badmin, lshosts, lsid, sudo, and fakectl, which injects
+faults (see "fakelsf run -- fakectl --help"). Jobs really run, as you.
 
 Examples:
   fakelsf run -- sh -c 'bsub -o out.txt hostname; bjobs -a'
@@ -49,6 +49,7 @@ Flags:
                                 wait-lines-on-stdout, no-data-limit-suffix,
                                 refuse-root, own-jobs-only, no-user-force-kill.
   --missing-field NAME          Make bjobs -o reject a field.
+  --max-json-fields N           Make bjobs -json crash on more fields than N.
   --latency DURATION            How long each command takes (0s).
   --schedule-delay DURATION     How long a job pends at least (0s).
   --visibility-lag DURATION     How old the answers of bjobs are (0s).
