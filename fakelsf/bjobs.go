@@ -156,8 +156,8 @@ func (l *listing) print(rows []row, format string) Result {
 	if unknown != "" && found > 0 {
 		return c.unknownField(unknown)
 	}
-	if n, most := len(t.columns), c.opts.Quirks.MaxJSONFields; asJSON && found > 0 && (n == 1 && c.volclava() || most > 0 && n > most) {
-		return Result{Exit: 128 + int(syscall.SIGSEGV)}
+	if asJSON && found > 0 && len(t.columns) == 1 && c.volclava() {
+		return Result{Exit: 128 + int(syscall.SIGSEGV)} // A lone field crashes it.
 	}
 	result := Result{Stderr: stderr.String(), Exit: l.exit(asJSON, found, len(rows)-found)}
 	if !asJSON {

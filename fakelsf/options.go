@@ -103,9 +103,6 @@ type Quirks struct {
 	NoUserForceKill     bool // bkill ignores -r from ordinary users.
 	// MissingFields are bjobs -o fields that this version lacks.
 	MissingFields []string
-	// MaxJSONFields, if set, makes bjobs -json crash when asked for more fields,
-	// as some builds of volclava do beyond four.
-	MaxJSONFields int
 }
 
 // Validate reports the first mistake in o, if there is one.

@@ -170,7 +170,7 @@ var scenarios = map[string]scenario{
 }
 
 func (*Suite) TestEverySampleIsProducedToTheByte(c *check.C) {
-	files, err := filepath.Glob("testdata/samples/*.json")
+	files, err := filepath.Glob("../lsf/testdata/samples/*.json")
 	c.Assert(err, check.IsNil)
 	c.Assert(files, check.HasLen, len(scenarios))
 	for _, file := range files {

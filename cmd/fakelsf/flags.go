@@ -39,7 +39,6 @@ func parseFlags(args []string) (fakelsf.Options, []string, error) {
 		"dialect":              choice(&o.Dialect, fakelsf.IBM, fakelsf.Volclava),
 		"quirk":                quirks(&o.Quirks),
 		"missing-field":        list(&o.Quirks.MissingFields),
-		"max-json-fields":      count(&o.Quirks.MaxJSONFields, 0),
 		"latency":              duration(&o.Latency),
 		"schedule-delay":       duration(&o.ScheduleDelay),
 		"visibility-lag":       duration(&o.VisibilityLag),

@@ -49,7 +49,6 @@ Flags:
                                 wait-lines-on-stdout, no-data-limit-suffix,
                                 refuse-root, own-jobs-only, no-user-force-kill.
   --missing-field NAME          Make bjobs -o reject a field.
-  --max-json-fields N           Make bjobs -json crash on more fields than N.
   --latency DURATION            How long each command takes (0s).
   --schedule-delay DURATION     How long a job pends at least (0s).
   --visibility-lag DURATION     How old the answers of bjobs are (0s).
