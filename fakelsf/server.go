@@ -28,6 +28,7 @@ const (
 
 	// userVariable names the user that a command runs as.
 	userVariable = "FAKELSF_USER"
+	maxFrame     = 256 << 10
 	maxRequest   = 64 << 20
 )
 
@@ -144,6 +145,10 @@ func (s *Server) handle(ctx context.Context, conn net.Conn) {
 	})
 	out := gob.NewEncoder(conn)
 	send := func(f frame) {
+		// A long listing goes in pieces, so that neither end copies it whole.
+		for len(f.Stdout) > maxFrame && out.Encode(frame{Result: Result{Stdout: f.Stdout[:maxFrame]}}) == nil {
+			f.Stdout = f.Stdout[maxFrame:]
+		}
 		if out.Encode(f) != nil {
 			cancel()
 		}

@@ -2,6 +2,7 @@ package fakelsf_test
 
 import (
 	"bufio"
+	"context"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -120,6 +121,16 @@ func (s *ServedSuite) TestSudoRunsWrappersAndCommandsNeedNoEnvironment(c *check.
 	c.Check(s.sh(c, "FAKELSF_USER=crunch bjobs -noheader -o jobid"), check.Equals, "1\n")
 	c.Check(s.sh(c, "bjobs -noheader -o jobid"), check.Equals, "2\n")
 	c.Check(s.sh(c, "sudo no-such-command; echo $?"), check.Equals, "sudo: no-such-command: command not found\n1\n")
+}
+
+func (s *ServedSuite) TestALongListingArrivesWhole(c *check.C) {
+	for range 10_000 {
+		_, err := s.cluster.Add(Job{Status: Held})
+		c.Assert(err, check.IsNil)
+	}
+	const command = "bjobs -u all -w"
+	want := s.cluster.Run(context.Background(), Command{Args: strings.Fields(command)}).Stdout
+	c.Check(len(want) > 512<<10 && s.sh(c, command) == want, check.Equals, true)
 }
 
 func (s *ServedSuite) TestFakectl(c *check.C) {

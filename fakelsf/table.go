@@ -94,7 +94,7 @@ func (t table[R]) json(style jsonStyle, rows []R, instead func(R) []string) stri
 			"{\n\t\"COMMAND\":\t%q,\n\t%q:\t%d,\n\t\"RECORDS\":\t[", "{", "\n\t\t\t\"", "\":\t\"", "\n\t\t}", ", ", "]\n}\n"
 	}
 	var b strings.Builder
-	b.Grow(len(rows) * (32 + 36*len(t.columns)))
+	b.Grow(len(rows) * (32 + 48*len(t.columns)))
 	fmt.Fprintf(&b, head, style.command, style.count, len(rows))
 	pair := func(first bool, key, value string) {
 		if !style.raw {

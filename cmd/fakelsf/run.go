@@ -21,10 +21,6 @@ import (
 // sweepGrace is how long a process that was left behind has after SIGTERM.
 const sweepGrace = 3 * time.Second
 
-var forwarded = []os.Signal{
-	syscall.SIGHUP, syscall.SIGINT, syscall.SIGQUIT, syscall.SIGTERM, syscall.SIGUSR1, syscall.SIGUSR2,
-}
-
 // run runs command beside a cluster. This process adopts every orphan, so none
 // escapes the sweep. The cluster has a process of its own, so that it cleans up
 // even if this one is killed.
@@ -34,7 +30,10 @@ func run(flags, command []string) (exit int, err error) {
 		return exitNoCluster, fmt.Errorf("cannot adopt orphans: %w", err)
 	}
 	signals := make(chan os.Signal, 16)
-	signal.Notify(signals, forwarded...)
+	signal.Notify(signals, syscall.SIGINT, syscall.SIGQUIT, syscall.SIGTERM, syscall.SIGUSR1, syscall.SIGUSR2)
+	if !signal.Ignored(syscall.SIGHUP) { // Under nohup, the command must ignore it too.
+		signal.Notify(signals, syscall.SIGHUP)
+	}
 	s := &supervisor{exits: make(chan os.Signal, 1), children: map[int]*child{}}
 	signal.Notify(s.exits, syscall.SIGCHLD)
 
