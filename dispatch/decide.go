@@ -274,6 +274,8 @@ func (v view) jobReason(job queue.Job) Reason {
 		return ReasonRunning
 	case job.Phase != queue.Pending:
 		return ReasonStarting
+	case job.Wait != queue.WaitHeld && job.Wait != queue.WaitNever && v.outgrowsHosts():
+		return ReasonNoSuitableHost // Whatever the scheduler says, or fails to.
 	case v.deadlock.explains(job.Wait) && !v.supervisor():
 		return ReasonDeadlock
 	}
@@ -281,6 +283,10 @@ func (v view) jobReason(job queue.Job) Reason {
 		return reason
 	}
 	return ReasonPending
+}
+
+func (v view) outgrowsHosts() bool {
+	return v.spec != nil && !v.spec.Fits && len(v.hosts.kinds) > 0 && v.hosts.fit(v.spec.Size) == tooSmall
 }
 
 func (e *entry) supervisor() bool { return e.spec != nil && e.spec.Supervisor }

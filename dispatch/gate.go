@@ -108,7 +108,7 @@ func (l *loop) lets(g *gate, e *entry) bool {
 		return true
 	case !g.passing && len(g.shapes) < mostSuspects && !g.shapes[shape{e.spec.Size, e.spec.RunTime}]:
 		return now >= g.probedAt+poll // Unlike those that failed, so worth a try soon.
-	case g != l.outage && g.probes%2 == 1 && e.State == Locked:
+	case g.probes%2 == 1 && e.State == Locked:
 		// All that we hold may be at fault themselves, so every other probe
 		// is left to a new container, if there is one.
 		return now >= g.next+poll
@@ -140,7 +140,7 @@ func (l *loop) accepted(e *entry) {
 	for _, g := range []*gate{l.outage, l.gate(e.route)} {
 		g.acceptedAt = max(g.acceptedAt, e.submittedAt)
 		// One that set out before the trouble began says nothing about it.
-		if e.submittedAt >= max(g.closedAt, g.probedAt) || g.closed() && e.submittedAt >= g.closedAt {
+		if e.submittedAt >= g.closedAt {
 			l.relabel = l.relabel || g.closed()
 			g.open()
 		}
@@ -175,6 +175,9 @@ func (l *loop) refused(e *entry, err *SubmitError) {
 	r.count++
 	r.final = err.Class == JobFault || r.strikes >= strikesNeeded[err.Class] && lasting
 
+	if !err.Everywhere && err.Class != OutcomeUnknown && e.submittedAt >= l.outage.closedAt {
+		l.outage.open() // At least it answers.
+	}
 	switch {
 	case r.final:
 	case err.Class == OutcomeUnknown && err.Everywhere:

@@ -34,7 +34,11 @@ func (v view) dueNote() (why Explanation, due, later bool) {
 	if why, _ = v.latest(); why.Reason == v.noted || !slices.Contains(noteworthy, why.Reason) {
 		return why, false, false
 	}
-	due = v.now-max(v.lockedAt, v.notedAt) >= v.opts.SettleTime
+	since := max(v.lockedAt, v.notedAt)
+	if v.noted == "" && v.hadJob {
+		since = max(since, v.submittedAt)
+	}
+	due = v.now-since >= v.opts.SettleTime
 	return why, due, !due
 }
 

@@ -1,0 +1,8 @@
+// Package simulation holds only tests. They run the production dispatcher, LSF
+// adapter and upstreams on a fake clock against fakes, and check the promises
+// of docs/promises.md over what the fakes recorded.
+//
+// To replay one seed with its history and the dispatcher's log:
+//
+//	go test ./internal/simulation -check.f Seeds -seed 17 -story
+package simulation

@@ -1,0 +1,192 @@
+package simulation
+
+import (
+	"flag"
+	"fmt"
+	"maps"
+	"math/rand/v2"
+	"runtime"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"gopkg.in/check.v1"
+
+	"github.com/lsf-dispatch/lsf-dispatch/dispatch"
+	"github.com/lsf-dispatch/lsf-dispatch/fakelsf"
+)
+
+var (
+	firstSeed = flag.Uint64("seed", 0, "run only this seed, or with -seeds begin at it")
+	seedCount = flag.Uint64("seeds", 0, "how many seeds to run")
+	tellAll   = flag.Bool("story", false, "print each container's history and the log")
+)
+
+const (
+	quickSeeds = 100
+	// calmPolls is the bound of No leftovers, which includes finishing all the
+	// work that the faults held up.
+	calmPolls = 240
+)
+
+type SeedSuite struct{}
+
+var _ = check.Suite(&SeedSuite{})
+
+// randomSetup is the site that a seed describes.
+func randomSetup(seed uint64) setup {
+	r := rand.New(rand.NewPCG(seed, 1))
+	sometimes := func() bool { return r.IntN(4) == 0 }
+	s := setup{seed: seed, site: sites[seed%uint64(len(sites))], cluster: fakelsf.Options{
+		Hosts:         hosts(pick(r, 2, 4, 6), pick(r, 2, 4)),
+		Queues:        []fakelsf.Queue{{Name: "normal"}, {Name: "other"}},
+		ScheduleDelay: about(r, pick(r, 0, 5*time.Second)),
+		VisibilityLag: about(r, pick(r, 0, 6*time.Second)),
+		CleanPeriod:   pick(r, 3*time.Minute, time.Hour),
+		MaxPending:    pick(r, 0, 0, 3),
+		Quirks: fakelsf.Quirks{
+			BusyLooksUnsuitable: sometimes(), TextWhenEmpty: sometimes(), NotFoundFails: sometimes(), WaitLinesOnStdout: sometimes(),
+		},
+	}}
+	if s.cluster.CleanPeriod < time.Hour {
+		s.cluster.MaxJobID = 40 // Ids come round again.
+	}
+	if sometimes() {
+		s.limits = dispatch.Limits{
+			PendingJobs: pick(r, 0, 2), Jobs: pick(r, 0, 6), SubmitsPerSecond: pick(r, 0, .5),
+			Supervisors: pick(r, 0, 1), PendingTime: pick(r, 0, 4*settle), ConcurrentSubmits: pick(r, 0, 1),
+		}
+		s.retry = pick(r, 0, settle)
+	}
+	return s
+}
+
+func randomPlan(r *rand.Rand) plan {
+	return plan{
+		priority: pick(r, 1, 500, 500, 1000), cpus: pick(r, 1, 1, 2), queue: pick(r, "", "", "", "other"), supervisor: r.IntN(8) == 0,
+		setup: pick(r, 0, 20*time.Second), work: pick(r, 0, 30*time.Second, 3*time.Minute), cleanup: pick(r, 0, 0, 20*time.Second, 3*time.Minute),
+		ignoredSignals: pick(r, 0, 0, 1, 9),
+		flaw:           pick(r, append(make([]flaw, 20), tooBig, overLimit, diesEarly, givesUp, diesRunning)...),
+	}
+}
+
+// storm has users submit, hold and cancel for ten minutes while faults strike.
+// Then all is mended, and must settle.
+func storm(w *world) {
+	r := rand.New(rand.NewPCG(w.seed, 2))
+	w.locked(func() { w.spoilCommands(pick(r, 0, .05, .3)) })
+	chosen, mends, ends := chooseMishaps(r), map[string]func(){}, map[string]time.Time{}
+	mend := func(by time.Time) {
+		for _, name := range slices.Sorted(maps.Keys(mends)) {
+			if ends[name].Before(by) {
+				mends[name]()
+				delete(mends, name)
+				w.pass(time.Millisecond)
+			}
+		}
+	}
+	for end := time.Now().Add(10 * time.Minute); time.Now().Before(end); w.pass(about(r, poll)) {
+		mend(time.Now())
+		switch n := r.IntN(20); {
+		case n < 5:
+			for range pick(r, 1, 1, 1, 5) {
+				w.add(randomPlan(r))
+				w.pass(about(r, time.Millisecond))
+			}
+		case n < 8 && len(w.ids) > 0:
+			w.site.setPriority(pick(r, w.ids[max(len(w.ids)-8, 0):]...), pick(r, 0, 0, 1, 1000))
+		case n < 15 && len(chosen) > 0:
+			if m := pick(r, chosen...); mends[m.name] == nil {
+				w.locked(func() { w.struck[m.name]++ })
+				if undo := m.strike(w, r); undo != nil {
+					mends[m.name], ends[m.name] = undo, time.Now().Add(about(r, pick(r, 2*poll, settle, 4*settle)))
+				}
+			}
+		case n == 19:
+			w.lookAround()
+		}
+	}
+	mend(time.Now().Add(forever))
+	w.locked(func() { w.lsfFault = nil })
+	w.restart()
+	w.lookAround()
+
+	// A refused container is cancelled only once LSF takes another job.
+	for polls := 0; polls < calmPolls-30; polls += 6 {
+		id, what := w.unsettled()
+		if what == "" {
+			break
+		}
+		if w.explain(id).Reason == dispatch.ReasonRefused || w.plan(id).flaw == overLimit {
+			w.add(plan{queue: w.plan(id).queue})
+		}
+		w.pass(6 * poll)
+	}
+	w.settleWithin(30)
+}
+
+// TestSeeds is `make soak` too.
+func (s *SeedSuite) TestSeeds(c *check.C) {
+	first, count := max(*firstSeed, 1), *seedCount
+	if count == 0 {
+		if count = quickSeeds; *firstSeed != 0 {
+			count = 1
+		}
+	}
+	var mu sync.Mutex
+	var next atomic.Uint64
+	var wg sync.WaitGroup
+	containers, jobs, failures, struck := 0, 0, 0, map[string]int{}
+	for range runtime.GOMAXPROCS(0) {
+		wg.Go(func() {
+			rootT.Run("seeds", func(t *testing.T) {
+				for n := next.Add(1); n <= count; n = next.Add(1) {
+					w := simulate(t, randomSetup(first+n-1), storm)
+					verdict := w.verdict()
+					mu.Lock()
+					containers, jobs = containers+len(w.ids), jobs+w.jobCount
+					for kind, n := range w.struck {
+						struck[kind] += n
+					}
+					if verdict != "" {
+						failures++
+						fmt.Print(verdict)
+					}
+					if *tellAll {
+						fmt.Print(w.tellAll(), w.log.String())
+					}
+					mu.Unlock()
+				}
+			})
+		})
+	}
+	wg.Wait()
+	if *seedCount > 0 {
+		total := 0
+		for _, kind := range slices.Sorted(maps.Keys(struck)) {
+			total += struck[kind]
+			fmt.Printf("%9d %s\n", struck[kind], kind)
+		}
+		fmt.Printf("%d seeds, %d containers, %d jobs, %d faults of %d kinds; %d seeds broke a promise\n",
+			count, containers, jobs, total, len(struck), failures)
+	}
+	c.Check(failures, check.Equals, 0, check.Commentf("replay one with: go test ./internal/simulation -check.f Seeds -seed N -story"))
+}
+
+func (w *world) tellAll() (all string) {
+	for _, s := range w.stories() {
+		all += w.tell(s)
+	}
+	return all
+}
+
+func (s *SeedSuite) TestASeedReplays(c *check.C) {
+	for seed := range uint64(6) {
+		first := simulate(rootT, randomSetup(seed), storm).tellAll()
+		c.Check(simulate(rootT, randomSetup(seed), storm).tellAll() == first, check.Equals, true, check.Commentf("seed %d", seed))
+	}
+}
+
+var sites = []func(*world) site{onArvados, onBuiltInQueue}
