@@ -187,6 +187,9 @@ func jobless(v view) decision {
 	case v.State == Running:
 		return decision{action: finish, reason: reason}
 	case v.hadJob && v.keepLock && v.Priority > 0:
+		if v.deaths >= several {
+			return decision{action: resubmit, reason: ReasonJobsDying}
+		}
 		return decision{action: resubmit}
 	case v.hadJob || v.Priority <= 0:
 		return decision{action: unlock, reason: reason}

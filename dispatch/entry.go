@@ -37,7 +37,9 @@ type entry struct {
 	diedAt       moment // When a job of its last died before it started.
 	retiredAt    moment // Set while it is kept only for its timeline.
 
-	adopted bool // It came to us held, and has yet to be matched with a job.
+	deaths  uint8 // Deaths before its start, while no other container started.
+	doomed  bool  // It dies before its start while others do start.
+	adopted bool  // It came to us held, and has yet to be matched with a job.
 
 	// Which of the loop's lists it is on.
 	inLine, dirty, restless, seeking, retrying, noteDue, clearDue bool

@@ -6,8 +6,7 @@ import (
 	"strings"
 	"unique"
 
-	"github.com/dustin/go-humanize"
-
+	"github.com/lsf-dispatch/lsf-dispatch/internal/units"
 	"github.com/lsf-dispatch/lsf-dispatch/queue"
 )
 
@@ -105,6 +104,8 @@ func (p phrasebook) explain(v view, reason Reason) Explanation {
 		if v.ended != nil {
 			return p.death(v.entry, *v.ended)
 		}
+	case ReasonJobsDying:
+		why.Quote = p.death(v.entry, job).String()
 	case ReasonUnrunnable:
 		why.Quote = v.spec.Unrunnable
 	case ReasonRefused:
@@ -160,10 +161,10 @@ func (p phrasebook) death(e *entry, job queue.Job) Explanation {
 		how, why.Help = "was killed at its memory limit", "Ask for more memory."
 		var figures []string
 		if e.spec != nil && e.spec.Memory > 0 {
-			figures = append(figures, "asked for "+bytes(e.spec.Memory))
+			figures = append(figures, "asked for "+units.FormatSize(e.spec.Memory))
 		}
 		if job.PeakMemory > 0 {
-			figures = append(figures, "peak "+bytes(job.PeakMemory))
+			figures = append(figures, "peak "+units.FormatSize(job.PeakMemory))
 		}
 		if len(figures) > 0 {
 			how += " (" + strings.Join(figures, ", ") + ")"
@@ -210,11 +211,11 @@ func describe(size, asked Size) string {
 			parts = append(parts, words)
 		}
 	}
-	add(int64(size.CPUs), 1, plural(size.CPUs, "CPU"))
-	add(size.Memory, asked.Memory, bytes(size.Memory)+" of memory")
-	add(size.Scratch, asked.Scratch, bytes(size.Scratch)+" of scratch")
+	add(int64(size.CPUs), int64(asked.CPUs), plural(size.CPUs, "CPU"))
+	add(size.Memory, asked.Memory, units.FormatSize(size.Memory)+" of memory")
+	add(size.Scratch, asked.Scratch, units.FormatSize(size.Scratch)+" of scratch")
 	add(int64(size.GPUs), int64(asked.GPUs), plural(size.GPUs, "GPU"))
-	return strings.Join(parts, ", ")
+	return cmp.Or(strings.Join(parts, ", "), "nothing special")
 }
 
 func plural(n int, thing string) string {
@@ -223,5 +224,3 @@ func plural(n int, thing string) string {
 	}
 	return fmt.Sprintf("%d %ss", n, thing)
 }
-
-func bytes(n int64) string { return humanize.IBytes(uint64(max(n, 0))) }

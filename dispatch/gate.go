@@ -207,14 +207,19 @@ var strikesNeeded = map[Refusal]int{JobSuspect: 1, SiteFault: 2, OutcomeUnknown:
 // diedEarly records a job that died before its container started.
 func (l *loop) diedEarly(e *entry, host string) {
 	// One that dies again while others start has only itself to blame.
-	own := e.diedAt != 0 && l.avoid.lastStart > e.diedAt
+	own := e.doomed || e.diedAt != 0 && l.avoid.lastStart > e.diedAt
 	e.diedAt = l.now()
 	if l.blameHost(host, e.ID); l.avoid.avoids(host) {
 		e.excused = true
 		return
 	}
-	if e.excused = !own; own {
+	if e.doomed, e.excused = own, !own; own {
 		return
+	}
+	// With no other to compare it with, a container that keeps dying may be
+	// the only victim of a broken site. It waits, and spends no more attempts.
+	if e.deaths = min(e.deaths+1, 10); e.deaths >= several {
+		e.retryAt = l.now() + l.backoff(int(e.deaths))
 	}
 	l.dying.fail(e)
 	if !l.dying.closed() {
@@ -226,7 +231,7 @@ func (l *loop) diedEarly(e *entry, host string) {
 }
 
 func (l *loop) containerStarted(e *entry) {
-	l.avoid.lastStart = l.now()
+	l.avoid.lastStart, e.diedAt, e.deaths, e.doomed = l.now(), 0, 0, false
 	l.relabel = l.relabel || l.dying.closed()
 	l.dying.open()
 	l.avoidSuspects()

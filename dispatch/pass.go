@@ -106,7 +106,7 @@ func (l *loop) view(e *entry) view {
 	}
 	_, v.starter = l.opts.Upstream.(Starter)
 	// A back end that keeps ended jobs has room for only one in an attempt.
-	v.keepLock = e.excused && !releases && (l.dying.closed() || l.avoid.avoids(e.ended.Host))
+	v.keepLock = e.excused && !releases && (l.dying.closed() || e.deaths >= several || l.avoid.avoids(e.ended.Host))
 	v.needsSpec = e.curious || v.limitsNeedSpec()
 	return v
 }

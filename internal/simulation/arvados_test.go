@@ -23,9 +23,6 @@ import (
 	"github.com/lsf-dispatch/lsf-dispatch/lsf"
 )
 
-// mostAttempts is Arvados's MaxDispatchAttempts.
-const mostAttempts = 10
-
 var arvadosConfig = sync.OnceValue(func() *config.Config {
 	cfg, err := config.Parse("config.yml", []byte(`
 Clusters:
@@ -139,7 +136,7 @@ func (s *arvadosSite) job(ctx context.Context, p *fakelsf.Process) int {
 	for {
 		select {
 		case sig := <-p.Signals:
-			if sleep(ctx, about(s.w.chance("signal", p.Name), time.Millisecond)) && len(signals) < cap(signals) {
+			if ends(sig) && sleep(ctx, about(s.w.chance("signal", p.Name), time.Millisecond)) && len(signals) < cap(signals) {
 				signals <- sig
 			}
 		case err := <-done:
@@ -156,5 +153,7 @@ func (s *arvadosSite) secrets(id string) []string {
 	mac.Write([]byte(id))
 	return []string{arvadostest.RootToken, hex.EncodeToString(mac.Sum(nil))}
 }
+
+func (s *arvadosSite) mostAttempts() int { return 10 }
 
 func (s *arvadosSite) close() { s.SetFeed(arvadostest.Feed{Down: true}) }

@@ -199,8 +199,9 @@ var mishaps = []mishap{
 		if r.IntN(4) > 0 && len(w.ids) > 0 {
 			job.Name, job.User = pick(r, w.ids...), "someone"
 		}
-		_, _ = w.cluster.Add(job)
-		return nil
+		id, _ := w.cluster.Add(job)
+		job, _ = w.cluster.Job(id)
+		return w.sameJob(job, func() { _ = w.cluster.End(id, 1, "") })
 	}},
 	onJob("pending copy", func(w *world, _ *rand.Rand, job fakelsf.Job) func() {
 		if job.Status == fakelsf.Running && w.state(job.Name) == dispatch.Running {

@@ -124,7 +124,7 @@ func (w *world) checkWrites(s *story) {
 			w.violate(noFalseDeaths, s.id, st.at, "its ending was overwritten")
 		case st.to == dispatch.Queued && len(alive) > 0:
 			w.violate(noFalseDeaths, s.id, st.at, "it was unlocked while job %d was alive", alive[0].ID)
-		case unwanted, jobOver && (st.to == dispatch.Queued || st.from == dispatch.Running || st.attempts >= mostAttempts):
+		case unwanted, jobOver && (st.to == dispatch.Queued || st.from == dispatch.Running || st.attempts >= w.site.mostAttempts()):
 		case st.to == dispatch.Cancelled && (s.flaw == tooBig || s.flaw == overLimit || w.pendedTooLong(s, st.at)):
 		default:
 			w.violate(noFalseDeaths, s.id, st.at, "it went from %s to %s for no cause", st.from, st.to)

@@ -42,6 +42,8 @@ func onBuiltInQueue(w *world) site {
 	return &builtInSite{w: w, dir: dir, latest: map[string]step{}, starts: map[string]int{}}
 }
 
+func (s *builtInSite) mostAttempts() int { return 5 }
+
 func (s *builtInSite) close() { _ = os.RemoveAll(s.dir) }
 
 func (s *builtInSite) secrets(string) []string { return []string{usersSecret} }
@@ -140,7 +142,7 @@ func (s *builtInSite) job(ctx context.Context, p *fakelsf.Process) int {
 	s.mu.Unlock()
 	ignored := plan.ignoredSignals
 	spend := func(d time.Duration) (exit int) {
-		for done := time.After(d); ; ignored-- {
+		for done := time.After(d); ; {
 			select {
 			case <-done:
 				return 0
@@ -149,8 +151,11 @@ func (s *builtInSite) job(ctx context.Context, p *fakelsf.Process) int {
 			case sig := <-p.Signals:
 				if !sleep(ctx, about(s.w.chance("signal", p.Name), time.Millisecond)) {
 					return 137
-				} else if ignored <= 0 {
-					return 128 + int(sig)
+				}
+				if ends(sig) {
+					if ignored--; ignored < 0 {
+						return 128 + int(sig)
+					}
 				}
 			}
 		}

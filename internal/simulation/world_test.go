@@ -10,6 +10,7 @@ import (
 	"math/rand/v2"
 	"strings"
 	"sync"
+	"syscall"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -68,6 +69,8 @@ type site interface {
 	setPriority(id string, priority int)
 	job(ctx context.Context, p *fakelsf.Process) int
 	secrets(id string) []string
+	// mostAttempts is after how many unlocks it gives a container up.
+	mostAttempts() int
 	close()
 }
 
@@ -295,6 +298,8 @@ func (w *world) body(ctx context.Context, p *fakelsf.Process) int {
 	}
 	return w.site.job(ctx, p)
 }
+
+func ends(sig syscall.Signal) bool { return sig != syscall.SIGSTOP && sig != syscall.SIGCONT }
 
 // add is a user submitting work. It returns "" if the upstream is not there.
 func (w *world) add(p plan) string {
