@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"io"
+	"math"
 	"os"
 	"slices"
 	"strings"
@@ -24,33 +25,47 @@ var taskStates = map[dispatch.State][]task.State{
 	dispatch.Cancelled: task.Unsuccessful(),
 }
 
-// scanChunk is how many tasks a filter looks at in one turn at the database.
-const scanChunk = 500
+// scanWindow is how many tasks a filter looks through in one turn at the database.
+const scanWindow = 10_000
 
 // Containers lists tasks in order of submission.
 func (v *View) Containers(ctx context.Context, f dispatch.Filter) ([]dispatch.Summary, error) {
+	f.Search = strings.ToLower(f.Search)
 	limit := cmp.Or(f.Limit, task.DefaultPage)
 	live, err := v.liveMatches(ctx, f)
 	if err != nil {
 		return nil, err
 	}
+	q, err := read(ctx, v.Store, func(t *tx) (query, error) { return t.candidates(f, live) })
 	found := []dispatch.Summary{}
-	for after := f.After; ; {
-		chunk := min(limit-len(found), scanChunk)
-		records, err := read(ctx, v.Store, func(t *tx) ([]*record, error) { return t.candidates(f, live, after, chunk) })
-		if err != nil {
-			return nil, err
+	for err == nil && q.first <= q.last && len(found) < limit {
+		window, wanted := q, limit-len(found)
+		if len(q.where) > 0 {
+			window.last = min(q.last, q.first+scanWindow)
 		}
+		var records []*record
+		records, err = read(ctx, v.Store, func(t *tx) ([]*record, error) { return t.records(window, wanted) })
 		for _, r := range records {
 			if s := v.summary(ctx, r); matches(f, s) {
 				found = append(found, s)
 			}
-			after = r.id
 		}
-		if len(records) < chunk || len(found) >= limit {
-			return found, nil
+		if q.first = window.last + 1; len(records) == wanted {
+			q.first = records[wanted-1].seq + 1
 		}
 	}
+	return found, err
+}
+
+func (t *tx) records(q query, limit int) (records []*record, err error) {
+	seqs, err := t.page(q, false, limit)
+	if err == nil {
+		err = t.each(seqs, func(r *record) error {
+			records = append(records, r)
+			return nil
+		})
+	}
+	return records, err
 }
 
 // liveMatches returns the tasks that the filter matches by what only the dispatcher knows.
@@ -59,7 +74,7 @@ func (v *View) liveMatches(ctx context.Context, f dispatch.Filter) ([]int64, err
 	if f.Reason == "" && f.Queue == "" && f.Host == "" && f.Search == "" {
 		return seqs, nil
 	}
-	f.After, f.Limit = "", 0
+	f.After, f.Limit = "", math.MaxInt32
 	summaries, err := v.dispatcher.Containers(ctx, f)
 	for _, s := range summaries {
 		seq, _ := v.ids.seq(s.ID)
@@ -68,15 +83,15 @@ func (v *View) liveMatches(ctx context.Context, f dispatch.Filter) ([]int64, err
 	return seqs, err
 }
 
-// candidates returns the next tasks that may match the filter: those that do
-// by what is stored, and those in live.
-func (t *tx) candidates(f dispatch.Filter, live []int64, after string, limit int) (records []*record, err error) {
+// candidates selects the tasks that may match the filter: those that do by
+// what is stored, and those in live.
+func (t *tx) candidates(f dispatch.Filter, live []int64) (query, error) {
 	q, err := t.compile(task.Selection{})
 	if err == nil {
-		err = q.resume(t.ids, after, false)
+		q.last, err = queryOne[int64](t.database, `SELECT next_seq - 1 FROM store`)
 	}
-	if err != nil {
-		return nil, err
+	if err == nil {
+		err = q.resume(t.ids, f.After, false)
 	}
 	q.states = taskStates[f.State]
 	var tests []string
@@ -91,25 +106,17 @@ func (t *tx) candidates(f dispatch.Filter, live []int64, after string, limit int
 		WHEN 'submitted' THEN 'submitting' WHEN 'running' THEN 'running' ELSE x.progress ->> '$.why.reason' END`)
 	test(f.Queue, `x.request ->> '$.queue' = ?`)
 	test(f.Host, `instr(x.progress, '"host"') AND x.progress ->> '$.attempts[#-1].host' = ?`)
-	test(f.Search, `instr(x.id, ?) OR instr(x.name, ?) OR instr(x.progress, ?) AND instr(x.progress ->> '$.attempts[#-1].job_id', ?)`)
+	test(f.Search, `instr(x.id, ?) OR instr(lower(x.name), ?) OR instr(x.progress, ?) AND instr(x.progress ->> '$.attempts[#-1].job_id', ?)`)
 	if tests != nil {
 		q.and("(x.seq IN (SELECT value FROM json_each(?)) OR "+strings.Join(tests, " AND ")+")", args...)
 	}
-	seqs, err := t.page(q, false, limit)
-	if err != nil {
-		return nil, err
-	}
-	err = t.each(seqs, func(r *record) error {
-		records = append(records, r)
-		return nil
-	})
-	return records, err
+	return q, err
 }
 
 func matches(f dispatch.Filter, s dispatch.Summary) bool {
 	return cmp.Or(f.State, s.State) == s.State && cmp.Or(f.Reason, s.Reason) == s.Reason &&
 		cmp.Or(f.Queue, s.Queue) == s.Queue && cmp.Or(f.Host, s.Host) == s.Host &&
-		(strings.Contains(s.ID, f.Search) || strings.Contains(s.Name, f.Search) || strings.Contains(s.JobID, f.Search))
+		(strings.Contains(s.ID, f.Search) || strings.Contains(strings.ToLower(s.Name), f.Search) || strings.Contains(s.JobID, f.Search))
 }
 
 func (v *View) summary(ctx context.Context, r *record) dispatch.Summary {

@@ -72,7 +72,7 @@ func (r *record) container() dispatch.Container {
 	}
 	switch {
 	case r.state == task.Waiting, r.state == task.Queued:
-		c.State = dispatch.Queued
+		c.State, c.Ran = dispatch.Queued, c.Attempt > 0 && !r.attempt().StartedAt.IsZero()
 	case r.state == task.Submitted:
 		c.State = dispatch.Locked
 	case r.state == task.Running:

@@ -75,11 +75,12 @@ func (u Upstream) Changes(ctx context.Context, all bool) ([]dispatch.Container, 
 
 // Queue implements [dispatch.Upstream].
 func (u Upstream) Queue(ctx context.Context, after dispatch.Container, limit int) (dispatch.Page, error) {
-	const inLine = `SELECT id, priority + ?, coalesce(json_array_length(progress, '$.attempts'), 0)
+	const inLine = `SELECT id, priority + ?, coalesce(json_array_length(progress, '$.attempts'), 0),
+		progress ->> '$.attempts[#-1].started_at' IS NOT NULL
 		FROM tasks INDEXED BY tasks_in_line WHERE state = 'queued' AND `
 	fields := func(c *dispatch.Container) []any {
 		c.State = dispatch.Queued
-		return []any{&c.ID, &c.Priority, &c.Attempt}
+		return []any{&c.ID, &c.Priority, &c.Attempt, &c.Ran}
 	}
 	priority := int64(math.MaxInt64)
 	seq, ok := u.s.ids.seq(after.ID)

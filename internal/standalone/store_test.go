@@ -1,0 +1,128 @@
+package standalone
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"gopkg.in/check.v1"
+
+	"github.com/lsf-dispatch/lsf-dispatch/internal/standalone/address"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/standalone/runner"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/standalone/task"
+)
+
+func (*Suite) TestASecondServiceIsRefused(c *check.C) {
+	withStore(c, Options{}, func(f *fixture) {
+		_, err := Open(f.options)
+		c.Check(errors.Is(err, ErrHeld), check.Equals, true)
+		c.Check(err, check.ErrorMatches, fmt.Sprintf(".*: process %d on %s", os.Getpid(), address.Self().Host))
+		_, known := address.Lookup(f.options.StateDir)
+		c.Check(known, check.Equals, true)
+	})
+}
+
+func (*Suite) TestAServiceOnAHostWhoseLocksWeCannotSeeIsRespected(c *check.C) {
+	o := Options{StateDir: c.MkDir(), Direct: true}
+	record := filepath.Join(o.StateDir, "service.json")
+	c.Assert(os.WriteFile(record, []byte(`{"host":"login9","pid":5}`), 0o600), check.IsNil)
+	_, err := Open(o)
+	c.Check(err, check.ErrorMatches, ".*process 5 on login9; .*")
+	c.Assert(os.Chtimes(record, time.Time{}, time.Now().Add(-time.Minute)), check.IsNil)
+	s, err := Open(o)
+	c.Assert(err, check.IsNil)
+	c.Check(s.Close(), check.IsNil)
+}
+
+func (*Suite) TestEverythingIsPrivate(c *check.C) {
+	dir := filepath.Join(c.MkDir(), "odd ?#%name")
+	c.Assert(os.Mkdir(dir, 0o755), check.IsNil)
+	withStore(c, Options{StateDir: dir}, func(f *fixture) {
+		f.take(f.add(task.Request{}))
+		token, err := f.Token("queue")
+		f.ok(err)
+		again, _ := f.Token("queue")
+		other, _ := f.Token("management")
+		f.is(len(token) > 20, again, other != token)(true, token, true)
+		f.ok(filepath.Walk(dir, func(path string, info fs.FileInfo, err error) error {
+			f.is(path, info.Mode().Perm()&0o077, strings.HasSuffix(path, "-shm"))(path, fs.FileMode(0), false)
+			return err
+		}))
+	})
+}
+
+func (*Suite) TestAnUnreadableFileIsRefusedUntouched(c *check.C) {
+	dir := c.MkDir()
+	path := filepath.Join(dir, "queue.db")
+	withStore(c, Options{StateDir: dir}, func(f *fixture) { f.sql(`PRAGMA user_version = 99`) })
+	newer, err := os.ReadFile(path)
+	c.Assert(err, check.IsNil)
+	for want, before := range map[string][]byte{".*it has format 99, .*": newer, ".*is not a queue's database.*": []byte("notes")} {
+		c.Assert(os.WriteFile(path, before, 0o600), check.IsNil)
+		_, err = Open(Options{StateDir: dir, Direct: true})
+		c.Check(err, check.ErrorMatches, want)
+		after, _ := os.ReadFile(path)
+		c.Check(slices.Equal(after, before), check.Equals, true)
+	}
+}
+
+func (*Suite) TestAMigrationAppliesWholeOrNotAtAll(c *check.C) {
+	present := slices.Clip(migrations)
+	defer func() { migrations = present }()
+	withStore(c, Options{}, func(f *fixture) {
+		id := f.add(task.Request{})
+		f.stop()
+		migrations = append(present, `CREATE TABLE extra (x); nonsense`)
+		_, err := Open(f.options)
+		c.Check(err, check.ErrorMatches, ".*cannot bring it to format .*")
+		migrations = append(present, `CREATE TABLE extra (x)`)
+		f.open()
+		f.is(f.rows("extra"), f.task(id).State)(0, task.Queued)
+	})
+}
+
+// A copy of the files of an open store is what kill -9 leaves.
+func (*Suite) TestWhatIsAcknowledgedSurvivesACrash(c *check.C) {
+	crashed := c.MkDir()
+	var ids []string
+	withStore(c, Options{}, func(f *fixture) {
+		ids = f.addAll(task.Request{}, task.Request{})
+		f.take(ids[0])
+		f.ok(os.CopyFS(crashed, os.DirFS(f.options.StateDir)))
+	})
+	withStore(c, Options{StateDir: crashed}, func(f *fixture) { f.is(f.states(ids...))([]task.State{task.Submitted, task.Queued}) })
+}
+
+func (*Suite) TestAFullDiskLosesNothing(c *check.C) {
+	withStore(c, Options{}, func(f *fixture) {
+		id := f.add(task.Request{})
+		f.take(id)
+		f.claim(id)
+		f.sql(`PRAGMA max_page_count = 1`)
+		_, err := f.Submit(ctx, batchOf(make([]task.Request, 1000)...))
+		c.Check(err, check.ErrorMatches, "cannot write to the queue in .* disk is full.*")
+		f.ok(f.claimed[id].Finish(runner.Result{Document: []byte(`"` + strings.Repeat("x", 100_000) + `"`)}))
+		c.Check(f.collectAll(ctx), check.ErrorMatches, ".*disk is full.*")
+		f.is(f.listed(task.Filter{}))([]string{id})
+
+		f.sql(`PRAGMA max_page_count = 100000`)
+		time.Sleep(time.Second)
+		f.add(task.Request{})
+		counts, err := f.Count(ctx, task.Selection{})
+		f.is(counts, err)(task.Counts{task.Succeeded: 1, task.Queued: 1}, nil)
+	})
+}
+
+func (*Suite) TestAClosedStoreRefusesCalls(c *check.C) {
+	withStore(c, Options{}, func(f *fixture) {
+		f.stop()
+		_, submitErr := f.Submit(ctx, batchOf(task.Request{}))
+		_, listErr := f.List(ctx, task.Filter{})
+		f.is(submitErr, listErr)(errClosed, errClosed)
+	})
+}
