@@ -17,7 +17,7 @@ const (
 // told is what was last said of a task.
 type told struct {
 	line string
-	// failures counts the attempts whose end has been looked at.
+	// failures counts the attempts whose end has been told.
 	failures int
 }
 
@@ -53,14 +53,14 @@ func (c *call) tell(t task.Task, before told) told {
 	}
 	now := told{line: stateOf(t) + string(t.Reason) + number(len(t.Attempts)), failures: before.failures}
 	for _, a := range t.Attempts[min(before.failures, len(t.Attempts)):] {
-		if a.EndedAt.IsZero() || t.State.Finished() && a.Number == t.Last().Number {
+		if a.Sentence == "" || t.State.Finished() && a.Number == t.Last().Number {
 			break
 		}
-		if now.failures++; a.Sentence != "" {
-			say("retrying", harmless(a.Sentence))
-		}
+		now.failures++
+		say("retrying", harmless(a.Sentence))
 	}
 	if now.line != before.line {
+		t.Help = "" // The summary has it.
 		say(stateOf(t), sentence(t.Explanation))
 	}
 	return now

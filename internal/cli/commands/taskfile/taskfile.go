@@ -49,8 +49,12 @@ var (
 	jsonStart = regexp.MustCompile(`^\{(?:["'}“]|\s*\}|\s*["'“]?\w+["'”]?\s*:)`)
 	// The start of a JSON array, or of an object that is spread over lines.
 	jsonDocument = regexp.MustCompile(`^(?:[\[{]\s*$|\[\s*\{|\["|\[\])`)
-	bsubOption   = regexp.MustCompile(`^#\s?BSUB\s+-`)
+	// A comment, as a shell or as JSON's dialects have them, or a Markdown fence.
+	comment    = regexp.MustCompile("^(?:#|//(?:\\s|$)|```\\w*\\s*$)")
+	bsubOption = regexp.MustCompile(`^#\s?BSUB\s+-`)
 )
+
+var errJSONDocument = errors.New("a task takes one line; to turn a JSON array into JSON Lines, use: jq -c '.[]' FILE")
 
 // Read returns the tasks of a file, in order.
 func Read(r io.Reader) ([]Task, error) {
@@ -66,6 +70,8 @@ func Read(r io.Reader) ([]Task, error) {
 	for number, line := range lines(text) {
 		task, err := p.parse(line)
 		switch {
+		case errors.Is(err, errJSONDocument): // Every line after it would be bad too.
+			return nil, fmt.Errorf("line %d: %w", number, err)
 		case err != nil && len(bad) == maxErrors:
 			return nil, errors.Join(append(bad, errors.New("and more after these"))...)
 		case err != nil:
@@ -95,12 +101,12 @@ func (p *parser) parse(line string) (*Task, error) {
 	switch {
 	case bsubOption.MatchString(line):
 		return nil, errors.New("#BSUB marks a job script, not a list of commands; to run a script as one task, use: submit -- bash FILE")
-	case strings.TrimSpace(line) == "" || line[0] == '#':
+	case strings.TrimSpace(line) == "" || comment.MatchString(line):
 		return nil, nil
 	case len(line) > MaxLine:
 		return nil, fmt.Errorf("longer than %d bytes", MaxLine)
 	case jsonDocument.MatchString(line):
-		return nil, errors.New("a task takes one line; to turn a JSON array into JSON Lines, use: jq -c '.[]' FILE")
+		return nil, errJSONDocument
 	case jsonStart.MatchString(line) && p.sawShell:
 		return nil, errors.New("JSON after shell commands; a file holds one kind or the other")
 	case jsonStart.MatchString(line):
@@ -113,15 +119,33 @@ func (p *parser) parse(line string) (*Task, error) {
 	return &Task{Shell: line}, p.checkShell(line)
 }
 
-// checkShell refuses only a command that is unfinished, as is each part of a
-// script that was spread over lines. Other syntax is for the user's shell to judge.
+// checkShell refuses a command that is unfinished, as is each part of a script
+// that was spread over lines, and spaces that do not mean what they seem to.
+// Other syntax is for the user's shell to judge.
 func (p *parser) checkShell(line string) error {
 	if len(line) > MaxShellLine {
 		return fmt.Errorf("a shell command may have %d bytes; put it in a script", MaxShellLine)
 	}
-	_, err := p.shell.Parse(strings.NewReader(line), "")
+	if trimmed := strings.TrimRight(line, " \t"); trimmed != line && continues(trimmed) {
+		return errors.New(`a space follows the \ at its end; remove it`)
+	}
+	file, err := p.shell.Parse(strings.NewReader(line), "")
 	if parse, ok := errors.AsType[syntax.ParseError](err); ok && parse.Incomplete {
 		return fmt.Errorf(`unfinished command (%s); end a line with \ to go on in the next`, parse.Text)
 	}
+	if err == nil && strings.Contains(line, nbsp) && hasUnquoted(file, nbsp) {
+		return errors.New("a no-break space, as web pages have; type a space in its place, or put it in quotes")
+	}
 	return nil
+}
+
+func hasUnquoted(file *syntax.File, text string) (found bool) {
+	syntax.Walk(file, func(node syntax.Node) bool {
+		if lit, ok := node.(*syntax.Lit); ok && strings.Contains(lit.Value, text) {
+			found = true
+		}
+		_, quoted := node.(*syntax.DblQuoted)
+		return !quoted
+	})
+	return found
 }

@@ -32,6 +32,8 @@ func (*Suite) TestFilesAsPeopleSaveThem(c *check.C) {
 		"CRLF twice":      strings.ReplaceAll(clean, "\n", "\r\r\n"),
 		"CR":              strings.ReplaceAll(clean, "\n", "\r"),
 		"no last newline": strings.TrimSpace(clean),
+		"Markdown":        strings.Replace(clean, "# samples", "```sh", 1) + "```\n",
+		"slashes":         strings.Replace(clean, "#", "//", 1),
 		"Ctrl-Z":          clean + "\x1a",
 		"UTF-16LE":        utf16(unicode.LittleEndian),
 		"UTF-16BE":        utf16(unicode.BigEndian),
@@ -46,7 +48,7 @@ func (*Suite) TestShellLinesStayAsTheyAre(c *check.C) {
 	for _, line := range []string{
 		`{ echo a; echo b; } > out`, `{ "$TOOL" run; }`, `{ :; }`, `[ -f a ] || touch a`, `[[ -f a ]] && rm a`,
 		`diff <(sort a) <(sort b)`, `for i in 1 2; do echo "$i"; done`, `awk '{print $1}' a`, `echo a\\`,
-		"cat caf\xe9.txt", "bwa mem \\\n  ref.fa \\\n  reads.fq", `echo it\'s # isn't`, `ls *(.)`,
+		"cat caf\xe9.txt", "cat 'a\u00a0b' \"c\u00a0d\"", "//bin/true", "bwa mem \\\n  ref.fa \\\n  reads.fq", `echo it\'s # isn't`, `ls *(.)`,
 	} {
 		tasks, err := read(line + "\n# not continued \\\ntrue\n")
 		c.Check(err, check.IsNil)
@@ -71,13 +73,15 @@ func (*Suite) TestBadLines(c *check.C) {
 	for text, want := range map[string]string{
 		"true\necho 'a\n":                       `line 2: unfinished command .*quote.*`,
 		"for f in *; do\n":                      `line 1: unfinished command .*`,
-		strings.Repeat("$(", MaxShellLine/2):    `line 1: unfinished command .*`,
+		strings.Repeat("$(", 2000):              `line 1: unfinished command .*`,
+		"rm a\u00a0b":                           `line 1: a no-break space.*`,
+		"bwa \\ \nmem":                          `line 1: a space follows.*`,
 		"sort a |\nuniq\n":                      `line 1: unfinished command .*`,
 		"#!/bin/sh\n#BSUB -n 4\ntrue":           `line 2: #BSUB marks a job script.*`,
 		"true\n" + ok:                           `line 2: JSON after shell commands.*`,
 		ok + `"command": "rm x"}`:               `line 2: not a JSON object.*`,
 		`[{"command": "true"}]`:                 `line 1: a task takes one line.*`,
-		"{\n":                                   `line 1: a task takes one line.*`,
+		"{\n\"a\": '\n}\n":                      `line 1: a task takes one line.*`,
 		`{'command': 'true'}`:                   `line 1: invalid JSON.*`,
 		`{ command: "true" }`:                   `line 1: invalid JSON.*`,
 		`{"command": "true"`:                    `line 1: invalid JSON: the object does not end on this line`,

@@ -11,7 +11,10 @@ import (
 	"golang.org/x/text/encoding/unicode"
 )
 
-const bom = "\ufeff"
+const (
+	bom  = "\ufeff"
+	nbsp = "\u00a0"
+)
 
 // decode returns the file's text, with \n ending its lines. Bytes that are not
 // UTF-8 stay as they are: they may be part of a file's name.
@@ -50,7 +53,7 @@ func lines(text string) iter.Seq2[int, string] {
 	return func(yield func(int, string) bool) {
 		for number := 1; text != ""; number++ {
 			// Files that were joined have a mark each.
-			text = strings.TrimLeft(text, " \t\u00a0"+bom)
+			text = strings.TrimLeft(text, " \t"+nbsp+bom)
 			line, rest, _ := strings.Cut(text, "\n")
 			for last := line; rest != "" && continues(last) && line[0] != '#'; {
 				last, rest, _ = strings.Cut(rest, "\n")
