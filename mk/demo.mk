@@ -1,0 +1,11 @@
+.PHONY: demo demo-ui test-crash
+SUITES += test-crash
+
+demo: bin/lsf-dispatch bin/fakelsf ## Run a small mixed batch on a simulated cluster
+	@scripts/demo bin
+
+demo-ui: bin/lsf-dispatch bin/fakelsf ## The same, kept running to show the web page
+	@scripts/demo bin --ui
+
+test-crash: ## Run 1,000 tasks exactly once through ten kill -9s of the service
+	$(GO) test -count=1 ./internal/e2e/standalone -check.f 'TestExactlyOnce' -check.v -crash-tasks 1000
