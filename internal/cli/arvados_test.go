@@ -206,7 +206,7 @@ func (s *Suite) TestSystemd(c *check.C) {
 	await("STATUS=1 running, 0 locked, 0 queued.")
 	c.Check(strings.Join(at.lsf.Jobs()[0].Env, "\n"), check.Not(check.Matches), `(?s).*(NOTIFY_SOCKET|WATCHDOG_USEC).*`)
 
-	at.lsf.SetDaemon(fakelsf.DaemonDown)
+	c.Assert(at.lsf.SetDaemon(fakelsf.DaemonDown), check.IsNil)
 	await("STATUS=1 running, 0 locked, 0 queued. LSF")
 	await("WATCHDOG=1")
 	p.signal(c, syscall.SIGTERM)

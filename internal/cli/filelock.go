@@ -106,8 +106,7 @@ func (l fileLock) hold(ctx context.Context, lock *flock.Flock, ticks <-chan time
 		}
 		if now, err := os.Stat(l.path); errors.Is(err, os.ErrNotExist) || err == nil && !os.SameFile(held, now) {
 			cancel()
-			<-done
-			return errLockDeleted
+			return errors.Join(errLockDeleted, <-done)
 		}
 	}
 }

@@ -105,7 +105,7 @@ func (f *flags) forService() (*config.Config, error) {
 // and this host has an Arvados file that the user can read.
 func (f *flags) forClient() (*config.Config, error) {
 	cfg, err := f.load(f.file)
-	if f.file != "" || f.stateDir != "" || f.program.Direct {
+	if f.file != "" || f.stateDir != "" || f.standalone || f.program.Direct {
 		return cfg, err
 	}
 	if err == nil {

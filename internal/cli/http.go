@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"errors"
 	"log"
 	"net"
 	"net/http"
@@ -43,7 +44,9 @@ func (s *service) httpLoop(l net.Listener, handler http.Handler) func(context.Co
 		if server.Shutdown(grace) != nil {
 			_ = server.Close()
 		}
-		<-ended
+		if err := <-ended; !errors.Is(err, http.ErrServerClosed) {
+			return err
+		}
 		return nil
 	}
 }

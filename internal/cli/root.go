@@ -47,6 +47,12 @@ func Root(p Program) *cobra.Command {
 	}
 	root.AddGroup(commands.Groups()...)
 	root.AddCommand(append(own, commands.New(p.Name, flags.forClient)...)...)
+	for _, cmd := range root.Commands() {
+		if slices.Contains([]string{"submit", "wait", "logs", "retry"}, cmd.Name()) {
+			// These mean the built-in queue, even one that is still starting.
+			cmd.PreRun = func(*cobra.Command, []string) { flags.standalone = true }
+		}
+	}
 	if !p.Direct {
 		root.AddCommand(runTaskCommand())
 	}

@@ -29,7 +29,8 @@ func (s *Suite) TestFirstUse(c *check.C) {
 		kill $! && wait $!`)
 	var log strings.Builder
 	cmd.Dir, cmd.Stderr = s.dir, &log
-	cmd.Env = []string{"HOME=" + s.dir, "PATH=" + binaries.Dir() + ":" + os.Getenv("PATH")}
+	// An Arvados file on the same host must not lead the commands astray.
+	cmd.Env = []string{"ARVADOS_CONFIG=" + s.write(c, "config.yml", "Clusters: {zzzzz: {}}"), "HOME=" + s.dir, "PATH=" + binaries.Dir() + ":" + os.Getenv("PATH")}
 	cmd.Cancel = func() error { return cmd.Process.Signal(os.Interrupt) }
 	cmd.WaitDelay = patience
 	out, err := cmd.Output()
