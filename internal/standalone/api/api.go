@@ -6,7 +6,6 @@ import (
 	"context"
 	_ "embed"
 	"net/http"
-	"strings"
 
 	"github.com/julienschmidt/httprouter"
 
@@ -59,8 +58,7 @@ func Handler(view *standalone.View) http.Handler {
 		writeError(w, task.Errorf(task.NotFound, "", "there is no route %q; see %sopenapi.yaml", r.URL.Path, Prefix))
 	})
 	router.MethodNotAllowed = http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		writeJSON(w, http.StatusMethodNotAllowed, errorReply{task.Errorf(task.Invalid, "", "this route takes %s, not %s",
-			strings.TrimSuffix(w.Header().Get("Allow"), ", OPTIONS"), r.Method)})
+		writeJSON(w, http.StatusMethodNotAllowed, errorReply{task.Errorf(task.Invalid, "", "this route does not take %s", r.Method)})
 	})
 	return router
 }
