@@ -84,10 +84,13 @@ func (*Suite) TestExitReasons(c *check.C) {
 	} {
 		for keyword := range strings.FieldsSeq(keywords) {
 			reason := "TERM_" + keyword + ": job killed by owner or anyone."
-			job := jobWith(c, "STAT", "EXIT", "EXIT_CODE", "130", "EXIT_REASON", reason)
+			job := jobWith(c, "STAT", "EXIT", "EXIT_CODE", "1", "EXIT_REASON", reason)
 			c.Check(job.Cause, check.Equals, want, check.Commentf("%s", keyword))
 			c.Check(job.Text, check.Equals, reason)
 		}
+	}
+	for code, want := range map[string]queue.Cause{"128": queue.CauseExitCode, "137": queue.CauseSignal, "255": queue.CauseExitCode, "-": queue.CauseOther} {
+		c.Check(jobWith(c, "STAT", "EXIT", "EXIT_CODE", code).Cause, check.Equals, want)
 	}
 }
 

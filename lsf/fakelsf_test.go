@@ -145,5 +145,5 @@ func (*Suite) TestDefaultTemplateFillsAHostThatCountsPerSlot(c *check.C) {
 
 	hosts, err := b.Hosts(ctx)
 	c.Assert(err, check.IsNil)
-	c.Check(hosts[1].GPUs, check.Equals, 2)
+	c.Check(hosts[1], check.Equals, s.Spec.Size)
 }

@@ -180,6 +180,8 @@ func causeOf(reason string, code int32) queue.Cause {
 		return queue.CauseSignal
 	case keyword != "" && keyword != "TERM_UNKNOWN", code == 0:
 		return queue.CauseOther
+	case code > 128 && code < 128+32: // LSF, like a shell, adds 128 to a fatal signal.
+		return queue.CauseSignal
 	}
 	return queue.CauseExitCode
 }

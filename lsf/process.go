@@ -35,25 +35,27 @@ func processRunner(env []string) Runner {
 		cmd.Env, cmd.Stdin, cmd.Stdout, cmd.Stderr = env, stdin, stdout, stderr
 		// In a session of its own, sudo has no terminal on which to ask for a password.
 		cmd.SysProcAttr = sessionThatDiesWithUs()
-		cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) }
+		// SIGTERM comes first because sudo passes it on, to a process that we may not signal.
+		cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGTERM) }
 		cmd.WaitDelay = waitDelay
 
 		done := make(chan error, 1)
-		go func() { done <- runProcess(cmd, slices.Contains(argv, "bsub")) }()
+		go func() { done <- runProcess(ctx, cmd, slices.Contains(argv, "bsub")) }()
 		select {
 		case err = <-done:
 		case <-ctx.Done():
 			select {
 			case err = <-done:
-			case <-time.After(2 * waitDelay): // Only root can kill what sudo runs.
+			case <-time.After(2 * waitDelay): // Some versions of sudo take no signal from their caller.
 				return 0, fmt.Errorf("%w, and it could not be killed", context.Cause(ctx))
 			}
 		}
 		switch {
-		case cmd.ProcessState != nil && cmd.ProcessState.Exited() && ctx.Err() == nil:
+		case errors.Is(err, errNotStarted):
+		case ctx.Err() != nil:
+			err = context.Cause(ctx)
+		case cmd.ProcessState != nil && cmd.ProcessState.Exited():
 			return cmd.ProcessState.ExitCode(), nil
-		case ctx.Err() != nil && !errors.Is(err, errNotStarted):
-			return 0, context.Cause(ctx)
 		}
 		return 0, err
 	}
@@ -73,13 +75,13 @@ func lookPath(path, name string) (string, error) {
 
 // guardScript reads a process group, and kills it if its input then ends
 // without another line, as it does when we die.
-const guardScript = `read -r group && { read -r _ || kill -s KILL -- "-$group"; }`
+const guardScript = `read -r group && ! read -r _ && kill -s TERM -- "-$group" && { sleep 1; kill -s KILL -- "-$group"; }`
 
 // runProcess runs cmd so that it does not outlive us. The kernel's signal on
 // the death of a parent reaches neither through sudo nor the children of a
 // site's wrapper script. Where a survivor could queue a job behind our
 // successor's back, a guard process sees to those.
-func runProcess(cmd *exec.Cmd, guarded bool) error {
+func runProcess(ctx context.Context, cmd *exec.Cmd, guarded bool) error {
 	// The "parent" whose death sends the signal is the thread.
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
@@ -107,6 +109,9 @@ func runProcess(cmd *exec.Cmd, guarded bool) error {
 	// A guard that has been killed is no reason to fail the command.
 	_, _ = fmt.Fprintln(tell, cmd.Process.Pid)
 	err := cmd.Wait()
+	if ctx.Err() != nil {
+		_ = syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) // Fails if SIGTERM left nothing.
+	}
 	_, _ = fmt.Fprintln(tell)
 	return err
 }

@@ -88,7 +88,8 @@ func (*Suite) TestCommandThatCannotStart(c *check.C) {
 }
 
 // wrapper is a command whose child holds a pipe open for as long as it lives.
-const wrapper = `(echo $$; exec sleep 600) >pipe & wait`
+// The child ignores SIGTERM, and the wrapper notes that it got one.
+const wrapper = `trap ': >term; exit' TERM; (trap '' TERM; echo $$; exec sleep 600) >pipe 2>&1 & wait`
 
 // watchPipe returns once the wrapper's child runs. ended waits until it is gone.
 func watchPipe(c *check.C, dir string, start func()) (ended func()) {
@@ -116,6 +117,8 @@ func (*Suite) TestDeadlineKillsTheWholeGroup(c *check.C) {
 	cancel()
 	c.Check(<-result, check.Equals, "failed: bjobs: context canceled, after saying: Please wait")
 	ended()
+	_, err := os.Stat(filepath.Join(dir, "term"))
+	c.Check(err, check.IsNil)
 }
 
 func (*Suite) TestBsubDiesWithUs(c *check.C) {
