@@ -21,7 +21,7 @@ func (t *tx) propagate() (skipped int, err error) {
 		}
 		skipped += len(waiting)
 		err = t.each(waiting, func(r *record) error {
-			r.skip(p.id, p.state)
+			r.skip(t.ids.id(p.seq), p.state)
 			return t.save(r)
 		})
 	}
@@ -68,12 +68,8 @@ func (r *record) skip(prerequisite string, state task.State) {
 // revive makes an unsuccessful task unfinished, unless one before it still
 // stands in its way.
 func (t *tx) revive(r *record) error {
-	type link struct {
-		seq   int64
-		state task.State
-	}
 	// Those that stand in the way come first.
-	links, err := queryRows(t.database, func(l *link) []any { return []any{&l.seq, &l.state} },
+	links, err := queryRows(t.database, func(l *standing) []any { return []any{&l.seq, &l.state} },
 		`SELECT prerequisite, coalesce(state, '') FROM links LEFT JOIN tasks ON seq = prerequisite
 		WHERE dependent = ? ORDER BY seq IS NOT NULL AND ended IS NULL, prerequisite LIMIT 1`, r.seq)
 	if err != nil {

@@ -209,7 +209,7 @@ func (t *tx) save(r *record) error {
 		t.over = append(t.over, r.ref())
 	}
 	if r.state.Finished() {
-		t.ended = append(t.ended, &record{seq: r.seq, id: r.id, state: r.state})
+		t.ended = append(t.ended, standing{r.seq, r.state})
 	}
 	if len(r.request.Tags) == 0 {
 		return nil

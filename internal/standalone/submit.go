@@ -172,7 +172,7 @@ func (sub submission) storedPrerequisites(t *tx) (map[string]*record, error) {
 				return nil, err
 			}
 			if stored[name] = r; r.state.Finished() {
-				t.ended = append(t.ended, r)
+				t.ended = append(t.ended, standing{r.seq, r.state})
 			}
 		}
 	}

@@ -19,11 +19,17 @@ type tx struct {
 	// counts holds the changes to the table of that name.
 	counts map[tally]int
 	// ended holds the tasks whose dependents have yet to learn of their end.
-	ended []*record
+	ended []standing
 	// dirty holds the changes that the dispatcher must hear of.
 	dirty []dispatch.Container
 	// over holds the attempts that have ended.
 	over []runner.Ref
+}
+
+// standing is a task's state, which is empty if the task has been removed.
+type standing struct {
+	seq   int64
+	state task.State
 }
 
 type tally struct {

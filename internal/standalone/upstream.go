@@ -190,8 +190,12 @@ func (u Upstream) Lock(ctx context.Context, c dispatch.Container) (dispatch.Cont
 		}
 		return locked
 	})
-	if err == nil && !locked && result.State == dispatch.Locked {
-		return result, fmt.Errorf("cannot lock task %s: it is locked already", c.ID)
+	switch {
+	case err != nil || locked:
+	case result.State == dispatch.Locked:
+		err = fmt.Errorf("cannot lock task %s: it is locked already", c.ID)
+	case due && result.State == dispatch.Cancelled: // In the moment since its order was posted.
+		err = u.s.shared.Retire(order.Ref)
 	}
 	return result, err
 }

@@ -132,7 +132,7 @@ func (a *Attempt) spool(kind string, sync bool) error {
 }
 
 // execute runs the order with its output kept, and notes whether a signal came.
-func (a *Attempt) execute(custom Executor, signals <-chan os.Signal) Result {
+func (a *Attempt) execute(custom Executor, signals <-chan os.Signal) (result Result) {
 	e := Execution{Order: a.Order, Home: a.dir.Task(a.Order.Task)}
 	e.Dir = cmp.Or(e.Dir, task.Text(e.Home))
 	e.Environ = environ(e.Order, os.Environ())
@@ -141,11 +141,14 @@ func (a *Attempt) execute(custom Executor, signals <-chan os.Signal) Result {
 		if err != nil {
 			return failure(ExitSetup, "cannot keep the task's output: %v", err)
 		}
-		defer func() { _ = f.Close() }()
+		defer func() { // NFS tells of a full disk only now.
+			if err := f.Close(); err != nil && result.Error == "" {
+				result.ExitCode, result.Error = cmp.Or(result.ExitCode, ExitSetup), "cannot keep the task's output: "+err.Error()
+			}
+		}()
 		*file = f
 	}
 
-	var result Result
 	switch {
 	case e.Document == nil && e.Image == "":
 		result = watched(Exec, e, signals)

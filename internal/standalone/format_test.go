@@ -1,0 +1,71 @@
+package standalone
+
+import (
+	"bytes"
+	"encoding/json"
+	"os"
+
+	"gopkg.in/check.v1"
+
+	"github.com/lsf-dispatch/lsf-dispatch/internal/standalone/runner"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/standalone/task"
+	"github.com/lsf-dispatch/lsf-dispatch/queue"
+)
+
+// format1Batch is what was submitted to the queue in testdata/format1.
+func format1Batch() task.Batch {
+	b := batchOf(
+		task.Request{
+			Name: "succeeded", Command: task.Strings{"echo", "é", "\xff"}, Dir: "/own", Env: task.Strings{"OWN=1"},
+			CPUs: 2, Memory: gib, Scratch: 2 * gib, GPUs: 1, TimeLimit: 60, Queue: "long", Priority: -5,
+			Tags: []string{"run7", "k=v"}, Image: "busybox", Supervisor: true, Document: []byte(`{"inputs":[]}`),
+		},
+		task.Request{Name: "failed", Retries: 1, Tags: []string{"run7"}},
+		after("skipped", "failed", "succeeded"),
+		task.Request{Name: "queued again", Memory: gib, Env: task.Strings{"OWN=2"}},
+		after("waiting", "queued again"),
+		task.Request{Name: "killed", TimeLimit: 60},
+		task.Request{Name: "result in the spool"},
+		task.Request{Name: "cancelling"},
+		task.Request{Name: "cancelled"},
+	)
+	b.Key, b.Dir, b.Env = "first", "/data", task.Strings{"ALL=\xfe"}
+	return b
+}
+
+// Users have files like those in testdata/format1. They are never made anew.
+func (*Suite) TestAQueueOfFormat1OpensWhole(c *check.C) {
+	golden, err := os.ReadFile("testdata/format1.json")
+	c.Assert(err, check.IsNil)
+	var want []task.Task
+	decoder := json.NewDecoder(bytes.NewReader(golden))
+	decoder.DisallowUnknownFields()
+	c.Assert(decoder.Decode(&want), check.IsNil)
+	dir := c.MkDir()
+	c.Assert(os.CopyFS(dir, os.DirFS("testdata/format1")), check.IsNil)
+
+	withStore(c, Options{StateDir: dir}, func(f *fixture) {
+		id := map[string]string{}
+		for _, t := range want {
+			if id[t.Name] = t.ID; t.Name != "result in the spool" {
+				c.Check(f.task(t.ID), check.DeepEquals, t)
+			}
+		}
+		spooled := f.task(id["result in the spool"])
+		f.is(spooled.State, spooled.Last().Host, spooled.Last().JobID)(task.Succeeded, "node2", "8")
+		succeeded := f.task(id["succeeded"])
+		f.ok(f.LoadDocuments(ctx, &succeeded))
+		f.is(string(succeeded.Document), string(succeeded.Last().Document))(`{"inputs":[]}`, `{"outputs":[]}`)
+		counts, err := f.Count(ctx, task.Selection{Tags: []string{"run7"}})
+		f.is(counts, err)(task.Counts{task.Succeeded: 1, task.Failed: 1}, nil)
+		receipt, err := f.Submit(ctx, format1Batch())
+		f.is(receipt.Repeat, len(receipt.IDs), err)(true, len(want), nil)
+
+		f.run(id["queued again"], runner.Result{})
+		o := f.claimed[id["queued again"]].Order
+		f.is(o.Attempt, o.Size.Memory, o.Captured, o.Env)(2, int64(2*gib), task.Strings{"ALL=\xfe"}, task.Strings{"OWN=2"})
+		f.claim(id["cancelling"])
+		f.finish(id["killed"], ended(queue.CauseRunLimit))
+		f.is(f.retry(id["failed"]).Dependents, f.states(id["waiting"], id["killed"]))(1, []task.State{task.Queued, task.Queued})
+	})
+}
