@@ -163,7 +163,7 @@ type alarm struct {
 	ring func()
 }
 
-func (a *alarm) before(b *alarm) bool {
+func (a *alarm) Before(b *alarm) bool {
 	return a.at.Before(b.at) || a.at.Equal(b.at) && a.seq < b.seq
 }
 
@@ -175,43 +175,4 @@ func (c *Cluster) after(d time.Duration, ring func()) *alarm {
 		heap.Push(&c.alarms, a)
 	}
 	return a
-}
-
-// heapPlace is embedded by the items of an indexedHeap.
-type heapPlace struct{ index int }
-
-func (p *heapPlace) place() *int { return &p.index }
-
-// indexedHeap is a heap.Interface from which any item can be removed.
-type indexedHeap[T interface {
-	comparable
-	before(T) bool
-	place() *int
-}] []T
-
-func (h indexedHeap[T]) Len() int           { return len(h) }
-func (h indexedHeap[T]) Less(i, j int) bool { return h[i].before(h[j]) }
-
-func (h indexedHeap[T]) Swap(i, j int) {
-	h[i], h[j] = h[j], h[i]
-	*h[i].place(), *h[j].place() = i, j
-}
-
-func (h *indexedHeap[T]) Push(item any) {
-	*item.(T).place() = len(*h)
-	*h = append(*h, item.(T))
-}
-
-func (h *indexedHeap[T]) Pop() any {
-	last := len(*h) - 1
-	item := (*h)[last]
-	*h = slices.Delete(*h, last, last+1)
-	return item
-}
-
-// remove takes item out, if it is in.
-func (h *indexedHeap[T]) remove(item T) {
-	if i := *item.place(); i < len(*h) && (*h)[i] == item {
-		heap.Remove(h, i)
-	}
 }

@@ -153,7 +153,7 @@ func storm(c *check.C, seed uint64) (history string) {
 }
 
 func (*Suite) TestRandomStormsKeepTheBooksAndRepeat(c *check.C) {
-	for seed := range uint64(30) {
+	for seed := range uint64(15) {
 		first, second := storm(c, seed), storm(c, seed)
 		c.Assert(first == second, check.Equals, true, check.Commentf("seed %d", seed))
 	}

@@ -80,7 +80,7 @@ type change struct {
 	was   Status
 }
 
-func (j *job) before(other *job) bool { return j.compare(other) < 0 }
+func (j *job) Before(other *job) bool { return j.compare(other) < 0 }
 
 // compare orders jobs as the scheduler serves them.
 func (j *job) compare(other *job) int {

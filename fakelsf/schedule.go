@@ -48,7 +48,7 @@ type bucket struct {
 	reasonTurn int
 }
 
-func (b *bucket) before(other *bucket) bool { return b.jobs[0].before(other.jobs[0]) }
+func (b *bucket) Before(other *bucket) bool { return b.jobs[0].Before(other.jobs[0]) }
 
 // share is the part of a job that is on one host.
 type share struct {
