@@ -177,7 +177,7 @@ type replyReader struct {
 
 func (r replyReader) Read(p []byte) (int, error) {
 	n, err := r.body.Read(p)
-	if err != nil && err != io.EOF {
+	if err != nil && !errors.Is(err, io.EOF) {
 		err = connectionError(r.ctx, err)
 	}
 	return n, err
