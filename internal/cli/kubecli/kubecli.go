@@ -1,0 +1,77 @@
+// Package kubecli is the kube-dispatch program: the service and its commands,
+// with Kubernetes as the back end. No other binary may import it.
+package kubecli
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+
+	"github.com/lsf-dispatch/lsf-dispatch/config"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/cli"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/kube"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/standalone"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/standalone/task"
+)
+
+// Program describes kube-dispatch to [cli.Main].
+func Program() cli.Program {
+	return cli.Program{Name: "kube-dispatch", Scheduler: "Kubernetes", Direct: true, NewBackend: newBackend, Flags: flags}
+}
+
+// flags let a first try do without a file.
+var flags = []cli.Flag{
+	flag("kubeconfig", "take the credentials from `FILE` (default $KUBECONFIG, ~/.kube/config, or the pod's own)",
+		func(k *config.Kubernetes) *string { return &k.Kubeconfig }),
+	flag("namespace", "run tasks in namespace `NAME` (default that of the credentials)",
+		func(k *config.Kubernetes) *string { return &k.Namespace }),
+	flag("default-image", "run tasks that name no image in `IMAGE`",
+		func(k *config.Kubernetes) *string { return &k.DefaultImage }),
+}
+
+func flag(name, usage string, field func(*config.Kubernetes) *string) cli.Flag {
+	return cli.Flag{Name: name, Usage: usage, Set: func(cfg *config.Config, value string) error {
+		*field(&cfg.Kubernetes) = value
+		return nil
+	}}
+}
+
+func newBackend(opts cli.BackendOptions) (cli.Backend, error) {
+	backend, err := open(opts)
+	if err != nil {
+		return cli.Backend{}, err
+	}
+	return cli.Backend{
+		Jobs:   backend,
+		Output: backend.Output,
+		Admit:  func(r *task.Request) error { return admit(backend, opts.Config.Kubernetes.DefaultImage, r) },
+	}, nil
+}
+
+func open(opts cli.BackendOptions) (*kube.Backend, error) {
+	cfg := opts.Config
+	backend, err := kube.New(kube.Options{
+		Kubeconfig:   cfg.Kubernetes.Kubeconfig,
+		Namespace:    cfg.Kubernetes.Namespace,
+		DefaultImage: cfg.Kubernetes.DefaultImage,
+		JobTemplate:  cfg.Kubernetes.JobTemplate,
+		Grace:        cfg.Kubernetes.Grace,
+		PollInterval: cfg.PollInterval,
+		Owns:         opts.Owns,
+		Logger:       opts.Logger,
+	})
+	if _, ok := errors.AsType[*kube.TemplateError](err); ok {
+		return nil, fmt.Errorf("%s: %w", cfg.Where("Kubernetes.JobTemplate"), err)
+	}
+	return backend, err
+}
+
+// admit refuses at submit what could never run. It writes the default image
+// into the task, so that a retry runs in the same one.
+func admit(backend *kube.Backend, defaultImage string, r *task.Request) error {
+	if r.Document != nil {
+		return errors.New("a TES task needs its executors run and its files staged by a runner, which Kubernetes pods do not have")
+	}
+	r.Image = cmp.Or(r.Image, defaultImage)
+	return backend.Check(standalone.SpecOf(*r))
+}
