@@ -8,4 +8,4 @@ demo-ui: bin/lsf-dispatch bin/fakelsf ## The same, kept running to show the web 
 	@scripts/demo bin --ui
 
 test-crash: ## Run 1,000 tasks exactly once through ten kill -9s of the service
-	$(GO) test -count=1 ./internal/e2e/standalone -check.f 'TestExactlyOnce' -check.v -crash-tasks 1000
+	$(GO) test -count=1 -v ./internal/e2e/standalone -check.f 'TestExactlyOnce' -check.v -crash-tasks 1000

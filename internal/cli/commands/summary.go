@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/lsf-dispatch/lsf-dispatch/dispatch"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/standalone/task"
 )
 
@@ -52,7 +53,7 @@ func (c *call) sumUp(ctx context.Context, sel task.Selection, counts task.Counts
 	for _, g := range groups[:min(len(groups), groupsShown)] {
 		c.note("\n%s %s:", count(g.count, "task"), g.heading)
 		for i, t := range g.examples {
-			if i == 0 && !strings.Contains(g.heading, "(exit ") {
+			if i == 0 && t.Reason != dispatch.ReasonComplete && t.Reason != dispatch.ReasonCancelled {
 				c.note("  %s", sentence(t.Explanation))
 			}
 			c.note("  %s  %s", t.ID, clip(label(t), lineWidth))

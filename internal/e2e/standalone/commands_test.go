@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"strings"
 	"syscall"
+	"unicode/utf8"
 
 	"gopkg.in/check.v1"
 
@@ -19,7 +20,7 @@ func (s *Suite) TestArgumentsDirectoryAndEnvironment(c *check.C) {
 	r := s.exits(c, 0, `submit --follow -- printf '[%s]' 'a b' '' '$HOME' "it's" -config "$(printf '\377\n\033x')"`)
 	c.Check(r.stdout, check.Equals, "[a b][][$HOME][it's][-config][\xff\n\x1bx]")
 	table := s.ok(c, "list") + s.ok(c, "explain "+s.ok(c, "list --last -q"))
-	c.Check(strings.ContainsAny(table, "\x1b\xff"), check.Equals, false)
+	c.Check(utf8.ValidString(table) && !strings.Contains(table, "\x1b"), check.Equals, true)
 
 	s.write(c, "sub dir/marker", "")
 	r = s.sh(c, `cd 'sub dir' && SECRET=hush lsf-dispatch submit --follow -e EXTRA=more -- 'echo $SECRET $EXTRA; ls; echo oops >&2'`)
