@@ -92,6 +92,11 @@ func (s *PageSuite) TestHundredThousandContainers(c *check.C) {
 	s.do(chromedp.Evaluate[chromedp.Void]("history.back()"))
 	s.expectText(firstID, managetest.ID(0))
 
+	s.click(`#figures button[value="queued"]`)
+	s.expectText(firstID, managetest.ID(4))
+	s.click("#clear")
+	s.expectText(firstID, managetest.ID(0))
+
 	s.pressSlash()
 	s.press("sample 99998")
 	s.expectText(firstID, managetest.ID(99998))

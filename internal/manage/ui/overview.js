@@ -64,15 +64,24 @@ function showPause(paused) {
   });
 }
 
+// list shows the table with this filter alone.
+function list(filter) {
+  go({ reason: "", state: "", search: "", queue: "", host: "", ...filter });
+  $("filter").scrollIntoView({ block: "nearest" });
+}
+
 function showFigures({ counts, jobs, scheduler, oldest_wait, snapshot_at }) {
   const queued = counts.reduce((sum, c) => sum + (c.state === "queued" ? c.count : 0), 0);
-  const figure = (title, value, note, series) =>
-    h("div", {}, h("dt", {}, series && h(`i.swatch.${series}`), title), h("dd", {}, value), h("dd.muted", {}, note));
+  const figure = (title, value, note) => h("div", {}, h("dt", {}, title), h("dd", {}, value), h("dd.muted", {}, note));
+  const count = (series, state, n, note) => figure(
+    h("button", { type: "button", key: state, value: state, title: "List them", onclick: () => list({ state }) },
+      h(`i.swatch.${series}`), sentence(series)),
+    number(n), note);
   const others = ["suspended", "unreachable", "missing"].filter((phase) => jobs[phase]).map((phase) => `${number(jobs[phase])} ${phase}`);
   fill($("figures"), [queued, jobs, oldest_wait, snapshot_at], () => [
-    figure("Queued", number(queued), "not yet submitted", "queued"),
-    figure("Pending", number((jobs.accepted ?? 0) + (jobs.pending ?? 0)), `jobs waiting in ${scheduler}`, "pending"),
-    figure("Running", number(jobs.running ?? 0), others.length ? `and ${others.join(", ")}` : `jobs in ${scheduler}`, "running"),
+    count("queued", "queued", queued, "not yet submitted"),
+    count("pending", "locked", (jobs.accepted ?? 0) + (jobs.pending ?? 0), `jobs waiting in ${scheduler}`),
+    count("running", "running", jobs.running ?? 0, others.length ? `and ${others.join(", ")}` : `jobs in ${scheduler}`),
     figure("Oldest wait", age(oldest_wait), "for a start"),
     figure("Snapshot age", age(snapshot_at), `since ${scheduler} answered`),
   ]);
@@ -90,10 +99,7 @@ function showWaits(counts) {
     return waits.map(([reason, count]) => {
       const bar = h("span.bar");
       bar.style.width = `${(100 * count) / Math.max(...byReason.values())}%`;
-      const onclick = () => {
-        go({ reason, state: "", search: "", queue: "", host: "" });
-        $("containers-card").scrollIntoView({ block: "nearest" });
-      };
+      const onclick = () => list({ reason });
       return h("li", {}, h(troubles.has(reason) ? "button.trouble" : "button", { type: "button", key: reason, value: reason, onclick },
         bar, h("span", {}, reasonTitle(reason)), h("b", {}, number(count))));
     });
