@@ -81,8 +81,8 @@ var refusalKinds = []struct {
 	{words: words(`\besub\b`), class: dispatch.JobSuspect,
 		help: "A rule of this site refused the job. Add what it asks for, such as a project, to bsub's arguments."},
 
-	{words: words(`error (near|in \w+ section)|resource requirement|should be a positive|(illegal|invalid|unrecogni[sz]ed|unknown) option|` +
-		`invalid syntax|usage: *bsub|bad (host|job|user|project|argument|\w+ specification)|does not exist|no such (application|user group|project)|` +
+	{words: words(usage.String() + `|error (near|in \w+ section)|resource requirement|should be a positive|` +
+		`invalid syntax|bad (host|job|user|project|argument|\w+ specification)|does not exist|no such (application|user group|project)|` +
 		`priority control undefined|no command is specified|empty job`), class: dispatch.SiteFault,
 		help: "This LSF does not accept bsub's arguments. Correct the template or the routing rules."},
 }

@@ -28,7 +28,7 @@ var (
 	brokenClient = words(`bad configuration environment|(unable to|cannot) open .*lsf\.conf|error while loading shared libraries`)
 	libraryCall  = words(`failed in an LSF library call`)
 	notFound     = words(`command not found`)
-	usage        = words(`usage: *b[a-z]+|(illegal|invalid|unrecogni[sz]ed|unknown) option`)
+	usage        = words(`usage: *b[a-z]+|(illegal|invalid|unrecogni[sz]ed|unknown) option|option (requires|cannot have) an argument`)
 	sudoRefused  = words(`sudo:.*(password|terminal|tty|unknown user|not allowed|uid|new privileges)|not in the sudoers|is not allowed to (execute|run)`)
 )
 

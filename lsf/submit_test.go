@@ -63,6 +63,7 @@ func (*Suite) TestFailuresWithoutARefusal(c *check.C) {
 		{reply{stderr: "sudo: sorry, you are not allowed to preserve the environment\n", exit: 1}, "site_fault everywhere: .*"},
 		{reply{stderr: "svc is not in the sudoers file.\n", exit: 1}, "site_fault everywhere: .*"},
 		{refused("bsub: illegal option -- gpu\nUsage: bsub [-h]\n\t[-V]"), "site_fault: bsub: illegal option -- gpu"},
+		{refused("bsub: option cannot have an argument -- r"), "site_fault: .*"},
 		{refused("LSF is down. Please wait ..."), "unknown: .*"},
 		{reply{stderr: "Notice: queue has been closed\n"}, "unknown: .*"},
 		{reply{stderr: "Notice: queue has been closed\n", exit: 137}, "unknown: .*"},

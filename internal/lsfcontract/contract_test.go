@@ -65,10 +65,11 @@ func (s *Suite) TestFailureIsToldByID(c *check.C) {
 func (s *Suite) TestBkillEndsAStubbornJob(c *check.C) {
 	sub := s.submission("stubborn", "sh", "-c", "trap '' INT TERM; sleep 600")
 	job := s.awaitPhase(c, s.submit(c, s.backend, sub), startTime, queue.Running)
-	c.Check(job.Host, check.Not(check.Equals), "")
 	c.Check(s.backend.Kill(s.ctx, []queue.Job{job}, false), check.DeepEquals, []error{nil})
-	job = s.awaitPhase(c, job, 2*settleTime, queue.Ended)
-	c.Check(job.Cause, check.Not(check.Equals), queue.Cause(""))
+	c.Check(s.awaitPhase(c, job, 2*settleTime, queue.Ended).Cause, check.Not(check.Equals), queue.Cause(""))
+	if job.Host == "" {
+		s.lacks(c, "bkill works, but bjobs does not tell a job's host by id, so a sick host may go unnoticed")
+	}
 }
 
 func (s *Suite) TestRefusalIsUnderstood(c *check.C) {
