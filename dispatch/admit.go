@@ -135,7 +135,7 @@ func (l *loop) obstacle(e *entry) (Explanation, bool) {
 		switch r := e.refusal; {
 		case r != nil && r.err != nil && now < r.retryAt && l.gate(e.route).acceptedAt < r.at:
 			return l.words.refused(ReasonRefused, r.err), true
-		case limits.Supervisors > 0 && e.spec.Supervisor && e.State == Queued && l.totals.supervisors >= limits.Supervisors:
+		case limits.Supervisors > 0 && e.spec.Supervisor && l.totals.supervisors >= limits.Supervisors:
 			reason = ReasonSupervisorLimit
 		case limits.PendingJobs > 0 && l.gate(e.route).pending >= limits.PendingJobs && l.deadlock.explains(queue.WaitBusy) && !e.spec.Supervisor:
 			reason = ReasonDeadlock

@@ -48,7 +48,7 @@ type Limits struct {
 	// Jobs bounds the jobs alive.
 	Jobs             int
 	SubmitsPerSecond float64
-	// Supervisors bounds the containers held whose Spec says Supervisor.
+	// Supervisors bounds the jobs of containers whose Spec says Supervisor.
 	Supervisors int
 	// PendingTime cancels a container whose job has pended that long, not
 	// counting outages and holds.

@@ -47,7 +47,7 @@ func (l *loop) recount(v view) {
 	submitting := v.doing == lock || v.doing == submit
 	s := share{
 		job:         submitting || v.mayHaveJob() && !v.Foreign,
-		supervisor:  v.supervisor() && (submitting || v.ours()),
+		supervisor:  v.supervisor() && (submitting || v.ours() && v.mayHaveJob()),
 		unspecified: v.spec == nil && v.limitsNeedSpec(),
 	}
 	if submitting || v.awaitsStart() {

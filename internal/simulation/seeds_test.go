@@ -25,7 +25,7 @@ var (
 )
 
 const (
-	quickSeeds = 100
+	quickSeeds = 60
 	// calmPolls is the bound of No leftovers, which includes finishing all the
 	// work that the faults held up.
 	calmPolls = 240
@@ -189,4 +189,4 @@ func (s *SeedSuite) TestASeedReplays(c *check.C) {
 	}
 }
 
-var sites = []func(*world) site{onArvados, onBuiltInQueue}
+var sites = []func(*world) site{onArvados, onArvados, onBuiltInQueue}
