@@ -3,7 +3,6 @@ package dispatch
 import (
 	"cmp"
 	"slices"
-	"time"
 
 	"github.com/lsf-dispatch/lsf-dispatch/queue"
 )
@@ -28,9 +27,8 @@ func newAdmission() admission {
 }
 
 // admit fills the free submit slots, first with containers that are already
-// locked and then from the line, and tells the rest why they wait. It returns
-// how long the rate limit holds it up.
-func (l *loop) admit() time.Duration {
+// locked and then from the line, and tells the rest why they wait.
+func (l *loop) admit() {
 	relabel := l.relabel
 	l.relabel = false
 	l.primed = l.primed || l.jobs.watched(0) >= l.opts.SettleTime
@@ -69,9 +67,8 @@ func (l *loop) admit() time.Duration {
 	}
 	l.hungry = !stopped
 	if why.Reason == ReasonRateLimit {
-		return max(l.nextSubmit-l.now(), 1)
+		l.passAt(l.nextSubmit)
 	}
-	return 0
 }
 
 // sortRetries puts first whoever was tried longest ago, so that probes rotate.

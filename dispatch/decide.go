@@ -184,6 +184,8 @@ func jobless(v view) decision {
 	switch {
 	case !v.read:
 		return decision{action: read} // A job may have come and gone unseen.
+	case v.spec == nil && v.job().Cause == queue.CauseMemoryLimit:
+		return decision{action: load} // To say how much it had asked for.
 	case v.State == Running:
 		return decision{action: finish, reason: reason}
 	case v.hadJob && v.keepLock && v.Priority > 0:

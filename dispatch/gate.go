@@ -145,7 +145,7 @@ func (l *loop) accepted(e *entry) {
 			g.open()
 		}
 	}
-	e.refusal = nil
+	e.refusal, l.reorder = nil, true
 	e.dropLaunch()
 	l.metrics.acted(submit)
 	if e.waitingSince != 0 {

@@ -167,17 +167,22 @@ func (l *loop) jobEnded(e *entry, job queue.Job) {
 // reviewSearches gives up the jobs that have been absent for long enough.
 func (l *loop) reviewSearches() {
 	j := &l.jobs
+	missing := 0
 	j.vanished, j.doubts = 0, 0
 	for _, e := range j.seekers {
-		if slices.ContainsFunc(e.searches, e.misses) {
-			j.vanished++
+		if i := slices.IndexFunc(e.searches, e.misses); i >= 0 {
+			missing++
+			// Until the upstream has been asked, they may just have finished.
+			if l.upstream.began >= e.searches[i].at {
+				j.vanished++
+			}
 		}
 	}
 	j.seekers = slices.DeleteFunc(j.seekers, func(e *entry) bool {
 		searches := e.searches
 		e.searches = nil
 		for _, s := range searches {
-			s.long = s.long || j.vanished >= manyVanished && e.misses(s)
+			s.long = s.long || missing >= manyVanished && e.misses(s)
 			patience := l.opts.SettleTime
 			if s.long {
 				patience *= 5
@@ -196,11 +201,10 @@ func (l *loop) reviewSearches() {
 	})
 }
 
-// misses reports whether s is for a job that ought to be there, though the
-// upstream has been asked since it went.
+// misses reports whether s is for a job that ought to be there.
 func (e *entry) misses(s search) bool {
 	ought := s.job.Phase == queue.Missing && !e.kills.has(s.job) || s.job.ID == "" && e.State == Running
-	return ought && e.ours() && e.asOf >= s.at
+	return ought && e.ours()
 }
 
 func (l *loop) giveUp(e *entry, s search) {

@@ -16,10 +16,12 @@ import (
 // then makes a pass over the entries that they touched.
 type loop struct {
 	*Dispatcher
-	ctx   context.Context
-	wg    sync.WaitGroup
-	epoch time.Time
-	kick  chan struct{} // Asks for a pass.
+	ctx     context.Context
+	wg      sync.WaitGroup
+	epoch   time.Time
+	kick    chan struct{} // Asks for a pass.
+	alarm   *time.Timer   // Asks for one at alarmAt.
+	alarmAt moment
 
 	entries  map[string]*entry
 	dirty    []*entry     // To be decided in the next pass.
@@ -43,7 +45,7 @@ type loop struct {
 
 func newLoop(ctx context.Context, d *Dispatcher) *loop {
 	l := &loop{
-		Dispatcher: d, ctx: ctx, epoch: time.Now().Add(-24 * time.Hour), kick: make(chan struct{}, 1),
+		Dispatcher: d, ctx: ctx, epoch: time.Now().Add(-24 * time.Hour), kick: make(chan struct{}, 1), alarm: time.NewTimer(d.opts.PollInterval),
 		entries: map[string]*entry{}, complaints: map[string]*complaint{},
 		totals: totals{counts: map[stateReason]*int{}},
 		jobs:   newJobView(&d.opts), upstream: upstreamView{wake: make(chan struct{}, 1)},
@@ -74,7 +76,6 @@ func (l *loop) run() {
 	}
 	ticker := time.NewTicker(l.opts.PollInterval)
 	defer ticker.Stop()
-	var soon <-chan time.Time
 	for {
 		ticked := false
 		select {
@@ -82,7 +83,7 @@ func (l *loop) run() {
 		case <-ticker.C:
 			ticked = true
 		case <-l.kick:
-		case <-soon:
+		case <-l.alarm.C:
 		}
 		if l.ctx.Err() != nil {
 			return
@@ -91,10 +92,16 @@ func (l *loop) run() {
 		if ticked {
 			l.tick()
 		}
-		if delay := l.pass(); delay > 0 {
-			soon = time.After(delay)
-		}
+		l.pass()
 		l.mu.Unlock()
+	}
+}
+
+// passAt asks for a pass no later than a given moment.
+func (l *loop) passAt(at moment) {
+	if now := l.now(); l.alarmAt <= now || at < l.alarmAt {
+		l.alarmAt = at
+		l.alarm.Reset(at - now)
 	}
 }
 

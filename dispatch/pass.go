@@ -3,16 +3,15 @@ package dispatch
 import (
 	"maps"
 	"slices"
-	"time"
 
 	"github.com/lsf-dispatch/lsf-dispatch/queue"
 )
 
 // pass decides for each entry that was touched, and starts what work there is
-// room for. It returns how soon it wants another turn unasked, if at all.
-func (l *loop) pass() time.Duration {
+// room for.
+func (l *loop) pass() {
 	if !l.ready() {
-		return 0
+		return
 	}
 	for len(l.dirty) > 0 {
 		batch := l.dirty
@@ -28,12 +27,11 @@ func (l *loop) pass() time.Duration {
 	}
 	l.startKills()
 	l.startWrites()
-	delay := l.admit()
+	l.admit()
 	l.startReads()
 	l.startLoads()
 	l.startPromotions()
 	l.startNote()
-	return delay
 }
 
 // ready reports whether both views have loaded once.

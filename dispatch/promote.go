@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"time"
 
 	"github.com/lsf-dispatch/lsf-dispatch/queue"
 )
@@ -101,12 +102,20 @@ func keepBest(best []*entry, e *entry, order func(a, b *entry) int) []*entry {
 	return slices.Insert(best, i, e)[:min(len(best)+1, promotionsPerPoll)]
 }
 
+// scanCost is how long promotion rests, for each entry that it has looked at.
+const scanCost = 10 * time.Microsecond
+
 func (l *loop) startPromotions() {
 	promoter, ok := l.opts.Backend.(Promoter)
+	if !ok || l.forbidden || !l.reorder || l.promoting > 0 || l.promotionsLeft <= 0 ||
+		l.jobs.err != nil || l.now()-l.jobs.goodAt > l.opts.SettleTime {
+		return
+	}
 	// Looking costs a scan, so it waits for a lull or for the next poll.
-	due := l.orderedAt < l.tickedAt || l.submitting == 0 && l.now()-l.orderedAt >= l.opts.PollInterval/10
-	if !ok || l.forbidden || !l.reorder || !due || l.promoting > 0 || l.promotionsLeft <= 0 || l.jobs.err != nil ||
-		l.now()-l.jobs.goodAt > l.opts.SettleTime {
+	if rested := l.orderedAt + time.Duration(len(l.entries))*scanCost; l.now() < rested {
+		l.passAt(rested)
+		return
+	} else if l.submitting > 0 && l.orderedAt >= l.tickedAt {
 		return
 	}
 	l.reorder, l.orderedAt = false, l.now()
@@ -117,7 +126,7 @@ func (l *loop) startPromotions() {
 			tasks = append(tasks, task{entry: e, decision: decision{jobs: jobs}})
 		}
 	}
-	if l.reorder = len(moves) > 0; len(tasks) == 0 {
+	if len(tasks) == 0 {
 		return
 	}
 	l.promotionsLeft -= len(tasks)
@@ -142,6 +151,6 @@ func (l *loop) startPromotions() {
 				l.metrics.acted(promote)
 			})
 		}
-		return func() {}
+		return func() { l.reorder = true }
 	})
 }

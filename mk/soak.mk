@@ -2,5 +2,10 @@ SEEDS ?= 10000
 SEED  ?= 1
 
 .PHONY: soak
-soak: ## Run the fault simulation for SEEDS seeds, from SEED
-	$(GO) test -count=1 -timeout 0 -v ./internal/simulation -check.f TestSeeds -seed $(SEED) -seeds $(SEEDS)
+soak: ## Run the fault simulation for SEEDS seeds, from SEED, and the day-long outages
+	$(GO) test -count=1 -timeout 0 -v ./internal/simulation -check.f 'TestSeeds|TestALongTime' -seed $(SEED) -seeds $(SEEDS)
+
+SUITES += test-soak
+.PHONY: test-soak
+test-soak: ## A short soak, on seeds that `make test` does not run
+	$(MAKE) --no-print-directory soak SEED=1001 SEEDS=300

@@ -129,8 +129,8 @@ func (w *world) checkWrites(s *story) {
 		default:
 			w.violate(noFalseDeaths, s.id, st.at, "it went from %s to %s for no cause", st.from, st.to)
 		}
-		if st.to == dispatch.Cancelled && st.why == "" {
-			w.violate(alwaysAReason, s.id, st.at, "it was cancelled with no reason given")
+		if st.to == dispatch.Cancelled && !strings.Contains(st.why, ". ") && !strings.Contains(st.why, `."`) && !strings.HasSuffix(st.why, ".") {
+			w.violate(alwaysAReason, s.id, st.at, "it was cancelled with no sentence to say why")
 		}
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"math/rand/v2"
 	"runtime"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -184,8 +185,9 @@ func (w *world) tellAll() (all string) {
 
 func (s *SeedSuite) TestASeedReplays(c *check.C) {
 	for seed := range uint64(6) {
-		first := simulate(rootT, randomSetup(seed), storm).tellAll()
-		c.Check(simulate(rootT, randomSetup(seed), storm).tellAll() == first, check.Equals, true, check.Commentf("seed %d", seed))
+		first := strings.Split(simulate(rootT, randomSetup(seed), storm).tellAll(), "\n")
+		again := strings.Split(simulate(rootT, randomSetup(seed), storm).tellAll(), "\n")
+		c.Check(slices.Equal(first, again), check.Equals, true, check.Commentf("seed %d", seed))
 	}
 }
 
