@@ -93,6 +93,7 @@ func (*Suite) TestAnHoursWaitCostsTwoWrites(c *check.C) {
 	atSite(c, fake.Options{}, func(s site) {
 		s.dispatching(1, func() {
 			s.arvados.Add(fake.Request{Behavior: fake.Behavior{Work: time.Hour}})
+			s.until(1, fake.Running)
 			id := s.arvados.Add(fake.Request{Priority: 1, Behavior: fake.Behavior{Setup: time.Minute, Work: time.Minute}})
 			time.Sleep(time.Hour - time.Minute)
 			c.Check(s.truth(id).RuntimeStatus, check.Matches, `\{"activity":"Dispatcher: .+"\}`)
