@@ -60,6 +60,17 @@ func BenchmarkSubmit100000(b *testing.B) {
 	}
 }
 
+func BenchmarkCancel100000(b *testing.B) {
+	store, c := serve(b)
+	for b.Loop() {
+		b.StopTimer()
+		receipt, err := store.Submit(ctx, commands(100_000, "run7"))
+		must(b)(nil, err)
+		b.StartTimer()
+		must(b)(c.Cancel(ctx, task.Selection{Batch: receipt.Batch}))
+	}
+}
+
 // BenchmarkStored measures what must not grow with the number of tasks: the
 // dispatcher's poll while they wait, and a user's calls once they are finished.
 func BenchmarkStored(b *testing.B) {

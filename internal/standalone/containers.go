@@ -31,12 +31,12 @@ const scanWindow = 10_000
 // Containers lists tasks in order of submission.
 func (v *View) Containers(ctx context.Context, f dispatch.Filter) ([]dispatch.Summary, error) {
 	f.Search = strings.ToLower(f.Search)
-	limit := cmp.Or(f.Limit, task.DefaultPage)
+	limit, inLine := cmp.Or(f.Limit, task.DefaultPage), v.lineReason()
 	live, err := v.liveMatches(ctx, f)
 	if err != nil {
 		return nil, err
 	}
-	q, err := read(ctx, v.Store, func(t *tx) (query, error) { return t.candidates(f, live) })
+	q, err := read(ctx, v.Store, func(t *tx) (query, error) { return t.candidates(f, live, inLine.Reason) })
 	found := []dispatch.Summary{}
 	for err == nil && q.first <= q.last && len(found) < limit {
 		window, wanted := q, limit-len(found)
@@ -46,7 +46,7 @@ func (v *View) Containers(ctx context.Context, f dispatch.Filter) ([]dispatch.Su
 		var records []*record
 		records, err = read(ctx, v.Store, func(t *tx) ([]*record, error) { return t.records(window, wanted) })
 		for _, r := range records {
-			if s := v.summary(ctx, r); matches(f, s) {
+			if s := v.summary(ctx, r, inLine); matches(f, s) {
 				found = append(found, s)
 			}
 		}
@@ -85,7 +85,7 @@ func (v *View) liveMatches(ctx context.Context, f dispatch.Filter) ([]int64, err
 
 // candidates selects the tasks that may match the filter: those that do by
 // what is stored, and those in live.
-func (t *tx) candidates(f dispatch.Filter, live []int64) (query, error) {
+func (t *tx) candidates(f dispatch.Filter, live []int64, inLine dispatch.Reason) (query, error) {
 	q, err := t.compile(task.Selection{})
 	if err == nil {
 		q.last, err = queryOne[int64](t.database, `SELECT next_seq - 1 FROM store`)
@@ -102,7 +102,7 @@ func (t *tx) candidates(f dispatch.Filter, live []int64) (query, error) {
 			args = append(args, slices.Repeat([]any{value}, strings.Count(condition, "?"))...)
 		}
 	}
-	test(string(f.Reason), `? = CASE x.state WHEN 'waiting' THEN 'dependency' WHEN 'queued' THEN 'in_line'
+	test(string(f.Reason), `? = CASE x.state WHEN 'waiting' THEN 'dependency' WHEN 'queued' THEN '`+string(inLine)+`'
 		WHEN 'submitted' THEN 'submitting' WHEN 'running' THEN 'running' ELSE x.progress ->> '$.why.reason' END`)
 	test(f.Queue, `x.request ->> '$.queue' = ?`)
 	test(f.Host, `instr(x.progress, '"host"') AND x.progress ->> '$.attempts[#-1].host' = ?`)
@@ -119,9 +119,9 @@ func matches(f dispatch.Filter, s dispatch.Summary) bool {
 		(strings.Contains(s.ID, f.Search) || strings.Contains(strings.ToLower(s.Name), f.Search) || strings.Contains(s.JobID, f.Search))
 }
 
-func (v *View) summary(ctx context.Context, r *record) dispatch.Summary {
+func (v *View) summary(ctx context.Context, r *record, inLine dispatch.Explanation) dispatch.Summary {
 	t := r.task()
-	live := v.enliven(ctx, &t)
+	live := v.enliven(ctx, &t, inLine)
 	last := t.Last()
 	s := dispatch.Summary{
 		ID: t.ID, Name: t.Name, State: r.container().State, Priority: int64(t.Priority), Attempt: last.Number,
@@ -141,7 +141,7 @@ func (v *View) Explain(ctx context.Context, id string) (dispatch.Detail, error) 
 	if err != nil {
 		return dispatch.Detail{}, err
 	}
-	d := dispatch.Detail{Summary: v.summary(ctx, r), Size: SpecOf(r.asked()).Size, Jobs: []queue.Job{}, Timeline: r.history()}
+	d := dispatch.Detail{Summary: v.summary(ctx, r, v.lineReason()), Size: SpecOf(r.asked()).Size, Jobs: []queue.Job{}, Timeline: r.history()}
 	if live, err := v.dispatcher.Explain(ctx, r.id); err == nil {
 		d.Jobs = append(d.Jobs, live.Jobs...)
 		for _, e := range live.Timeline {

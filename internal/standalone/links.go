@@ -29,8 +29,9 @@ func (t *tx) propagate() (skipped int, err error) {
 }
 
 func (t *tx) dependents(seq int64, state task.State) ([]int64, error) {
+	// The plus keeps SQLite from planning anew for each state, in case tasks_in_line suits it.
 	return queryColumn[int64](t.database,
-		`SELECT seq FROM links CROSS JOIN tasks ON seq = dependent WHERE prerequisite = ? AND state = ?`, seq, state)
+		`SELECT seq FROM links CROSS JOIN tasks ON seq = dependent WHERE prerequisite = ? AND +state = ?`, seq, state)
 }
 
 // release drops the links to a task that has succeeded, which it has for good.

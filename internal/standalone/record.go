@@ -98,6 +98,8 @@ func (r *record) task() task.Task {
 	return t
 }
 
+var awaitsTurn = because(dispatch.ReasonInLine, "It waits for its turn in the queue.")
+
 // explanation is what the store itself can say. The dispatcher may know better.
 func (r *record) explanation() dispatch.Explanation {
 	switch {
@@ -108,7 +110,7 @@ func (r *record) explanation() dispatch.Explanation {
 	case r.state == task.Waiting:
 		return because(dispatch.ReasonDependency, "It waits for the %d tasks before it to succeed.", len(r.request.After))
 	case r.state == task.Queued:
-		return because(dispatch.ReasonInLine, "It waits for its turn in the queue.")
+		return awaitsTurn
 	case r.state == task.Submitted:
 		return because(dispatch.ReasonSubmitting, "It is being given to the scheduler.")
 	case r.state == task.Running && r.Result != nil:

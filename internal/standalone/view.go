@@ -32,7 +32,7 @@ func (s *Store) View(d Dispatcher) *View { return &View{s, d} }
 func (v *View) Get(ctx context.Context, id string) (task.Task, error) {
 	t, err := v.Store.Get(ctx, id)
 	if err == nil {
-		v.enliven(ctx, &t)
+		v.enliven(ctx, &t, v.lineReason())
 	}
 	return t, err
 }
@@ -40,8 +40,9 @@ func (v *View) Get(ctx context.Context, id string) (task.Task, error) {
 // List returns one page of tasks.
 func (v *View) List(ctx context.Context, f task.Filter) (task.Page, error) {
 	page, err := v.Store.List(ctx, f)
+	inLine := v.lineReason()
 	for i := range page.Tasks {
-		v.enliven(ctx, &page.Tasks[i])
+		v.enliven(ctx, &page.Tasks[i], inLine)
 	}
 	return page, err
 }
@@ -50,12 +51,33 @@ var liveStates = map[task.State]dispatch.State{
 	task.Queued: dispatch.Queued, task.Submitted: dispatch.Locked, task.Running: dispatch.Running,
 }
 
+var paused = dispatch.Explanation{
+	Reason: dispatch.ReasonPaused, Sentence: "Dispatching is paused.", Help: "Resume it to start more tasks.", NeedsPerson: true,
+}
+
+// lineReason is why the queued tasks wait that are too far back for the
+// dispatcher to know them one by one.
+func (v *View) lineReason() dispatch.Explanation {
+	status := v.dispatcher.Status()
+	if status.Paused {
+		return paused
+	}
+	for _, problem := range status.Problems {
+		if problem.Reason == dispatch.ReasonSchedulerDown {
+			return problem
+		}
+	}
+	return awaitsTurn
+}
+
 // enliven adds what the dispatcher knows of a task, unless it lags behind the
 // store, and returns that.
-func (v *View) enliven(ctx context.Context, t *task.Task) dispatch.Summary {
+func (v *View) enliven(ctx context.Context, t *task.Task, inLine dispatch.Explanation) dispatch.Summary {
 	state, ok := liveStates[t.State]
 	if !ok {
 		return dispatch.Summary{}
+	} else if t.State == task.Queued {
+		t.Explanation = inLine
 	}
 	live, err := v.dispatcher.Explain(ctx, t.ID)
 	if err != nil || live.State != state || live.Attempt != len(t.Attempts) {
@@ -114,9 +136,7 @@ func (v *View) progress(counts task.Counts) task.Progress {
 	status := v.dispatcher.Status()
 	p := task.Progress{Counts: counts, Problems: append([]dispatch.Explanation{}, status.Problems...)}
 	if status.Paused && counts[task.Queued] > 0 {
-		p.Problems = append(p.Problems, dispatch.Explanation{
-			Reason: dispatch.ReasonPaused, Sentence: "Dispatching is paused.", Help: "Resume it to start more tasks.", NeedsPerson: true,
-		})
+		p.Problems = append(p.Problems, paused)
 	}
 	hash := fnv.New64a()
 	_ = json.NewEncoder(hash).Encode(p) // Neither the value nor a hash can fail.

@@ -24,7 +24,12 @@ type scripted struct {
 	known  []dispatch.Summary
 }
 
-func (d scripted) Status() dispatch.Status { return d.status() }
+func (d scripted) Status() dispatch.Status {
+	if d.status == nil {
+		return dispatch.Status{}
+	}
+	return d.status()
+}
 
 func (d scripted) Containers(context.Context, dispatch.Filter) ([]dispatch.Summary, error) {
 	return d.known, nil
@@ -89,6 +94,21 @@ func (*Suite) TestTheViewAddsLiveReasons(c *check.C) {
 		}
 		f.is(v.Cancel(ctx, ids[2]), f.task(ids[2]).State, errors.Is(v.Cancel(ctx, "u"), dispatch.ErrNotFound))(nil, task.Cancelled, true)
 	})
+}
+
+func (*Suite) TestTasksBehindTheHeadShareItsReason(c *check.C) {
+	down := because(dispatch.ReasonSchedulerDown, "LSF does not answer.")
+	for want, status := range map[dispatch.Explanation]dispatch.Status{
+		awaitsTurn: {}, paused: {Paused: true}, down: {Problems: []dispatch.Explanation{down}},
+	} {
+		withStore(c, Options{}, func(f *fixture) {
+			id, v := f.add(task.Request{}), f.View(scripted{status: func() dispatch.Status { return status }})
+			t, err := v.Get(ctx, id)
+			f.is(t.Explanation, err)(want, nil)
+			found, err := v.Containers(ctx, dispatch.Filter{Reason: want.Reason})
+			f.is(len(found), err)(1, nil)
+		})
+	}
 }
 
 func (*Suite) TestProgressWaitsForAChangeOrAProblem(c *check.C) {
