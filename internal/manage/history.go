@@ -58,7 +58,7 @@ func (s *Server) Run(ctx context.Context) {
 	defer tick.Stop()
 	for {
 		// Before its first snapshot, and on standby, it has no counts to give.
-		if st := s.opts.Dispatcher.Status(); !st.Standby && !st.SnapshotAt.IsZero() {
+		if st := s.wholeStatus(ctx); !st.Standby && !st.SnapshotAt.IsZero() {
 			s.history.add(sampleOf(st, time.Now()))
 		}
 		select {

@@ -24,8 +24,9 @@ type Dispatcher interface {
 	ReleaseHost(host string) bool
 }
 
-// Containers is a view of containers, whose errors are shown as they are. It
-// may also be an [Outputter].
+// Containers is a view of containers. Its errors are shown as they are, and one
+// that matches [io/fs.ErrInvalid] is the caller's fault. It may also be an
+// [Outputter] or a [Withholder].
 type Containers interface {
 	// Containers returns at most f.Limit matches, in an order that does not change.
 	Containers(ctx context.Context, f dispatch.Filter) ([]dispatch.Summary, error)
@@ -41,6 +42,12 @@ type Outputter interface {
 	// [dispatch.ErrNotFound], or [io/fs.ErrNotExist] if there is no output
 	// yet. The end of a long stream is found fastest in an [io.Seeker].
 	Output(ctx context.Context, id, stream string) (io.ReadCloser, error)
+}
+
+// Withholder is a view that has containers which the dispatcher is not told of yet.
+type Withholder interface {
+	// Withheld counts those that wait for other containers.
+	Withheld(ctx context.Context) (int, error)
 }
 
 // About says which service this is.

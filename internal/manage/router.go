@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io/fs"
 	"net/http"
 	"strings"
 	"time"
@@ -191,6 +192,8 @@ func asError(err error) *Error {
 		cause = CauseNotFound
 	case errors.Is(err, dispatch.ErrStandby):
 		cause = CauseStandby
+	case errors.Is(err, fs.ErrInvalid):
+		cause = CauseBadRequest
 	}
 	return &Error{Cause: cause, Message: err.Error()}
 }

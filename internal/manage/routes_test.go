@@ -3,7 +3,9 @@ package manage_test
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
+	"io/fs"
 	"net/http"
 	"strings"
 	"testing"
@@ -59,6 +61,27 @@ func (s *Suite) TestEmptyListsAreNotNull(c *check.C) {
 		c.Check(s.get("/manage/v1/"+path).Body.String(), check.Matches, `.*\[\].*\n`)
 		c.Check(s.get("/manage/v1/"+path).Body.String(), check.Not(check.Matches), `.*null.*\n`)
 	}
+}
+
+type withholding struct {
+	view
+	err error
+}
+
+func (w withholding) Withheld(context.Context) (int, error) { return 7, w.err }
+
+func (s *Suite) TestStatusCountsWithheldContainersIfItCan(c *check.C) {
+	counts := s.service.Status().Counts
+	s.reconfigure(func(o *manage.Options) { o.Containers = withholding{s.service, errors.New("disk failed")} })
+	c.Check(decode[manage.Status](c, s.get("/manage/v1/status")).Counts, check.DeepEquals, counts)
+	s.reconfigure(func(o *manage.Options) { o.Containers = withholding{s.service, nil} })
+	c.Check(decode[manage.Status](c, s.get("/manage/v1/status")).Counts, check.DeepEquals,
+		append(counts, dispatch.Count{State: dispatch.Queued, Reason: dispatch.ReasonDependency, Count: 7}))
+}
+
+func (s *Suite) TestAnIDThatTheViewRefusesIsTheCallersFault(c *check.C) {
+	s.service.With(func(w *managetest.World) { w.Fault = fmt.Errorf("several ids begin so: %w", fs.ErrInvalid) })
+	checkError(c, s.post("/manage/v1/containers/task-000001/cancel"), manage.CauseBadRequest, "several ids begin so.*")
 }
 
 func (s *Suite) TestBadQueriesNameTheirFault(c *check.C) {

@@ -1,13 +1,17 @@
 package manage
 
 import (
+	"context"
 	_ "embed"
 	"fmt"
 	"net/http"
 	"time"
 
+	"github.com/lsf-dispatch/lsf-dispatch/dispatch"
 	"github.com/lsf-dispatch/lsf-dispatch/queue"
 )
+
+const countTimeout = 5 * time.Second
 
 //go:embed openapi.yaml
 var openAPI []byte
@@ -18,8 +22,22 @@ func serveOpenAPI(w http.ResponseWriter, _ *http.Request) error {
 	return nil
 }
 
-func (s *Server) status(w http.ResponseWriter, _ *http.Request) error {
+// wholeStatus is the dispatcher's status, with the containers that it cannot count.
+func (s *Server) wholeStatus(ctx context.Context) dispatch.Status {
 	st := s.opts.Dispatcher.Status()
+	if view, ok := s.opts.Containers.(Withholder); ok {
+		// An upstream that cannot count is among the problems, which must still be told.
+		ctx, cancel := context.WithTimeout(ctx, countTimeout)
+		defer cancel()
+		if n, err := view.Withheld(ctx); err == nil && n > 0 {
+			st.Counts = append(st.Counts, dispatch.Count{State: dispatch.Queued, Reason: dispatch.ReasonDependency, Count: n})
+		}
+	}
+	return st
+}
+
+func (s *Server) status(w http.ResponseWriter, r *http.Request) error {
+	st := s.wholeStatus(r.Context())
 	st.Problems, st.Counts = orEmpty(st.Problems), orEmpty(st.Counts)
 	if st.Jobs == nil {
 		st.Jobs = map[queue.Phase]int{}
