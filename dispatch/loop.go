@@ -121,6 +121,8 @@ func (l *loop) tick() {
 	}
 }
 
+const gather = time.Millisecond
+
 // poll calls refresh once a poll interval, and sooner when woken, by side if it
 // is a Watcher. A storm of wakes comes to a few refreshes a second.
 func (l *loop) poll(side any, wake chan struct{}, refresh func()) {
@@ -134,8 +136,12 @@ func (l *loop) poll(side any, wake chan struct{}, refresh func()) {
 			began := time.Now()
 			refresh()
 			// A side that is slower than the interval still gets a rest.
-			if !l.sleep(max(period-time.Since(began), period/4), wake) {
-				return
+			l.sleep(max(period-time.Since(began), period/4), wake)
+			// Wakes come in clusters, and the next refresh serves them all.
+			l.sleep(gather, nil)
+			select {
+			case <-wake:
+			default:
 			}
 		}
 	})

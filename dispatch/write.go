@@ -31,8 +31,11 @@ func (l *loop) startWrites() {
 					return
 				}
 				l.metrics.acted(t.action)
-				if t.action != start {
-					l.log(t.entry, t.outcome.Explanation).WithField("state", c.State).Info(settled[t.action])
+				// The upstream may have known of a result that we did not.
+				if c.State.finished() {
+					l.log(t.entry, l.words.ending(t.entry)).WithField("state", c.State).Info("container ended")
+				} else if c.State == Queued {
+					l.log(t.entry, t.outcome.Explanation).Info("container queued again")
 				}
 				if c.State == Queued && c.Priority > 0 {
 					signal(l.upstream.wake)
@@ -41,8 +44,6 @@ func (l *loop) startWrites() {
 		})
 	})
 }
-
-var settled = map[action]string{unlock: "container unlocked", cancel: "container cancelled", finish: "container ended"}
 
 func (l *loop) write(t task) (c Container, err error) {
 	upstream := l.opts.Upstream

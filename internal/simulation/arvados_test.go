@@ -101,10 +101,46 @@ func (s *arvadosSite) open(_ context.Context, log logrus.FieldLogger) (dispatch.
 	if err != nil {
 		panic(err)
 	}
-	return upstream, lsf.Settings{
+	return staggered{upstream, s.w}, lsf.Settings{
 		Template: cfg.Cluster.Containers.LSF.BsubArgumentsList,
 		Rules:    []lsf.Rule{{Partition: "other", Arguments: []string{"-q", "other"}}},
 	}, func() {}
+}
+
+// staggered keeps calls that begin together from racing for the client's few
+// connections, which would leave their order to Go's scheduler.
+type staggered struct {
+	*arvados.Upstream
+	w *world
+}
+
+func (u staggered) after(ctx context.Context, key ...string) *arvados.Upstream {
+	sleep(ctx, about(u.w.chance(key...), 100*time.Microsecond))
+	return u.Upstream
+}
+
+func (u staggered) Get(ctx context.Context, ids []string) ([]dispatch.Container, error) {
+	return u.after(ctx, ids...).Get(ctx, ids)
+}
+
+func (u staggered) Load(ctx context.Context, cs []dispatch.Container) (map[string]dispatch.Spec, error) {
+	return u.after(ctx, cs[0].ID).Load(ctx, cs)
+}
+
+func (u staggered) Lock(ctx context.Context, c dispatch.Container) (dispatch.Container, error) {
+	return u.after(ctx, c.ID).Lock(ctx, c)
+}
+
+func (u staggered) Unlock(ctx context.Context, c dispatch.Container, why dispatch.Outcome) (dispatch.Container, error) {
+	return u.after(ctx, c.ID).Unlock(ctx, c, why)
+}
+
+func (u staggered) Cancel(ctx context.Context, c dispatch.Container, why dispatch.Outcome) (dispatch.Container, error) {
+	return u.after(ctx, c.ID).Cancel(ctx, c, why)
+}
+
+func (u staggered) Finish(ctx context.Context, c dispatch.Container, how dispatch.Outcome) (dispatch.Container, error) {
+	return u.after(ctx, c.ID).Finish(ctx, c, how)
 }
 
 var failures = map[flaw]arvadostest.Failure{

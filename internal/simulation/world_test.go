@@ -8,6 +8,7 @@ import (
 	"hash/fnv"
 	"io"
 	"math/rand/v2"
+	"os"
 	"strings"
 	"sync"
 	"syscall"
@@ -143,7 +144,12 @@ func simulate(t *testing.T, s setup, script func(*world)) (w *world) {
 // so that goroutines which run at one instant cannot affect each other's luck.
 func (w *world) chance(key ...string) *rand.Rand {
 	h := fnv.New64a()
-	_, _ = fmt.Fprint(h, time.Since(w.began), key)
+	_, _ = fmt.Fprint(h, time.Since(w.began))
+	for _, word := range key {
+		if !strings.HasPrefix(word, os.TempDir()) { // Its name is random.
+			_, _ = io.WriteString(h, word)
+		}
+	}
 	return rand.New(rand.NewPCG(w.seed, h.Sum64()))
 }
 
