@@ -40,6 +40,16 @@ func (*Suite) TestAResultShowsWithinASecond(c *check.C) {
 	})
 }
 
+func (*Suite) TestGetIsAheadOfTheScan(c *check.C) {
+	withStore(c, Options{}, func(f *fixture) {
+		id := f.add(task.Request{})
+		f.take(id)
+		f.claim(id)
+		f.ok(f.claimed[id].Finish(runner.Result{}))
+		f.is(f.container(id).State)(dispatch.Complete)
+	})
+}
+
 func (*Suite) TestAKillWaitsForItsCause(c *check.C) {
 	for _, tc := range []struct {
 		result   runner.Result

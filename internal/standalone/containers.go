@@ -28,7 +28,7 @@ var taskStates = map[dispatch.State][]task.State{
 // scanWindow is how many tasks a filter looks through in one turn at the database.
 const scanWindow = 10_000
 
-// Containers lists tasks in order of submission.
+// Containers lists tasks, newest first.
 func (v *View) Containers(ctx context.Context, f dispatch.Filter) ([]dispatch.Summary, error) {
 	f.Search = strings.ToLower(f.Search)
 	limit, inLine := cmp.Or(f.Limit, task.DefaultPage), v.lineReason()
@@ -41,7 +41,7 @@ func (v *View) Containers(ctx context.Context, f dispatch.Filter) ([]dispatch.Su
 	for err == nil && q.first <= q.last && len(found) < limit {
 		window, wanted := q, limit-len(found)
 		if len(q.where) > 0 {
-			window.last = min(q.last, q.first+scanWindow)
+			window.first = max(q.first, q.last-scanWindow)
 		}
 		var records []*record
 		records, err = read(ctx, v.Store, func(t *tx) ([]*record, error) { return t.records(window, wanted) })
@@ -50,15 +50,15 @@ func (v *View) Containers(ctx context.Context, f dispatch.Filter) ([]dispatch.Su
 				found = append(found, s)
 			}
 		}
-		if q.first = window.last + 1; len(records) == wanted {
-			q.first = records[wanted-1].seq + 1
+		if q.last = window.first - 1; len(records) == wanted {
+			q.last = records[wanted-1].seq - 1
 		}
 	}
 	return found, err
 }
 
 func (t *tx) records(q query, limit int) (records []*record, err error) {
-	seqs, err := t.page(q, false, limit)
+	seqs, err := t.page(q, true, limit)
 	if err == nil {
 		err = t.each(seqs, func(r *record) error {
 			records = append(records, r)
@@ -91,7 +91,7 @@ func (t *tx) candidates(f dispatch.Filter, live []int64, inLine dispatch.Reason)
 		q.last, err = queryOne[int64](t.database, `SELECT next_seq - 1 FROM store`)
 	}
 	if err == nil {
-		err = q.resume(t.ids, f.After, false)
+		err = q.resume(t.ids, f.After, true)
 	}
 	q.states = taskStates[f.State]
 	var tests []string
@@ -172,6 +172,11 @@ func (r *record) history() []dispatch.Event {
 		events = append(events, dispatch.Event{Time: r.ended, State: r.container().State, Explanation: r.Why})
 	}
 	return events
+}
+
+// Withheld counts the tasks that wait for others, which the dispatcher never sees.
+func (v *View) Withheld(ctx context.Context) (int, error) {
+	return read(ctx, v.Store, func(t *tx) (int, error) { return t.total(task.Waiting) })
 }
 
 // Cancel cancels the task with that id or unique prefix, unless it is finished.

@@ -151,6 +151,7 @@ func (*Suite) TestPrefixes(c *check.C) {
 		}
 		_, err := f.Get(ctx, ids[0][:1])
 		c.Check(err, check.ErrorMatches, "several ids begin with .*")
+		f.is(errors.Is(err, fs.ErrInvalid))(true)
 		for _, id := range []string{"", "%", "u", ids[0] + "0"} {
 			_, err = f.Get(ctx, id)
 			f.is(errors.Is(err, dispatch.ErrNotFound))(true)

@@ -104,8 +104,26 @@ func (u Upstream) Queue(ctx context.Context, after dispatch.Container, limit int
 	})
 }
 
-// Get implements [dispatch.Upstream].
+// Get implements [dispatch.Upstream]. It looks for the records of a Locked task
+// there and then, since one that stays Locked is taken not to have started.
 func (u Upstream) Get(ctx context.Context, ids []string) ([]dispatch.Container, error) {
+	containers, err := u.stored(ctx, ids)
+	var records []string
+	for _, c := range containers {
+		if c.State == dispatch.Locked && !u.s.opts.Direct {
+			records = append(records, runner.Ref{Task: c.ID, Attempt: c.Attempt}.Records()...)
+		}
+	}
+	if len(records) == 0 {
+		return containers, err
+	}
+	if err := u.s.collect(ctx, records); err != nil {
+		return nil, err
+	}
+	return u.stored(ctx, ids)
+}
+
+func (u Upstream) stored(ctx context.Context, ids []string) ([]dispatch.Container, error) {
 	return read(ctx, u.s, func(t *tx) ([]dispatch.Container, error) {
 		containers := make([]dispatch.Container, len(ids))
 		for i, id := range ids {

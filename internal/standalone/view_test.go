@@ -6,6 +6,7 @@ import (
 	"io"
 	"io/fs"
 	"os"
+	"slices"
 	"strings"
 	"sync"
 	"testing/synctest"
@@ -61,7 +62,7 @@ func (*Suite) TestTheViewAddsLiveReasons(c *check.C) {
 
 		for filter, want := range map[dispatch.Filter][]string{
 			{}:                                   ids,
-			{After: ids[0], Limit: 2}:            ids[1:3],
+			{After: ids[3], Limit: 2}:            ids[1:3],
 			{State: dispatch.Queued}:             ids[2:4],
 			{State: dispatch.Cancelled}:          nil,
 			{Reason: dispatch.ReasonClusterBusy}: ids[:1],
@@ -78,6 +79,7 @@ func (*Suite) TestTheViewAddsLiveReasons(c *check.C) {
 			for _, s := range summaries {
 				got = append(got, s.ID)
 			}
+			slices.Reverse(got)
 			f.is(filter, got, err)(filter, want, nil)
 		}
 
@@ -92,6 +94,7 @@ func (*Suite) TestTheViewAddsLiveReasons(c *check.C) {
 			}
 			f.is(got, err)(want, nil)
 		}
+		f.is(v.Withheld(ctx))(1, nil)
 		f.is(v.Cancel(ctx, ids[2]), f.task(ids[2]).State, errors.Is(v.Cancel(ctx, "u"), dispatch.ErrNotFound))(nil, task.Cancelled, true)
 	})
 }

@@ -2,6 +2,7 @@ package task
 
 import (
 	"fmt"
+	"io/fs"
 
 	"github.com/lsf-dispatch/lsf-dispatch/dispatch"
 )
@@ -53,5 +54,7 @@ func (e *Error) Error() string {
 	return e.Message
 }
 
-// Is makes an unknown task match [dispatch.ErrNotFound].
-func (e *Error) Is(target error) bool { return e.Code == NotFound && target == dispatch.ErrNotFound }
+// Is makes an unknown task match [dispatch.ErrNotFound], and a bad request [fs.ErrInvalid].
+func (e *Error) Is(target error) bool {
+	return e.Code == NotFound && target == dispatch.ErrNotFound || e.Code == Invalid && target == fs.ErrInvalid
+}
