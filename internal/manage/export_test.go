@@ -21,4 +21,8 @@ func (s *Server) Routes() (routes [][2]string) {
 	return routes
 }
 
-func (s *Server) SamplesKept() int { return len(s.history.samples) }
+func (s *Server) SamplesKept() int {
+	s.history.mu.Lock()
+	defer s.history.mu.Unlock()
+	return len(s.history.samples)
+}

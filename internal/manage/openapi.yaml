@@ -64,7 +64,7 @@ paths:
     get:
       operationId: listContainers
       summary: Containers that match every filter given
-      description: In order of id for Arvados, and of submission for the built-in queue.
+      description: In order of id for Arvados, and newest first for the built-in queue.
       parameters:
         - {name: state, in: query, schema: {$ref: "#/components/schemas/State"}}
         - {name: reason, in: query, schema: {$ref: "#/components/schemas/Reason"}}
