@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/lsf-dispatch/lsf-dispatch/internal/standalone/task"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/terminal"
 )
 
 func (a *app) cancel() *cobra.Command {
@@ -50,7 +51,7 @@ func (c *call) cancelContainers(ctx context.Context, s selector, ids []string) e
 	var failures []error
 	for _, id := range ids {
 		if err := c.manage.Cancel(ctx, id); err != nil {
-			failures = append(failures, fmt.Errorf("cannot cancel %s: %w", harmless(id), err))
+			failures = append(failures, fmt.Errorf("cannot cancel %s: %w", terminal.Harmless(id), err))
 			continue
 		}
 		if change.Changed++; !c.json {

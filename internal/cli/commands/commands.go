@@ -15,6 +15,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/lsf-dispatch/lsf-dispatch/config"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/terminal"
 )
 
 const (
@@ -99,5 +100,5 @@ func (c *call) again(args ...string) string {
 			words = append(words, "--"+name, flag.Value.String())
 		}
 	}
-	return shellLine(words)
+	return terminal.ShellLine(words)
 }

@@ -23,6 +23,7 @@ import (
 	"github.com/lsf-dispatch/lsf-dispatch/dispatch"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/manage"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/standalone/task"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/terminal"
 )
 
 func Test(t *testing.T) { check.TestingT(t) }
@@ -231,16 +232,16 @@ func (s *Suite) TestMeter(c *check.C) {
 }
 
 func (s *Suite) TestText(c *check.C) {
-	c.Check(harmless("é 日本\t\x1b\u009b\u202e\xff\\"), check.Equals, `é 日本\t\x1b\u009b\u202e\xff\`)
-	c.Check(shellLine([]string{"echo", "", "it's", "$X", "a=b.c"}), check.Equals, `echo '' 'it'\''s' '$X' a=b.c`)
+	c.Check(terminal.Harmless("é 日本\t\x1b\u009b\u202e\xff\\"), check.Equals, `é 日本\t\x1b\u009b\u202e\xff\`)
+	c.Check(terminal.ShellLine([]string{"echo", "", "it's", "$X", "a=b.c"}), check.Equals, `echo '' 'it'\''s' '$X' a=b.c`)
 	c.Check([]string{clip("abcde", 5), clip("abcdef", 5), clip("日本語です", 6)}, check.DeepEquals, []string{"abcde", "abcd…", "日本…"})
 }
 
 func FuzzHarmless(f *testing.F) {
 	f.Add("a\x1b]0;title\a\xff\u202e")
 	f.Fuzz(func(t *testing.T, text string) {
-		got := harmless(text)
-		if !utf8.ValidString(got) || strings.ContainsFunc(got, unicode.IsControl) || harmless(got) != got {
+		got := terminal.Harmless(text)
+		if !utf8.ValidString(got) || strings.ContainsFunc(got, unicode.IsControl) || terminal.Harmless(got) != got {
 			t.Errorf("%q became %q", text, got)
 		}
 	})

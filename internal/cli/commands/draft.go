@@ -17,6 +17,7 @@ import (
 
 	"github.com/lsf-dispatch/lsf-dispatch/internal/cli/commands/taskfile"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/standalone/task"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/terminal"
 )
 
 // draft is a batch, and where its tasks came from.
@@ -42,7 +43,7 @@ func (o *submitOptions) draft(cmd *cobra.Command, args []string) (d draft, err e
 	case len(args) == 0:
 		return d, errors.New("nothing to submit: give a command after --, or --file FILE")
 	case dash != 0:
-		return d, fmt.Errorf("put -- before the command, so that its options stay its own: submit -- %s", shellLine(args))
+		return d, fmt.Errorf("put -- before the command, so that its options stay its own: submit -- %s", terminal.ShellLine(args))
 	case len(args) == 1 && isShellLine(args[0]):
 		d.lines = []taskfile.Task{{Shell: args[0]}}
 	default:
@@ -62,7 +63,7 @@ func (o *submitOptions) draft(cmd *cobra.Command, args []string) (d draft, err e
 		if !strings.Contains(name, "=") {
 			value, ok := os.LookupEnv(name)
 			if !ok {
-				return d, fmt.Errorf("--env %s: that variable is not set; say NAME=VALUE", harmless(name))
+				return d, fmt.Errorf("--env %s: that variable is not set; say NAME=VALUE", terminal.Harmless(name))
 			}
 			o.Env[i] = name + "=" + value
 		}
@@ -96,7 +97,7 @@ func readTasks(path string, stdin io.Reader) (name string, tasks []taskfile.Task
 func badFile(name string, err error) error {
 	lines := strings.Split(err.Error(), "\n")
 	for i, line := range lines {
-		lines[i] = "\n  " + harmless(line)
+		lines[i] = "\n  " + terminal.Harmless(line)
 	}
 	return fmt.Errorf("nothing was queued from %s:%s", name, strings.Join(lines, ""))
 }
@@ -164,7 +165,7 @@ func (d draft) blame(err error) error {
 		text = strings.TrimSuffix(refusal.Field, "_limit") + ": " + text
 	}
 	if d.file == "" {
-		return errors.New("nothing was queued: " + harmless(text))
+		return errors.New("nothing was queued: " + terminal.Harmless(text))
 	}
 	return badFile(d.file, fmt.Errorf("line %d: %s", d.lines[*refusal.Task].Line, text))
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/lsf-dispatch/lsf-dispatch/dispatch"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/standalone/task"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/terminal"
 )
 
 // afterShown is how many of a task's dependencies explain names.
@@ -62,7 +63,7 @@ func (c *call) explainTask(t task.Task) *table {
 		after += " and " + number(more) + " more"
 	}
 	c.field("Name", t.Name)
-	c.field("Command", shellLine(t.Command))
+	c.field("Command", terminal.ShellLine(t.Command))
 	c.field("Directory", string(t.Dir))
 	c.field("Image", t.Image)
 	c.field("Asks for", asked(dispatch.Size{CPUs: t.CPUs, Memory: t.Memory, Scratch: t.Scratch, GPUs: t.GPUs}))
@@ -70,7 +71,7 @@ func (c *call) explainTask(t task.Task) *table {
 	c.field("Queue", t.Queue)
 	c.field("Priority", number(t.Priority))
 	c.field("Retries", number(t.Retries))
-	c.field("Tags", shellLine(t.Tags))
+	c.field("Tags", terminal.ShellLine(t.Tags))
 	c.field("After", after)
 	c.field("Submitted", fmt.Sprintf("%s, in batch %d", clock(t.CreatedAt), t.Batch))
 
@@ -112,26 +113,26 @@ func timeline(events []dispatch.Event) *table {
 }
 
 func (c *call) headline(id, state string, why dispatch.Explanation) {
-	fmt.Fprintf(c.out, "%s: %s\n", harmless(id), state)
+	fmt.Fprintf(c.out, "%s: %s\n", terminal.Harmless(id), state)
 	c.explanation(why)
 	fmt.Fprintln(c.out)
 }
 
 // explanation prints the sentence, the quote and the help, each on its own lines.
 func (c *call) explanation(why dispatch.Explanation) {
-	fmt.Fprintf(c.out, "  %s (%s)\n", harmless(why.Sentence), why.Reason)
+	fmt.Fprintf(c.out, "  %s (%s)\n", terminal.Harmless(why.Sentence), why.Reason)
 	for line := range strings.Lines(why.Quote) {
-		fmt.Fprintf(c.out, "  > %s\n", harmless(strings.TrimSpace(line)))
+		fmt.Fprintf(c.out, "  > %s\n", terminal.Harmless(strings.TrimSpace(line)))
 	}
 	if why.Help != "" {
-		fmt.Fprintf(c.out, "  %s\n", harmless(why.Help))
+		fmt.Fprintf(c.out, "  %s\n", terminal.Harmless(why.Help))
 	}
 }
 
 // field prints a labelled value, unless it is empty.
 func (c *call) field(name, value string) {
 	if value != "" {
-		fmt.Fprintf(c.out, "%-12s%s\n", name, harmless(value))
+		fmt.Fprintf(c.out, "%-12s%s\n", name, terminal.Harmless(value))
 	}
 }
 

@@ -9,6 +9,7 @@ import (
 	"github.com/schollz/progressbar/v3"
 
 	"github.com/lsf-dispatch/lsf-dispatch/internal/standalone/task"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/terminal"
 )
 
 // meter shows a wait: a bar on a terminal, and anywhere each trouble once, as it begins.
@@ -23,7 +24,7 @@ type meter struct {
 func newMeter(w io.Writer, bar bool) *meter {
 	m := &meter{w: w}
 	if bar && os.Getenv("TERM") != "dumb" {
-		m.width = terminalWidth(w)
+		m.width = terminal.Width(w)
 	}
 	return m
 }

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/lsf-dispatch/lsf-dispatch/internal/standalone/task"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/terminal"
 )
 
 const (
@@ -57,7 +58,7 @@ func (c *call) tell(t task.Task, before told) told {
 			break
 		}
 		now.failures++
-		say("retrying", harmless(a.Sentence))
+		say("retrying", terminal.Harmless(a.Sentence))
 	}
 	if now.line != before.line {
 		t.Help = "" // The summary has it.

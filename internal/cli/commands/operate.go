@@ -13,6 +13,7 @@ import (
 	"github.com/lsf-dispatch/lsf-dispatch/dispatch"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/manage"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/standalone/task"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/terminal"
 )
 
 // overview is what status shows.
@@ -164,7 +165,7 @@ work began. A host is tried again after a while, or at once if it is released.`,
 		Use: "release HOST", Short: "Let new jobs onto an avoided host again",
 		Args: cobra.ExactArgs(1), ValidArgsFunction: a.completeHosts,
 	}, func(ctx context.Context, c *call, args []string) error {
-		return c.confirm(c.manage.ReleaseHost(ctx, args[0]), "Released "+harmless(args[0])+".")
+		return c.confirm(c.manage.ReleaseHost(ctx, args[0]), "Released "+terminal.Harmless(args[0])+".")
 	}))
 	return cmd
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/lsf-dispatch/lsf-dispatch/internal/standalone/task"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/terminal"
 )
 
 // maxShownIDs is the most ids that submit prints to a terminal.
@@ -99,7 +100,7 @@ func (o *submitOptions) run(ctx context.Context, c *call, args []string) error {
 	if _, refused := errors.AsType[*task.Error](err); refused {
 		return d.blame(err)
 	} else if err != nil {
-		return fmt.Errorf("%w\nThe tasks may have been queued. To be sure that they run once, repeat the command with --key %s", err, shellLine([]string{d.Key}))
+		return fmt.Errorf("%w\nThe tasks may have been queued. To be sure that they run once, repeat the command with --key %s", err, terminal.ShellLine([]string{d.Key}))
 	}
 
 	sel := task.Selection{Batch: receipt.Batch}
@@ -134,7 +135,7 @@ func (o *submitOptions) acknowledge(c *call, receipt task.Receipt, sel task.Sele
 	switch {
 	case c.json:
 		return c.printJSON(receipt)
-	case o.follow, n > maxShownIDs && terminalWidth(c.out) > 0:
+	case o.follow, n > maxShownIDs && terminal.Width(c.out) > 0:
 		return nil
 	}
 	out := bufio.NewWriter(c.out)
@@ -168,7 +169,7 @@ func (c *call) showDraft(d draft) error {
 			continue
 		}
 		t.add(r.Name, number(r.CPUs), size(r.Memory), size(r.Scratch), number(r.GPUs), limit(r.TimeLimit),
-			r.Queue, shellLine(r.Tags), shellLine(r.After), commandLine(task.Task{Request: r}))
+			r.Queue, terminal.ShellLine(r.Tags), terminal.ShellLine(r.After), commandLine(task.Task{Request: r}))
 	}
 	defer c.note("This would queue %s.", count(len(d.Tasks), "task"))
 	return t.print(c.out)

@@ -10,6 +10,7 @@ import (
 
 	"github.com/lsf-dispatch/lsf-dispatch/dispatch"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/standalone/task"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/terminal"
 )
 
 const (
@@ -124,7 +125,7 @@ func (c *call) showTail(ctx context.Context, t task.Task) {
 	}
 	lines := strings.FieldsFunc(string(end), func(r rune) bool { return r == '\n' || r == '\r' })
 	for _, line := range lines[max(0, len(lines)-tailLines):] {
-		c.note("    | %s", clip(harmless(strings.ReplaceAll(line, "\t", " ")), lineWidth))
+		c.note("    | %s", clip(terminal.Harmless(strings.ReplaceAll(line, "\t", " ")), lineWidth))
 	}
 }
 

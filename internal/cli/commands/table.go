@@ -8,6 +8,8 @@ import (
 	"strings"
 
 	"github.com/rivo/uniseg"
+
+	"github.com/lsf-dispatch/lsf-dispatch/internal/terminal"
 )
 
 const (
@@ -35,7 +37,7 @@ func newTable(header ...string) *table { return &table{header: header} }
 
 func (t *table) add(cells ...string) {
 	for i, cell := range cells {
-		cells[i] = harmless(cell)
+		cells[i] = terminal.Harmless(cell)
 	}
 	t.rows = append(t.rows, cells)
 }
@@ -53,7 +55,7 @@ func (t *table) print(w io.Writer) error {
 			}
 		}
 	}
-	terminal := terminalWidth(w)
+	terminal := terminal.Width(w)
 	colour := terminal > 0 && os.Getenv("NO_COLOR") == "" && os.Getenv("TERM") != "dumb"
 	out := bufio.NewWriter(w)
 	for _, row := range append([][]string{t.header}, t.rows...) {

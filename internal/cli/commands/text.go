@@ -4,40 +4,18 @@ import (
 	"cmp"
 	"encoding/json"
 	"fmt"
-	"io"
-	"os"
-	"regexp"
-	"strconv"
 	"strings"
 	"time"
-	"unicode"
-	"unicode/utf8"
 
 	"github.com/dustin/go-humanize"
 	"github.com/rivo/uniseg"
-	"golang.org/x/term"
 
 	"github.com/lsf-dispatch/lsf-dispatch/dispatch"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/standalone/task"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/terminal"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/units"
 	"github.com/lsf-dispatch/lsf-dispatch/queue"
 )
-
-// harmless returns text as one line that cannot steer a terminal: control
-// characters, direction overrides and stray bytes are spelt as escapes.
-func harmless(text string) string {
-	var b strings.Builder
-	for text != "" {
-		r, size := utf8.DecodeRuneInString(text)
-		if unicode.IsGraphic(r) && (r != utf8.RuneError || size > 1) {
-			b.WriteRune(r)
-		} else {
-			b.WriteString(strings.Trim(strconv.Quote(text[:size]), `"`))
-		}
-		text = text[size:]
-	}
-	return b.String()
-}
 
 // clip shortens text to a width in terminal columns.
 func clip(text string, width int) string {
@@ -52,29 +30,16 @@ func clip(text string, width int) string {
 	return text[:end] + "…"
 }
 
-var plainWord = regexp.MustCompile(`^[\pL\pN_@%+=:,./-]+$`)
-
-// shellLine writes arguments as they would be typed.
-func shellLine(args []string) string {
-	words := make([]string, len(args))
-	for i, arg := range args {
-		if words[i] = arg; !plainWord.MatchString(arg) {
-			words[i] = "'" + strings.ReplaceAll(arg, "'", `'\''`) + "'"
-		}
-	}
-	return harmless(strings.Join(words, " "))
-}
-
 // commandLine shows a task's command; a shell's is shown as it was written.
 func commandLine(t task.Task) string {
 	if n := len(t.Command); n >= 3 && t.Command[n-2] == "-c" && strings.HasSuffix(t.Command[0], "sh") {
-		return harmless(t.Command[n-1])
+		return terminal.Harmless(t.Command[n-1])
 	}
-	return shellLine(t.Command)
+	return terminal.ShellLine(t.Command)
 }
 
 // label is what a person knows a task by.
-func label(t task.Task) string { return cmp.Or(harmless(t.Name), commandLine(t)) }
+func label(t task.Task) string { return cmp.Or(terminal.Harmless(t.Name), commandLine(t)) }
 
 // stateOf is the task's state, or that it is on its way to cancelled.
 func stateOf(t task.Task) string {
@@ -100,7 +65,7 @@ func brief(t task.Task) string {
 
 // sentence is an explanation on one line, with the scheduler's words.
 func sentence(e dispatch.Explanation) string {
-	return harmless(strings.Join(strings.Fields(e.String()), " "))
+	return terminal.Harmless(strings.Join(strings.Fields(e.String()), " "))
 }
 
 // runTime is how long an attempt ran or has run, or "" if that is unknown.
@@ -166,16 +131,6 @@ func asStrings[T ~string](values []T) []string {
 		words[i] = string(v)
 	}
 	return words
-}
-
-// terminalWidth returns the columns of w, or zero if it is no terminal.
-func terminalWidth(w io.Writer) int {
-	f, ok := w.(*os.File)
-	if !ok || !term.IsTerminal(int(f.Fd())) {
-		return 0
-	}
-	width, _, _ := term.GetSize(int(f.Fd()))
-	return cmp.Or(max(width, 0), 80)
 }
 
 // printJSON writes one value on one line.

@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/lsf-dispatch/lsf-dispatch/internal/standalone/task"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/terminal"
 )
 
 // Exit statuses, as timeout(1) and shells have them.
@@ -117,7 +118,7 @@ func (c *call) watch(ctx context.Context, sel task.Selection, m *meter) (task.Pr
 		if _, refused := errors.AsType[*task.Error](err); err == nil || refused || ctx.Err() != nil {
 			return p, err
 		}
-		m.warn("Waiting for the service to come back (" + harmless(err.Error()) + ").")
+		m.warn("Waiting for the service to come back (" + terminal.Harmless(err.Error()) + ").")
 		select {
 		case <-ctx.Done():
 		case <-time.After(reconnectPause):
