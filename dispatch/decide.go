@@ -251,10 +251,13 @@ func (v view) job() queue.Job {
 }
 
 func (v view) searchReason() Reason {
-	if s := v.searches[0]; s.job.Phase == queue.Accepted && v.now-s.at < v.opts.SettleTime {
-		return ReasonSubmitted
+	switch s := v.searches[0]; {
+	case s.job.Phase != queue.Accepted || v.now-s.at >= v.opts.SettleTime:
+		return ReasonSeekingJob
+	case v.State == Running:
+		return ReasonRunning
 	}
-	return ReasonSeekingJob
+	return ReasonSubmitted
 }
 
 var waitReasons = map[queue.Wait]Reason{

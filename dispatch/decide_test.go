@@ -96,6 +96,7 @@ func (s *Suite) TestDecide(c *check.C) {
 		{"on hold, with no job", Locked, []fact{onHold}, unlock, ReasonNotWanted, ""},
 
 		{"accepted", Locked, []fact{sought(queue.Accepted, poll)}, wait, ReasonSubmitted, ""},
+		{"running before a snapshot has its job", Running, []fact{sought(queue.Accepted, poll)}, wait, ReasonRunning, ""},
 		{"missing", Running, []fact{sought(queue.Missing, poll)}, wait, ReasonSeekingJob, ""},
 		{"running", Running, []fact{jobs(queue.Running)}, wait, ReasonRunning, ""},
 		{"suspended", Running, []fact{jobs(queue.Suspended)}, wait, ReasonSuspended, ""},

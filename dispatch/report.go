@@ -20,7 +20,7 @@ func (d *Dispatcher) Status() Status {
 	if l == nil {
 		return s
 	}
-	s.Problems, s.Counts = l.findProblems(), l.counts()
+	s.Problems, s.Counts, s.Line = l.findProblems(), l.counts(), l.behindLine()
 	s.SnapshotAt, s.UpstreamAt, s.OldestWait = l.time(l.jobs.began), l.time(l.upstream.began), l.time(l.oldestWait())
 	maps.Copy(s.Jobs, l.jobs.phases)
 	for _, e := range l.jobs.seekers {

@@ -40,6 +40,8 @@ type Status struct {
 	Problems []Explanation `json:"problems"`
 	// Counts covers unfinished containers, those behind the head of the queue too.
 	Counts []Count `json:"counts"`
+	// Line explains the wait of every container behind the head of the queue.
+	Line Explanation `json:"line,omitzero"`
 	// Jobs counts the jobs alive.
 	Jobs map[queue.Phase]int `json:"jobs"`
 	// SnapshotAt and UpstreamAt are when the last good refresh of each view began.
@@ -95,7 +97,7 @@ type Filter struct {
 	Host   string
 	// Search is part of an id, name or job id.
 	Search string
-	// After is the last id of the page before. Pages are in order of id.
+	// After is the last id of the page before. A Dispatcher's pages are in order of id.
 	After string
 	Limit int
 }

@@ -301,6 +301,7 @@ components:
         jobs: {type: object, description: "Jobs alive, by phase.", additionalProperties: {type: integer}}
         snapshot_at: {type: string, format: date-time, description: When the last good listing of jobs began.}
         upstream_at: {type: string, format: date-time, description: When the last good poll of the upstream began.}
+        line: {$ref: "#/components/schemas/Explanation"}
         oldest_wait: {type: string, format: date-time, description: When the longest wait for a start began.}
 
     Count:

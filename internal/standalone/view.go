@@ -1,6 +1,7 @@
 package standalone
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -51,23 +52,10 @@ var liveStates = map[task.State]dispatch.State{
 	task.Queued: dispatch.Queued, task.Submitted: dispatch.Locked, task.Running: dispatch.Running,
 }
 
-var paused = dispatch.Explanation{
-	Reason: dispatch.ReasonPaused, Sentence: "Dispatching is paused.", Help: "Resume it to start more tasks.", NeedsPerson: true,
-}
-
 // lineReason is why the queued tasks wait that are too far back for the
 // dispatcher to know them one by one.
 func (v *View) lineReason() dispatch.Explanation {
-	status := v.dispatcher.Status()
-	if status.Paused {
-		return paused
-	}
-	for _, problem := range status.Problems {
-		if problem.Reason == dispatch.ReasonSchedulerDown {
-			return problem
-		}
-	}
-	return awaitsTurn
+	return cmp.Or(v.dispatcher.Status().Line, awaitsTurn)
 }
 
 // enliven adds what the dispatcher knows of a task, unless it lags behind the
@@ -136,7 +124,7 @@ func (v *View) progress(counts task.Counts) task.Progress {
 	status := v.dispatcher.Status()
 	p := task.Progress{Counts: counts, Problems: append([]dispatch.Explanation{}, status.Problems...)}
 	if status.Paused && counts[task.Queued] > 0 {
-		p.Problems = append(p.Problems, paused)
+		p.Problems = append(p.Problems, status.Line)
 	}
 	hash := fnv.New64a()
 	_ = json.NewEncoder(hash).Encode(p) // Neither the value nor a hash can fail.

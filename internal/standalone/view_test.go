@@ -102,7 +102,7 @@ func (*Suite) TestTheViewAddsLiveReasons(c *check.C) {
 func (*Suite) TestTasksBehindTheHeadShareItsReason(c *check.C) {
 	down := because(dispatch.ReasonSchedulerDown, "LSF does not answer.")
 	for want, status := range map[dispatch.Explanation]dispatch.Status{
-		awaitsTurn: {}, paused: {Paused: true}, down: {Problems: []dispatch.Explanation{down}},
+		awaitsTurn: {}, down: {Line: down},
 	} {
 		withStore(c, Options{}, func(f *fixture) {
 			id, v := f.add(task.Request{}), f.View(scripted{status: func() dispatch.Status { return status }})
