@@ -7,8 +7,8 @@ import (
 	"slices"
 )
 
-// hostsEvery is how many poll intervals pass between askings for host sizes.
-const hostsEvery = 60
+// Poll intervals until host sizes are asked for again, after an answer or none.
+const hostsEvery, hostsRetry = 60, 2
 
 // hostSizes is what is known of how big the cluster's hosts are.
 type hostSizes struct {
@@ -86,14 +86,14 @@ func (l *loop) watchHosts(sizer Sizer) {
 		})
 		polls := moment(hostsEvery)
 		l.update(func() {
-			switch {
-			case err == nil && len(hosts) > 0:
+			if err == nil && len(hosts) > 0 {
 				l.hosts = newHostSizes(hosts)
-			case errors.Is(err, errors.ErrUnsupported):
-				l.hosts.unsupported = len(l.hosts.kinds) == 0
-			default:
-				polls = killEvery
+				return
 			}
+			// A command can go missing for a moment, with its file system, and
+			// must be found again before a job is given up for want of it.
+			l.hosts.unsupported = len(l.hosts.kinds) == 0 && errors.Is(err, errors.ErrUnsupported)
+			polls = hostsRetry
 		})
 		if !l.sleep(polls*l.opts.PollInterval, nil) {
 			return

@@ -142,3 +142,14 @@ func (s *OutageSuite) TestAJobOnADeadHost(c *check.C) {
 		c.Check(w.commands("bkill")[0].Command.Args, check.DeepEquals, []string{"bkill", "1"})
 	})
 }
+
+func (s *OutageSuite) TestLshostsIsMissingForAMoment(c *check.C) {
+	s.play(c, setup{cluster: slots(1, 4)}, func(w *world) {
+		w.stop()
+		w.cluster.Inject("lshosts", 1, fakelsf.Fault{Kind: fakelsf.NotInstalled})
+		w.start()
+		id, _ := pend(w, "There are no suitable hosts for the job")
+		w.pass(3 * settle)
+		c.Check(w.state(id), check.Equals, dispatch.Locked)
+	})
+}

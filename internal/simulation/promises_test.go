@@ -91,7 +91,7 @@ func (w *world) checkKills(s *story) {
 		case i < 0:
 			w.violate(noFalseDeaths, s.id, ev.Time, "job %d was killed though its container wanted it", ev.Job.ID)
 		case steps[i].by == byJob && steps[i].wanted && ev.Time.Sub(steps[i].at) < settle &&
-			ev.Job.Started.Before(steps[i].at.Add(-settle)) && ev.Job.Starts == 1 && s.neverUnwanted():
+			ev.Job.Started.Before(steps[i].at.Add(-settle)) && ev.Job.Starts == 1 && ev.Job.Status != fakelsf.Pending && s.neverUnwanted():
 			w.violate(noFalseDeaths, s.id, ev.Time, "job %d was killed while it cleaned up", ev.Job.ID)
 		}
 	}
@@ -224,6 +224,10 @@ func (w *world) lookAround() {
 	show := json.NewEncoder(&w.shown)
 	_ = show.Encode(status)
 	fresh := status.UpstreamAt.After(now.Add(-2*poll)) && status.SnapshotAt.After(now.Add(-2*poll))
+	// What ended while it was down may not be in our record yet.
+	if n := len(w.outages); n > 0 && now.Sub(w.outages[n-1].to) < settle {
+		fresh = false
+	}
 	for _, id := range w.ids {
 		detail, st := w.explain(id), truth[id]
 		known := detail.Sentence != "" && slices.Contains(dispatch.Reasons(), detail.Reason)
