@@ -100,7 +100,7 @@ func (r *record) podWait(p pod, now time.Time, hosts []dispatch.Size) (queue.Job
 		}
 		return job, obstacle{troubleMount, w.seen}
 	}
-	return pending(queue.WaitStarting, "ContainerCreating"), obstacle{}
+	return pending(queue.WaitStarting, cmp.Or(p.main().State.Waiting, &corev1.ContainerStateWaiting{}).Reason), obstacle{}
 }
 
 var (

@@ -275,6 +275,11 @@ func (s *BackendSuite) TestKilledJobKeepsItsLogUntilReleased(c *check.C) {
 	c.Check(output(c, successor, job), check.Equals, "\"at most 67108864\"\n")
 	s.on("GET log", refusing(http.StatusBadRequest, "container is terminated"))
 	c.Check(output(c, successor, job), check.Equals, "")
+	s.on("GET log", func(w http.ResponseWriter, _ *http.Request) bool {
+		fmt.Fprint(w, "unable to retrieve container logs for containerd://9299")
+		return true
+	})
+	c.Check(output(c, successor, job), check.Equals, "")
 	s.on("GET log", refusing(http.StatusInternalServerError, "no route to the node"))
 	_, err := successor.Output(ctx, job)
 	c.Check(err, check.ErrorMatches, "cannot read the log .*: no route to the node")

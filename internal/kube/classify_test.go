@@ -24,9 +24,6 @@ var _ = check.Suite(&ClassifySuite{})
 
 const grace = 10 * time.Minute
 
-// recorded is later than every time in testdata/statuses.
-var recorded = time.Date(2026, 12, 25, 6, 0, 0, 0, time.UTC)
-
 // status is a file of testdata/statuses, recorded from Kubernetes 1.34.
 type status struct {
 	Job           batchv1.Job
@@ -50,7 +47,7 @@ type scene struct {
 }
 
 func newScene() *scene {
-	return &scene{view: newView(func(string) bool { return true }), now: recorded}
+	return &scene{view: newView(func(string) bool { return true }), now: time.Unix(1e9, 0)}
 }
 
 func (s *scene) show(st *status) *scene {
@@ -92,6 +89,12 @@ func (s *scene) job() (job queue.Job) {
 	s.each(func(r *record) { job = r.report(s.now, grace, s.hosts) })
 	job.ID, job.Container, job.Queue = "", "", ""
 	return job
+}
+
+// settled is the job once its pod has had time to catch up with its Job.
+func (s *scene) settled() queue.Job {
+	s.job()
+	return s.after(statusLag).job()
 }
 
 // checkJob takes want.Text as a pattern.
@@ -145,8 +148,8 @@ func (*ClassifySuite) TestEveryRecordedStatus(c *check.C) {
 	for name, tc := range cases {
 		st := loadStatus(c, name)
 		s := newScene().show(st)
-		checkJob(c, s.job(), tc.want, name)
-		checkJob(c, s.after(grace-time.Second).show(st).job(), tc.want, name+" within the grace time")
+		checkJob(c, s.settled(), tc.want, name)
+		checkJob(c, s.after(grace-statusLag-time.Second).show(st).job(), tc.want, name+" within the grace time")
 		if tc.doomed {
 			tc.want.Wait = queue.WaitNever
 		}
@@ -244,7 +247,7 @@ func (*ClassifySuite) TestVariants(c *check.C) {
 	} {
 		st := loadStatus(c, tc.from)
 		tc.change(st)
-		checkJob(c, newScene().show(st).job(), tc.want, name)
+		checkJob(c, newScene().show(st).settled(), tc.want, name)
 	}
 }
 
@@ -307,6 +310,11 @@ func (*ClassifySuite) TestWatchRemembersRemovedPod(c *check.C) {
 
 	s = newScene().show(loadStatus(c, "running")).show(loadStatus(c, "deadline-exceeded"))
 	checkJob(c, s.job(), lost(queue.CauseRunLimit, "DeadlineExceeded.*"), "Job deadline")
+
+	collected := loadStatus(c, "succeeded")
+	collected.Pods = nil
+	s = newScene().show(loadStatus(c, "running")).show(collected)
+	checkJob(c, s.job(), exited(0, "", "CompletionsReached.*"), "ended and collected during an outage")
 }
 
 func (*ClassifySuite) TestLaterDeletionKeepsTheEnding(c *check.C) {
@@ -321,9 +329,8 @@ func (*ClassifySuite) TestFinishedJobWaitsForItsPodThenOverridesIt(c *check.C) {
 	st := loadStatus(c, "running")
 	st.Job = loadStatus(c, "oom-killed").Job
 	s := newScene().show(st)
-	s.now = st.Job.Status.Conditions[1].LastTransitionTime.Time
 	c.Check(s.job().Phase, check.Equals, queue.Running)
-	checkJob(c, s.after(statusLag+time.Second).job(), lost(queue.CauseOther, "BackoffLimitExceeded.*"), "overridden")
+	checkJob(c, s.after(statusLag).job(), lost(queue.CauseOther, "BackoffLimitExceeded.*"), "overridden")
 }
 
 // Kueue preempts by suspending, and would run the Job again from the start.

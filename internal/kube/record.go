@@ -12,8 +12,9 @@ import (
 	"github.com/lsf-dispatch/lsf-dispatch/queue"
 )
 
-// statusLag is how long a pod's news may trail that of its Job.
-const statusLag = 30 * time.Second
+// statusLag is how long a pod's news may trail that of its Job, which comes by
+// another watch.
+const statusLag = 15 * time.Second
 
 // record is all that has been seen of one job. It outlives the objects, since
 // only a watch sees how a deleted pod ended. The objects are never changed.
@@ -30,6 +31,8 @@ type record struct {
 	// trouble is what has kept the job from starting, ever since troubleSince.
 	trouble      trouble
 	troubleSince time.Time
+	// finishedSince is when a listing first found the Job finished.
+	finishedSince time.Time
 	// stalledSince is since when the pod has idled at its memory limit.
 	stalledSince time.Time
 	// ending is how the job ended, fixed when first reported.
@@ -85,8 +88,13 @@ func (r *record) report(now time.Time, grace time.Duration, hosts []dispatch.Siz
 func (r *record) classify(now time.Time, hosts []dispatch.Size) (queue.Job, obstacle) {
 	p, hasPod := r.pod()
 	verdict := r.jobCondition(batchv1.JobComplete, batchv1.JobFailed)
-	overdue := verdict != nil && now.Sub(verdict.LastTransitionTime.Time) > statusLag
+	if verdict != nil && r.finishedSince.IsZero() {
+		r.finishedSince = now
+	}
+	overdue := verdict != nil && now.Sub(r.finishedSince) >= statusLag
 	switch {
+	case hasPod && p.gone && !p.final() && r.jobCondition(batchv1.JobComplete) != nil:
+		return r.jobEnding(verdict), obstacle{}
 	case hasPod && !p.over() && overdue && p.DeletionTimestamp == nil:
 		return r.jobEnding(verdict), obstacle{}
 	case hasPod && !p.over() && p.started:

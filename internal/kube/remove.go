@@ -1,6 +1,7 @@
 package kube
 
 import (
+	"bufio"
 	"context"
 	"encoding/json"
 	"errors"
@@ -140,5 +141,16 @@ func (b *Backend) Output(ctx context.Context, job queue.Job) (io.ReadCloser, err
 	case err != nil:
 		return nil, fmt.Errorf("cannot read the log of pod %s: %w", p.Name, err)
 	}
-	return log, nil
+	// Of a container that is gone, the kubelet says this in place of the log.
+	const apology = "unable to retrieve container logs for "
+	buffered := bufio.NewReader(log)
+	if head, err := buffered.Peek(len(apology)); string(head) == apology {
+		return http.NoBody, log.Close()
+	} else if err != nil && !errors.Is(err, io.EOF) {
+		return nil, errors.Join(err, log.Close())
+	}
+	return struct {
+		io.Reader
+		io.Closer
+	}{buffered, log}, nil
 }

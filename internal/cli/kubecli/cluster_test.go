@@ -1,0 +1,204 @@
+//go:build kube
+
+package kubecli
+
+import (
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+
+	"gopkg.in/check.v1"
+
+	"github.com/lsf-dispatch/lsf-dispatch/dispatch"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/e2e/binaries"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/standalone/task"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/units"
+	"github.com/lsf-dispatch/lsf-dispatch/queue"
+)
+
+type ClusterSuite struct {
+	*service
+	// shared is a directory that tasks see under the same name.
+	shared string
+}
+
+var _ = check.Suite(&ClusterSuite{})
+
+func (s *ClusterSuite) SetUpTest(c *check.C) {
+	s.shared = c.MkDir()
+	s.service = startService(c, c.MkDir(), fmt.Sprintf(`
+PollInterval: 500ms
+CommandTimeout: 1m
+Kubernetes:
+  Grace: 3s
+  JobTemplate:
+    spec:
+      template:
+        spec:
+          volumes: [{name: shared, hostPath: {path: %q, type: Directory}}]
+          containers: [{volumeMounts: [{name: shared, mountPath: %[1]q}]}]
+`, s.shared))
+}
+
+// Every test must leave nothing behind.
+func (s *ClusterSuite) TearDownTest(c *check.C) {
+	s.tester = c
+	defer s.close()
+	if !c.Failed() {
+		s.await("the cluster to be empty", func() bool { return len(s.objects()) == 0 })
+	}
+}
+
+func (s *ClusterSuite) TestSuccessWithOutput(c *check.C) {
+	s.tester = c
+	const text, secret = `$(HOME) $$ "it's"`, "hunter2 $(HOME)"
+	id := s.run("submit", "--cpus", "1", "--scratch", "1M", "--dir", s.shared, "--env", "TOKEN="+secret, "--", "sh", "-c",
+		`until [ -e go ]; do sleep 0.1; done; touch "$TMPDIR/x" && echo "$1|$TOKEN|$CAPTURED|$PWD"`, "sh", text)
+	s.reach(id, task.Running)
+	c.Check(s.kubectl("get", "jobs,pods", "-o", "yaml"), check.Not(check.Matches), "(?s).*hunter2.*")
+	c.Assert(os.WriteFile(filepath.Join(s.shared, "go"), nil, 0o600), check.IsNil)
+
+	c.Check(s.reach(id, task.Succeeded).Last().Host, check.Equals, "node1")
+	c.Check(s.run("logs", id), check.Equals, text+"|"+secret+"||"+s.shared)
+}
+
+func (s *ClusterSuite) TestExitCode(c *check.C) {
+	s.tester = c
+	absent := s.run("submit", "--", "/no/such")
+	cmd := s.command("submit", "--follow", "--", "sh", "-c", "echo boom >&2; exit 3")
+	out, _ := cmd.Output()
+	c.Check(cmd.ProcessState.ExitCode(), check.Equals, 3)
+	c.Check(string(out), check.Equals, "boom\n")
+
+	t := s.reach(absent, task.Failed)
+	c.Check(t.Attempts, check.HasLen, 1)
+	c.Check(t.Quote, check.Matches, "StartError: .*no such file.*")
+}
+
+func (s *ClusterSuite) TestOutOfMemoryIsRetriedWithMore(c *check.C) {
+	s.tester = c
+	t := s.reach(s.submit("exec dd if=/dev/zero of=/dev/null bs=600M count=1", "--memory", "64M"), task.Succeeded)
+	c.Assert(t.Attempts, check.HasLen, 2)
+	c.Check(t.Attempts[0].Cause, check.Equals, queue.CauseMemoryLimit)
+	c.Check(t.Attempts[1].Memory, check.Equals, 128*units.MiB)
+}
+
+func (s *ClusterSuite) TestTimeLimitKeepsTheLog(c *check.C) {
+	s.tester = c
+	id := s.submit("[ -e again ] && exit; touch again; echo so far; sleep 600", "--time", "3s", "--dir", s.shared)
+	c.Check(s.reach(id, task.Succeeded).Attempts[0].Cause, check.Equals, queue.CauseRunLimit)
+	c.Check(s.run("logs", "--attempt", "1", id), check.Equals, "so far")
+}
+
+func (s *ClusterSuite) TestMissingImage(c *check.C) {
+	s.tester = c
+	t := s.reach(s.submit("true", "--image", "127.0.0.1:5000/missing:1"), task.Failed)
+	c.Check(t.Reason, check.Equals, dispatch.ReasonCannotStart)
+	c.Check(t.Quote, check.Matches, `ErrImagePull: .*missing:1.*`)
+	c.Check(t.Attempts, check.HasLen, 1)
+}
+
+func (s *ClusterSuite) TestTooBigEndsButBusyWaits(c *check.C) {
+	s.tester = c
+	all := s.kubectl("get", "node", "node1", "-o", "jsonpath={.status.allocatable.cpu}")
+	hog := s.submit("sleep 600", "--cpus", all)
+	s.reach(hog, task.Running)
+	next := s.submit("true", "--cpus", "1")
+	s.await("a reason for the wait", func() bool { return s.task(next).Reason == dispatch.ReasonClusterBusy })
+
+	t := s.reach(s.submit("true", "--cpus", "1000"), task.Failed)
+	c.Check(t.Reason, check.Equals, dispatch.ReasonTooBig)
+	c.Check(t.Quote, check.Matches, ".*Insufficient cpu.*")
+	s.run("cancel", hog)
+	s.reach(next, task.Succeeded)
+}
+
+func (s *ClusterSuite) TestCancelSignalsAndKeepsTheLog(c *check.C) {
+	s.tester = c
+	id := s.submit("trap 'echo told to stop; exit 0' TERM; echo begun; touch ready; sleep 600 & wait", "--dir", s.shared)
+	s.await("the trap", func() bool { return exists(filepath.Join(s.shared, "ready")) })
+	s.reach(id, task.Running)
+	s.run("cancel", id)
+	s.reach(id, task.Cancelled)
+	c.Check(s.run("logs", id), check.Equals, "begun\ntold to stop")
+}
+
+func exists(path string) bool {
+	_, err := os.Stat(path)
+	return err == nil
+}
+
+// The service dies while it submits, while tasks run, and while they are settled.
+func (s *ClusterSuite) TestKill9(c *check.C) {
+	s.tester = c
+	var ids, names []string
+	runs := func() []string {
+		text, _ := os.ReadFile(filepath.Join(s.shared, "runs"))
+		return slices.Sorted(slices.Values(strings.Fields(string(text))))
+	}
+	for i := range 8 {
+		names = append(names, fmt.Sprint("task", i))
+		ids = append(ids, s.submit("echo $NAME >>runs; until [ -e go ]; do sleep 0.2; done; echo $NAME", "--dir", s.shared, "--env", "NAME="+names[i]))
+		if i%2 == 1 {
+			s.kill()
+			s.start()
+		}
+	}
+	s.await("every task to start", func() bool { return len(runs()) >= len(ids) })
+
+	c.Assert(s.process.Process.Signal(syscall.SIGTERM), check.IsNil)
+	c.Check(s.process.Wait(), check.IsNil)
+	s.start()
+	s.kill()
+	c.Assert(os.WriteFile(filepath.Join(s.shared, "go"), nil, 0o600), check.IsNil)
+	s.kubectl("wait", "--for=condition=Complete", "--timeout=2m", "jobs", "--all")
+	s.start()
+	s.kill()
+	s.start()
+
+	for i, id := range ids {
+		s.reach(id, task.Succeeded)
+		c.Check(s.run("logs", id), check.Equals, names[i])
+	}
+	c.Check(runs(), check.DeepEquals, names)
+}
+
+// The image is busybox with the program mounted in, and the API server listens
+// only on the node's loopback. All else is as shipped.
+func (s *ClusterSuite) TestShippedManifestWithThePodsCredentials(c *check.C) {
+	s.tester = c
+	dir := c.MkDir()
+	c.Assert(exec.Command("cp", "../../../packaging/kubernetes/service.yaml", dir).Run(), check.IsNil)
+	c.Assert(os.WriteFile(filepath.Join(dir, "kustomization.yaml"), fmt.Appendf(nil, `
+resources: [service.yaml]
+patches:
+  - patch: |
+      apiVersion: apps/v1
+      kind: StatefulSet
+      metadata: {name: kube-dispatch, namespace: kube-dispatch}
+      spec:
+        volumeClaimTemplates: []
+        template:
+          spec:
+            hostNetwork: true
+            volumes: [{name: state, emptyDir: {}}, {name: program, hostPath: {path: %q}}]
+            containers:
+              - name: service
+                image: %s
+                env: [{name: KUBERNETES_SERVICE_HOST, value: 127.0.0.1}, {name: KUBERNETES_SERVICE_PORT, value: "6443"}]
+                volumeMounts: [{name: program, mountPath: /bin/kube-dispatch}]
+`, binaries.Path("kube-dispatch"), busybox), 0o600), check.IsNil)
+	s.kubectl("apply", "-k", dir)
+	defer s.kubectl("delete", "-k", dir, "--cascade=foreground")
+	s.kubectl("rollout", "status", "--timeout=2m", "statefulset/kube-dispatch")
+	s.await("the service in its pod", func() bool {
+		c.Assert(s.kubectl("get", "pod", "kube-dispatch-0", "-o", "jsonpath={..terminated}"), check.Equals, "")
+		return exec.Command("kubectl", "exec", "kube-dispatch-0", "--", "kube-dispatch", "status").Run() == nil
+	})
+	c.Check(s.kubectl("exec", "kube-dispatch-0", "--", "kube-dispatch", "submit", "--image", busybox, "--follow", "--", "echo", "hello"), check.Equals, "hello")
+	s.await("its Job to go", func() bool { return len(s.objects()) == 0 })
+}

@@ -1,0 +1,126 @@
+//go:build kube
+
+package kubecli
+
+import (
+	"bytes"
+	"encoding/json"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/lsf-dispatch/lsf-dispatch/internal/e2e/binaries"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/standalone/task"
+)
+
+const busybox = "127.0.0.1:5000/busybox:1"
+
+func TestMain(m *testing.M) { binaries.Main(m, "kube-dispatch") }
+
+// tester is what a test and a benchmark have in common.
+type tester interface {
+	Fatalf(format string, args ...any)
+	Logf(format string, args ...any)
+}
+
+// service is the built program, on the cluster of scripts/kube-cluster, with
+// the rights of the shipped RBAC.
+type service struct {
+	tester
+	dir     string
+	process *exec.Cmd
+	log     bytes.Buffer
+}
+
+func startService(t tester, dir, settings string) *service {
+	if os.Getenv("SERVICE_KUBECONFIG") == "" {
+		t.Fatalf("these tests need the cluster that `make test-kube` starts")
+	}
+	s := &service{tester: t, dir: dir}
+	s.must(os.WriteFile(filepath.Join(dir, "config.yml"), []byte(settings), 0o600))
+	s.start()
+	return s
+}
+
+func (s *service) must(err error) {
+	if err != nil {
+		s.Fatalf("%v", err)
+	}
+}
+
+func (s *service) command(args ...string) *exec.Cmd {
+	cmd := exec.Command(binaries.Path("kube-dispatch"), args...)
+	cmd.Env = append(os.Environ(), "KUBECONFIG="+os.Getenv("SERVICE_KUBECONFIG"),
+		"KUBE_DISPATCH_STATE_DIR="+filepath.Join(s.dir, "state"), "CAPTURED=from the submitter's shell")
+	return cmd
+}
+
+func (s *service) start() {
+	s.process = s.command("serve", "--config", filepath.Join(s.dir, "config.yml"), "--default-image", busybox)
+	s.process.Stderr = &s.log
+	s.must(s.process.Start())
+	s.await("the service", func() bool { return s.command("status").Run() == nil })
+}
+
+func (s *service) kill() {
+	_ = s.process.Process.Kill()
+	_ = s.process.Wait()
+}
+
+func (s *service) close() {
+	s.kill()
+	s.Logf("the service's log:\n%s", &s.log)
+}
+
+func (s *service) output(cmd *exec.Cmd) string {
+	var stderr bytes.Buffer
+	cmd.Stderr = &stderr
+	out, err := cmd.Output()
+	if err != nil {
+		s.Fatalf("%s: %v\n%s%s", cmd.Args, err, out, &stderr)
+	}
+	return strings.TrimSpace(string(out))
+}
+
+func (s *service) run(args ...string) string { return s.output(s.command(args...)) }
+
+// kubectl runs as the cluster's administrator.
+func (s *service) kubectl(args ...string) string { return s.output(exec.Command("kubectl", args...)) }
+
+func (s *service) await(what string, done func() bool) {
+	for deadline := time.Now().Add(3 * time.Minute); !done(); time.Sleep(200 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			s.Fatalf("gave up waiting for %s", what)
+		}
+	}
+}
+
+// submit queues a shell command, and returns the task's id.
+func (s *service) submit(script string, flags ...string) string {
+	return s.run(append(append([]string{"submit"}, flags...), "--", "sh", "-c", script)...)
+}
+
+func (s *service) task(id string) (t task.Task) {
+	s.must(json.Unmarshal([]byte(s.run("list", "--json", id)), &t))
+	return t
+}
+
+// reach waits until a task is in a state, which must not be passed over.
+func (s *service) reach(id string, state task.State) (t task.Task) {
+	s.await(id+" to be "+string(state), func() bool {
+		t = s.task(id)
+		return t.State == state || t.State.Finished()
+	})
+	if t.State != state {
+		s.Fatalf("not %s: %+v", state, t)
+	}
+	return t
+}
+
+// objects names the Jobs, pods and Secrets that the service has made.
+func (s *service) objects() []string {
+	return strings.Fields(s.kubectl("get", "jobs,pods,secrets", "-l", "kube-dispatch/job", "-o", "name"))
+}
