@@ -20,9 +20,11 @@ func (s *Suite) TestRunningJobIsListedAndInspected(c *check.C) {
 	c.Check(job.Cause, check.Equals, queue.Cause(""))
 	c.Check(job.ExitKnown, check.Equals, false)
 
-	listed, err := s.backend.List(s.ctx)
-	c.Assert(err, check.IsNil)
-	c.Check(index(listed, job) >= 0, check.Equals, true)
+	s.await(c, "the job to be listed", func() bool {
+		listed, err := s.backend.List(s.ctx)
+		c.Assert(err, check.IsNil)
+		return index(listed, job) >= 0
+	})
 	found, err := s.backend.Inspect(s.ctx, []queue.Job{job})
 	c.Assert(err, check.IsNil)
 	c.Assert(found, check.HasLen, 1)
