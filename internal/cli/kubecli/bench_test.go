@@ -45,7 +45,6 @@ func BenchmarkIdleRequests(b *testing.B) {
 		b.ReportMetric(float64(counts[len(counts)-1])/polls, fmt.Sprintf("requests/poll@%d", jobs))
 	}
 	b.ReportMetric(0, "ns/op")
-	b.Log(s.run("status"))
 	// A window may hold one poll more than another, and a renewal of each watch.
 	if counts[2] > counts[0]+5 {
 		b.Errorf("requests grew with the number of Jobs: %v", counts)
