@@ -4,6 +4,7 @@ import "time"
 
 // Cluster is the part of an Arvados config.yml that a dispatcher needs, with
 // Arvados's defaults, and with old key names turned into the present ones.
+// Where [Config] has a key of the same meaning, that one is in force.
 type Cluster struct {
 	// ID is the five characters that begin each of the cluster's uuids.
 	ID string `config:"-"`
@@ -17,7 +18,7 @@ type Cluster struct {
 	Services struct {
 		Controller, Websocket struct{ ExternalURL string }
 		DispatchLSF           struct {
-			InternalURLs map[string]struct{ ListenURL string }
+			InternalURLs map[string]InternalURL
 		}
 	}
 	TLS struct {
@@ -49,6 +50,12 @@ type Cluster struct {
 	}
 	// InstanceTypes includes the twins that PreemptiblePriceFactor asks for.
 	InstanceTypes map[string]InstanceType
+}
+
+// InternalURL is what an Arvados file says of one address of a service.
+type InternalURL struct {
+	// ListenURL is where to listen, if that is not the address itself.
+	ListenURL string
 }
 
 // InstanceType is one kind of execution host in an Arvados cluster.

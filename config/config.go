@@ -4,10 +4,13 @@
 // bsub template, to the package that uses it.
 //
 // In the types here a field is named as its key is, and an int64 is a size in
-// bytes.
+// bytes. A later release may add a field to any struct, named or not.
 package config
 
-import "time"
+import (
+	"encoding/json"
+	"time"
+)
 
 // Config is all the settings, with defaults filled in. With an Arvados file,
 // the keys that both files have hold ours where given, else Arvados's.
@@ -139,11 +142,8 @@ type Kubernetes struct {
 	// Grace is how long a pod may be stuck. Zero leaves it to the back end.
 	Grace time.Duration
 	// JobTemplate is a Job manifest that each job starts from, as JSON.
-	JobTemplate JSON
+	JobTemplate json.RawMessage
 }
-
-// JSON is a part of the file that another package reads, converted to JSON.
-type JSON []byte
 
 // Secret is a token or password. It prints and marshals as a placeholder;
 // convert it to a string to use it.

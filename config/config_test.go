@@ -71,7 +71,7 @@ func (*Suite) TestOurFile(c *check.C) {
 			MaxRetryMemory: 256 << 30, MaxRetryRunTime: 7 * 24 * time.Hour,
 			TES: TES{AllowedDirectories: []string{"/data"}},
 		},
-		Kubernetes: Kubernetes{JobTemplate: JSON(`{"metadata":{"labels":{"a":"1"}},"spec":{"backoffLimit":0,"suspend":true}}`)},
+		Kubernetes: Kubernetes{JobTemplate: json.RawMessage(`{"metadata":{"labels":{"a":"1"}},"spec":{"backoffLimit":0,"suspend":true}}`)},
 	})
 }
 
@@ -200,24 +200,6 @@ func (*Suite) TestSecretsAreNeverPrinted(c *check.C) {
 	encoded, err := json.Marshal(cfg)
 	c.Assert(err, check.IsNil)
 	c.Check(fmt.Sprintf("%+v %+v %#[1]v %#[2]v %s", cfg, cfg.Cluster, encoded), check.Not(check.Matches), `.*hunter2.*`)
-}
-
-func (*Suite) TestStateDir(c *check.C) {
-	dir := func(cfg *Config) string {
-		dir, err := cfg.StateDirFor("a-b")
-		c.Assert(err, check.IsNil)
-		return dir
-	}
-	rootT.Setenv("HOME", "/home/u")
-	rootT.Setenv("XDG_STATE_HOME", "")
-	rootT.Setenv("STATE_DIRECTORY", "/unit:/other")
-	c.Check(dir(Default()), check.Equals, "/home/u/.local/state/a-b")
-	c.Check(dir(mustParse(c, inCluster("{}"))), check.Equals, "/unit")
-	rootT.Setenv("XDG_STATE_HOME", "/xdg")
-	c.Check(dir(Default()), check.Equals, "/xdg/a-b")
-	rootT.Setenv("A_B_STATE_DIR", "/env")
-	c.Check(dir(Default()), check.Equals, "/env")
-	c.Check(dir(mustParse(c, "StateDir: /file")), check.Equals, "/file")
 }
 
 // The reference must list exactly the keys that are read, give the real

@@ -22,7 +22,7 @@ func (d *document) decode(v *value, out reflect.Value, key string) error {
 	at := d.at(v.line, key)
 	d.places[key] = at
 	switch {
-	case out.Type() == reflect.TypeFor[JSON]():
+	case out.Type() == reflect.TypeFor[json.RawMessage]():
 		if v.kind != mapping {
 			return at.errorf(`found %s; write a mapping, with "key: value" on indented lines`, v.kind)
 		}

@@ -1,15 +1,12 @@
 package config
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"io"
 	"io/fs"
 	"os"
-	"path/filepath"
 	"reflect"
-	"strings"
 	"time"
 )
 
@@ -149,29 +146,4 @@ func readFile(path string) (data []byte, modified time.Time, err error) {
 	}
 	data, err = io.ReadAll(io.LimitReader(f, maxBytes+1))
 	return data, info.ModTime(), err
-}
-
-// StateDirFor returns the state directory of a program such as "lsf-dispatch":
-// StateDir if it is set, else $LSF_DISPATCH_STATE_DIR. With Arvados, systemd's
-// $STATE_DIRECTORY comes next, then /var/lib/lsf-dispatch for root. Otherwise it
-// is lsf-dispatch in $XDG_STATE_HOME or ~/.local/state.
-func (c *Config) StateDirFor(program string) (string, error) {
-	variable := strings.ToUpper(strings.ReplaceAll(program, "-", "_")) + "_STATE_DIR"
-	if dir := cmp.Or(c.StateDir, os.Getenv(variable)); dir != "" {
-		return filepath.Abs(dir)
-	}
-	if dir, _, _ := strings.Cut(os.Getenv("STATE_DIRECTORY"), ":"); c.Cluster != nil && dir != "" {
-		return dir, nil
-	}
-	if c.Cluster != nil && os.Geteuid() == 0 {
-		return filepath.Join("/var/lib", program), nil
-	}
-	if base := os.Getenv("XDG_STATE_HOME"); filepath.IsAbs(base) {
-		return filepath.Join(base, program), nil
-	}
-	home, err := os.UserHomeDir()
-	if err != nil {
-		return "", fmt.Errorf("cannot choose a state directory: %w; set %s", err, variable)
-	}
-	return filepath.Join(home, ".local", "state", program), nil
 }

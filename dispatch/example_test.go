@@ -9,7 +9,6 @@ import (
 
 	"github.com/lsf-dispatch/lsf-dispatch/dispatch"
 	"github.com/lsf-dispatch/lsf-dispatch/fakelsf"
-	"github.com/lsf-dispatch/lsf-dispatch/internal/lsftest"
 	"github.com/lsf-dispatch/lsf-dispatch/lsf"
 )
 
@@ -76,7 +75,7 @@ func (u *oneItem) Note(context.Context, dispatch.Container, dispatch.Explanation
 func ExampleDispatcher() {
 	cluster := fakelsf.New(fakelsf.Options{})
 	defer cluster.Close()
-	backend, err := lsf.New(lsf.Options{Settings: lsf.Settings{DefaultTemplate: true}, User: "me", Runner: lsftest.Runner(cluster, "me")})
+	backend, err := lsf.New(lsf.Options{Settings: lsf.Settings{DefaultTemplate: true}, User: "me", Runner: cluster.Runner("me")})
 	if err != nil {
 		panic(err)
 	}

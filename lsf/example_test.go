@@ -3,7 +3,6 @@ package lsf_test
 import (
 	"context"
 	"fmt"
-	"io"
 	"log"
 
 	"github.com/lsf-dispatch/lsf-dispatch/dispatch"
@@ -16,17 +15,7 @@ import (
 func Example() {
 	cluster := fakelsf.New(fakelsf.Options{})
 	defer cluster.Close()
-	backend, err := lsf.New(lsf.Options{
-		Settings: lsf.Settings{DefaultTemplate: true},
-		User:     "alice",
-		Runner: func(ctx context.Context, argv, env []string, stdin io.Reader, stdout, stderr io.Writer) (int, error) {
-			script, err := io.ReadAll(stdin)
-			r := cluster.Run(ctx, fakelsf.Command{User: "alice", Args: argv, Env: env, Stdin: string(script)})
-			fmt.Fprint(stdout, r.Stdout)
-			fmt.Fprint(stderr, r.Stderr)
-			return r.Exit, err
-		},
-	})
+	backend, err := lsf.New(lsf.Options{Settings: lsf.Settings{DefaultTemplate: true}, User: "alice", Runner: cluster.Runner("alice")})
 	if err != nil {
 		log.Fatal(err)
 	}

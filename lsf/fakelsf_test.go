@@ -12,7 +12,6 @@ import (
 	"github.com/lsf-dispatch/lsf-dispatch/dispatch"
 	"github.com/lsf-dispatch/lsf-dispatch/fakelsf"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/backendtest"
-	"github.com/lsf-dispatch/lsf-dispatch/internal/lsftest"
 	"github.com/lsf-dispatch/lsf-dispatch/lsf"
 	"github.com/lsf-dispatch/lsf-dispatch/queue"
 )
@@ -20,7 +19,7 @@ import (
 func onCluster(cluster *fakelsf.Cluster) *lsf.Backend {
 	return mustNew(lsf.Options{
 		Settings: lsf.Settings{DefaultTemplate: true, MemoryPerSlot: lsf.PerSlotAuto},
-		SudoUser: "crunch", Env: []string{"LSB_NTRIES=1"}, Runner: lsftest.Runner(cluster, "root"),
+		SudoUser: "crunch", Env: []string{"LSB_NTRIES=1"}, Runner: cluster.Runner("root"),
 	})
 }
 

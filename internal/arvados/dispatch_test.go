@@ -11,7 +11,6 @@ import (
 	"github.com/lsf-dispatch/lsf-dispatch/dispatch"
 	"github.com/lsf-dispatch/lsf-dispatch/fakelsf"
 	fake "github.com/lsf-dispatch/lsf-dispatch/internal/arvados/arvadostest"
-	"github.com/lsf-dispatch/lsf-dispatch/internal/lsftest"
 	"github.com/lsf-dispatch/lsf-dispatch/lsf"
 )
 
@@ -30,7 +29,7 @@ func (s site) dispatching(slots int, body func()) {
 	})
 	defer cluster.Close()
 	backend, err := lsf.New(lsf.Options{
-		Settings: lsf.Settings{Template: []string{"-J", "%U"}}, User: "root", Env: []string{}, Runner: lsftest.Runner(cluster, "root"),
+		Settings: lsf.Settings{Template: []string{"-J", "%U"}}, User: "root", Env: []string{}, Runner: cluster.Runner("root"),
 	})
 	s.ok(err)
 	ctx, cancel := context.WithCancel(s.ctx)

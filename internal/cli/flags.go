@@ -132,7 +132,7 @@ func (f *flags) load(file string) (cfg *config.Config, err error) {
 		}
 	}
 	cfg.StateDir = cmp.Or(f.stateDir, cfg.StateDir)
-	if cfg.StateDir, err = cfg.StateDirFor(f.program.Name); err != nil {
+	if cfg.StateDir, err = stateDir(cfg, f.program.Name); err != nil {
 		return nil, err
 	}
 	return cfg, cfg.Validate()

@@ -22,7 +22,6 @@ import (
 
 	"github.com/lsf-dispatch/lsf-dispatch/dispatch"
 	"github.com/lsf-dispatch/lsf-dispatch/fakelsf"
-	"github.com/lsf-dispatch/lsf-dispatch/internal/lsftest"
 	"github.com/lsf-dispatch/lsf-dispatch/lsf"
 )
 
@@ -262,7 +261,7 @@ func (w *world) run(ctx context.Context, argv, env []string, stdin io.Reader, st
 	if !sleep(ctx, about(r, 20*time.Millisecond)) {
 		return -1, ctx.Err()
 	}
-	exit, err := lsftest.Runner(w.cluster, "root")(ctx, argv, env, stdin, stdout, stderr)
+	exit, err := w.cluster.Runner("root")(ctx, argv, env, stdin, stdout, stderr)
 	if !sleep(ctx, about(r, 10*time.Millisecond)) {
 		return -1, ctx.Err()
 	}

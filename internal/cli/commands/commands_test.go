@@ -42,7 +42,7 @@ const token = "0123456789abcdef0123456789abcdef"
 func (s *Suite) SetUpTest(*check.C) {
 	*s = Suite{cfg: config.Default()}
 	s.cfg.Cluster, s.cfg.Management.Token = &config.Cluster{}, token
-	s.cfg.Cluster.Services.DispatchLSF.InternalURLs = map[string]struct{ ListenURL string }{}
+	s.cfg.Cluster.Services.DispatchLSF.InternalURLs = map[string]config.InternalURL{}
 }
 
 func (s *Suite) TearDownTest(*check.C) {
@@ -107,7 +107,7 @@ func (s *Suite) newServer(d *dispatcher) *httptest.Server {
 func (s *Suite) serve(d *dispatcher) *httptest.Server {
 	server := s.newServer(d)
 	server.Start()
-	s.cfg.Cluster.Services.DispatchLSF.InternalURLs[server.URL] = struct{ ListenURL string }{}
+	s.cfg.Cluster.Services.DispatchLSF.InternalURLs[server.URL] = config.InternalURL{}
 	return server
 }
 
