@@ -6,9 +6,9 @@ PREFIX  ?= /usr/local
 TOOLS   := $(CURDIR)/.tools
 SUITES  :=
 
-# Without a tag, the binary reports the version that Go derives from the commit.
-VERSION ?= $(patsubst v%,%,$(shell git describe --tags --match 'v*' --dirty 2>/dev/null))
-COMMIT  ?= $(shell git rev-parse HEAD 2>/dev/null)
+# Without a tag, the binary reports the version in internal/version/VERSION.
+VERSION ?= $(patsubst v%,%,$(shell test -e .git && git describe --tags --match 'v*' --dirty 2>/dev/null))
+COMMIT  ?= $(shell test -e .git && git rev-parse HEAD 2>/dev/null)
 STAMP   := github.com/lsf-dispatch/lsf-dispatch/internal/version
 LDFLAGS  = -s -w -X $(STAMP).release=$(VERSION) -X $(STAMP).commit=$(COMMIT)
 GOBUILD  = $(GO) build -ldflags '$(LDFLAGS)'

@@ -9,10 +9,10 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
-	"runtime/debug"
 	"syscall"
 
 	"github.com/lsf-dispatch/lsf-dispatch/fakelsf"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/version"
 )
 
 const usage = `fakelsf simulates an IBM Spectrum LSF cluster on this machine.
@@ -24,6 +24,8 @@ Usage:
   fakelsf serve [flags]
         Print the directory of a fresh cluster's commands, and answer them
         until interrupted.
+  fakelsf --version
+        Print the version and commit.
 
 The commands are bsub, bjobs, bkill, bstop, bresume, btop, bbot, bmod, bhist,
 bhosts, bqueues, bparams, badmin, lshosts, lsid, sudo, and fakectl, which injects
@@ -95,9 +97,8 @@ func dispatch(args []string) (exit int, err error) {
 	case verb == "help" || verb == "-h" || verb == "--help" || errors.Is(err, flag.ErrHelp):
 		fmt.Print(usage)
 		return 0, nil
-	case verb == "version" || verb == "--version":
-		info, _ := debug.ReadBuildInfo()
-		fmt.Println("fakelsf", info.Main.Version)
+	case verb == "version" || verb == "-version" || verb == "--version":
+		fmt.Println("fakelsf", version.String())
 		return 0, nil
 	case verb != "run" && verb != "serve":
 		err = fmt.Errorf("unknown command %q", verb)

@@ -3,12 +3,18 @@ package version
 
 import (
 	"cmp"
+	_ "embed"
 	"fmt"
 	"regexp"
 	"runtime"
 	"runtime/debug"
 	"strings"
 )
+
+// declared is the version of a build that no tag names.
+//
+//go:embed VERSION
+var declared string
 
 // The Makefile sets these through the linker.
 var release, commit string
@@ -18,32 +24,33 @@ const archiveCommit = "$Format:%H$"
 
 var pseudoVersion = regexp.MustCompile(`\d{14}-([0-9a-f]{12})`)
 
-// Get returns the version and the commit, however the binary was built. They
-// are "dev" and "unknown" only if the source carried no trace of either.
+// Get returns the version and the commit, however the binary was built. The
+// commit is "unknown" only if Go recorded none: with -buildvcs=false and no
+// make, or after go install of a tagged version, which names it.
 func Get() (version, revision string) {
 	info, ok := debug.ReadBuildInfo()
 	if !ok {
 		info = &debug.BuildInfo{}
 	}
-	return resolve(release, commit, info)
+	return resolve(release, commit, archiveCommit, info)
 }
 
-func resolve(version, revision string, info *debug.BuildInfo) (string, string) {
-	if info.Main.Version != "(devel)" {
-		version = cmp.Or(version, info.Main.Version)
+func resolve(version, revision, archived string, info *debug.BuildInfo) (string, string) {
+	if !strings.HasPrefix(archived, "$") {
+		// An archive may be unpacked in another repository, which git would describe.
+		revision = archived
 	}
 	for _, s := range info.Settings {
 		if s.Key == "vcs.revision" {
 			revision = cmp.Or(revision, s.Value)
 		}
 	}
-	if m := pseudoVersion.FindStringSubmatch(version); m != nil {
+	if m := pseudoVersion.FindStringSubmatch(info.Main.Version); m != nil {
 		revision = cmp.Or(revision, m[1])
+	} else if info.Main.Version != "(devel)" {
+		version = cmp.Or(version, strings.TrimPrefix(info.Main.Version, "v"))
 	}
-	if !strings.HasPrefix(archiveCommit, "$") {
-		revision = cmp.Or(revision, archiveCommit)
-	}
-	return cmp.Or(strings.TrimPrefix(version, "v"), "dev"), cmp.Or(revision[:min(12, len(revision))], "unknown")
+	return cmp.Or(version, strings.TrimSpace(declared)), cmp.Or(revision[:min(12, len(revision))], "unknown")
 }
 
 // String returns the version, the commit and the Go release on one line.
