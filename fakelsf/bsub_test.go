@@ -35,6 +35,8 @@ func (*Suite) TestRefusals(c *check.C) {
 			"-M 100MB":                  "100MB: MEMLIMT value should be a positive integer",
 			"-R rusage[mem=1MB]":        "Bad resource requirement syntax",
 			"-R mem>1 -R select[mem>2]": "Invalid syntax; the -R option was used more than once.\n",
+			"-n 0":                      "The number of processors must be a positive integer",
+			"-n x":                      "Bad argument for option -n",
 			"-We 5":                     "e: Bad RUNLIMIT specification",
 		},
 	} {

@@ -72,6 +72,9 @@ func (c *Cluster) applyOption(j *job, o option) (err error) {
 		least, _, _ := strings.Cut(o.value, ",")
 		j.need.slots, ok = parseCount(least, 1)
 		complaint = "Bad argument for option -n"
+		if _, err := strconv.Atoi(least); err == nil && c.volclava() {
+			complaint = "The number of processors must be a positive integer"
+		}
 	case "m":
 		for name := range strings.FieldsSeq(o.value) {
 			if c.hostByName[name] == nil {

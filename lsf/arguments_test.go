@@ -35,6 +35,7 @@ func (*Suite) TestCodes(c *check.C) {
 		{"%U|%C|%M|%T|%G|%W", full, "c1|4|8193|1024|2|2"},
 		{"%%J|%%%C|%%%%|100%|%MMB%TMB||é%Cé", full, "%J|%4|%%|100%|8193MB1024MB||é4é"},
 		{"-W|%W|-We|%W|-c|%W|-W|%W:00", dispatch.Spec{}, "-c|0|-W|0:00"},
+		{"-n|%C|-M|%M|-D|%MMB|-R|rusage[mem=%M]", dispatch.Spec{}, "-n|1|-R|rusage[mem=0]"},
 		{"-W|%W|-We|%W", full, "-W|2|-We|2"},
 		{"%M|%W", dispatch.Spec{Size: dispatch.Size{Memory: 1<<63 - 1}, RunTime: 1<<63 - 1}, "8796093022208|153722868"},
 	} {

@@ -81,10 +81,11 @@ var refusalKinds = []struct {
 	{words: words(`\besub\b`), class: dispatch.JobSuspect,
 		help: "A rule of this site refused the job. Add what it asks for, such as a project, to bsub's arguments."},
 
-	{words: words(usage.String() + `|error (near|in \w+ section)|resource requirement|should be a positive|` +
+	{words: words(usage.String() + `|error (near|in \w+ section)|resource requirement|(should|must) be a positive|` +
 		`invalid syntax|bad (host|job|user|project|argument|\w+ specification)|does not exist|no such (application|user group|project)|` +
 		`priority control undefined|no command is specified|empty job`), class: dispatch.SiteFault,
-		help: "This LSF does not accept bsub's arguments. Correct the template or the routing rules."},
+		help: "This LSF does not accept bsub's arguments. Correct them under LSF in a settings file (-config): " +
+			"docs/lsf.md has the defaults, and a file that works on volclava."},
 }
 
 var notSubmitted = words(`not submitted`)

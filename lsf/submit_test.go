@@ -38,6 +38,7 @@ func (*Suite) TestRefusals(c *check.C) {
 			"h: Bad host name, host group name or cluster name", "No command is specified", "Bad job name", "Empty job",
 			"1574MB: DATALIMIT value should be a positive integer", "Job priority control undefined", "Bad user priority",
 			"e: Bad RUNLIMIT specification", "Invalid syntax; the -R option was used more than once.\n",
+			"The number of processors must be a positive integer",
 		},
 		"job_suspect": {
 			"Too many processors requested", "Too few processors requested", "MEMLIMIT: Cannot exceed queue's hard limit(s)",

@@ -100,7 +100,7 @@ type values struct {
 func (t template) render(v values) []string {
 	args := make([]string, 0, len(t.args))
 	for i, arg := range t.args {
-		if v.spec.RunTime <= 0 && arg.source == "%W" && i > 0 && (t.args[i-1].source == "-W" || t.args[i-1].source == "-We") {
+		if i > 0 && v.lacks(t.args[i-1].source, arg.source) {
 			args = args[:len(args)-1]
 			continue
 		}
@@ -113,12 +113,24 @@ func (t template) render(v values) []string {
 	return args
 }
 
+// lacks reports whether an option would set a limit that the container does
+// not ask for. bsub refuses a limit of 0.
+func (v values) lacks(option, value string) bool {
+	switch option {
+	case "-W", "-We":
+		return v.spec.RunTime <= 0 && value == "%W"
+	case "-M", "-D":
+		return v.spec.Memory <= 0 && strings.HasPrefix(value, "%M")
+	}
+	return false
+}
+
 func (v values) expand(p piece) string {
 	switch p.code {
 	case 'U':
 		return v.id
 	case 'C':
-		return strconv.Itoa(v.spec.CPUs)
+		return strconv.Itoa(max(v.spec.CPUs, 1))
 	case 'G':
 		return strconv.Itoa(v.spec.GPUs)
 	case 'M':
