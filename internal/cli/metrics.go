@@ -16,7 +16,7 @@ type metrics struct {
 	modified, loadedAt *prometheus.GaugeVec
 }
 
-func newMetrics() *metrics {
+func newMetrics(lockTrouble func() error) *metrics {
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	add := promauto.With(registry)
@@ -27,6 +27,14 @@ func newMetrics() *metrics {
 		Name: "lsf_dispatch_build_info", Help: "Always 1. The labels say which build is running.",
 		ConstLabels: prometheus.Labels{"version": release, "commit": commit},
 	}).Set(1)
+	add.NewGaugeFunc(prometheus.GaugeOpts{
+		Name: "lsf_dispatch_lock_unreachable", Help: "1 while the database that holds the cluster lock cannot be reached.",
+	}, func() float64 {
+		if lockTrouble() != nil {
+			return 1
+		}
+		return 0
+	})
 	return &metrics{
 		Registry: registry,
 		reloadFailed: add.NewGauge(prometheus.GaugeOpts{

@@ -50,7 +50,7 @@ type service struct {
 	backend    Backend
 	dispatcher *dispatch.Dispatcher
 	pause      *pause
-	// lockTrouble, if set, says why the cluster lock cannot be reached.
+	// lockTrouble says why the cluster lock cannot be reached, if so.
 	lockTrouble func() error
 	// warnings are logged once the start is sure, so a failed one prints one line.
 	warnings []string
@@ -73,7 +73,8 @@ func serve(ctx context.Context, f *flags, logTo io.Writer) error {
 	defer stop()
 	context.AfterFunc(ctx, stop) // A second signal ends the process at once.
 
-	s := &service{flags: f, started: cfg, log: newLogger(cfg, logTo), metrics: newMetrics()}
+	s := &service{flags: f, started: cfg, log: newLogger(cfg, logTo), lockTrouble: func() error { return nil }}
+	s.metrics = newMetrics(func() error { return s.lockTrouble() })
 	s.metrics.loaded(cfg)
 	s.loops = append(s.loops, s.notifySystemd, func(ctx context.Context) error { return s.reloadOn(ctx, hangups) })
 	if cfg.Cluster != nil {

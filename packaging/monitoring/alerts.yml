@@ -1,5 +1,6 @@
 # Prometheus alert rules for lsf-dispatch. They expect one scrape job for each
-# cluster, with a name that begins "lsf-dispatch". See docs/monitoring.md.
+# cluster, with a name that begins "lsf-dispatch". See docs/monitoring.md,
+# and docs/runbook.md for what to do about each.
 groups:
   - name: lsf-dispatch
     rules:
@@ -18,6 +19,14 @@ groups:
         annotations:
           summary: Every dispatcher is a standby, so none of them starts work.
           action: Check that PostgreSQL answers, and that arvados-dispatch-lsf does not hold the cluster lock.
+
+      - alert: LSFDispatchLockUnreachable
+        expr: lsf_dispatch_lock_unreachable == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "The standby at {{ $labels.instance }} cannot reach the cluster lock's database, so it cannot take over."
+          action: Run `lsf-dispatch check` on that host, which gives PostgreSQL's words.
 
       - alert: LSFDispatchSchedulerDown
         expr: lsf_dispatch_problem{reason="scheduler_down"} == 1

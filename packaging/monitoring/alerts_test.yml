@@ -32,6 +32,17 @@ tests:
         exp_samples:
           - {labels: '{alertname="LSFDispatchNoneActive"}', value: 1}
 
+  - name: a standby that is cut off from the database is not fine, unless briefly
+    interval: 1m
+    input_series:
+      - {series: 'lsf_dispatch_lock_unreachable{instance="a"}', values: 1x10}
+      - {series: 'lsf_dispatch_lock_unreachable{instance="b"}', values: 1x3 0x6}
+    promql_expr_test:
+      - eval_time: 5m
+        expr: count by (alertname, instance) (ALERTS{alertstate="firing"})
+        exp_samples:
+          - {labels: '{alertname="LSFDispatchLockUnreachable", instance="a"}', value: 1}
+
   - name: each problem raises one alert, after its own time
     interval: 1m
     input_series:
