@@ -39,7 +39,8 @@ type Options struct {
 
 // Backend is an LSF cluster. It is safe for concurrent use.
 type Backend struct {
-	user   string
+	user   string // Who owns the jobs.
+	self   string // Who runs the commands, if that was given.
 	sudo   []string
 	env    []string
 	runner Runner
@@ -79,7 +80,7 @@ func New(opts Options) (*Backend, error) {
 }
 
 func newBackend(opts Options) *Backend {
-	b := &Backend{user: cmp.Or(opts.SudoUser, opts.User), env: opts.Env, runner: opts.Runner, logger: opts.Logger}
+	b := &Backend{user: cmp.Or(opts.SudoUser, opts.User), self: opts.User, env: opts.Env, runner: opts.Runner, logger: opts.Logger}
 	if opts.SudoUser != "" {
 		b.sudo = []string{"sudo", "-E", "-u", opts.SudoUser}
 	}

@@ -20,12 +20,7 @@ const waitDelay = 2 * time.Second
 
 // processRunner returns a Runner of real processes, found on the PATH in env.
 func processRunner(env []string) Runner {
-	var path string
-	for _, pair := range env {
-		if value, ok := strings.CutPrefix(pair, "PATH="); ok {
-			path = value
-		}
-	}
+	path := getenv(env, "PATH")
 	return func(ctx context.Context, argv, env []string, stdin io.Reader, stdout, stderr io.Writer) (int, error) {
 		program, err := lookPath(path, argv[0])
 		if err != nil {
@@ -59,6 +54,15 @@ func processRunner(env []string) Runner {
 		}
 		return 0, err
 	}
+}
+
+func getenv(env []string, name string) string {
+	for _, pair := range slices.Backward(env) {
+		if value, ok := strings.CutPrefix(pair, name+"="); ok {
+			return value
+		}
+	}
+	return ""
 }
 
 func lookPath(path, name string) (string, error) {

@@ -123,21 +123,35 @@ func (b *Backend) memoryPerSlot(ctx context.Context, site *site, spec dispatch.S
 	if detected := site.detected.Load(); detected != nil {
 		return *detected, nil
 	}
-	answer := PerSlotNo
-	for _, flag := range []string{"-a", "-l"} { // Relatives of LSF have only -l.
-		r := b.run(ctx, command{argv: []string{"bparams", flag}})
-		if r.outage() {
-			return "", r.failure()
-		}
-		if reservePerSlot.MatchString(r.stdout) {
-			answer = PerSlotReservation
-		}
-		if r.succeeded() || r.missing() {
-			break
-		}
+	parameters, err := b.parameters(ctx)
+	if err != nil {
+		return "", err
 	}
+	answer := perSlotIn(parameters)
 	if site.detected.Store(&answer); answer != PerSlotNo {
 		b.logOnce("LSF reserves resources per slot here, so reservations are divided by the number of CPUs")
 	}
 	return answer, nil
+}
+
+// parameters returns what bparams prints, or "" if this LSF does not tell.
+func (b *Backend) parameters(ctx context.Context) (string, error) {
+	for _, flag := range []string{"-a", "-l"} { // Relatives of LSF have only -l.
+		switch r := b.run(ctx, command{argv: []string{"bparams", flag}}); {
+		case r.outage():
+			return "", r.failure()
+		case r.succeeded():
+			return r.stdout, nil
+		case r.missing():
+			return "", nil
+		}
+	}
+	return "", nil
+}
+
+func perSlotIn(parameters string) MemoryPerSlot {
+	if reservePerSlot.MatchString(parameters) {
+		return PerSlotReservation
+	}
+	return PerSlotNo
 }

@@ -207,15 +207,20 @@ func (t *templates) check() error {
 	if err == nil && !named && !t.useDefault {
 		err = t.main.errorAt(-1, `the job has no name; add "-J", "%U", by which it is found again`)
 	}
-	others := []template{t.gpu, t.extra}
-	for _, rule := range t.rules {
-		others = append(others, rule.template)
-	}
-	for _, other := range others {
+	for _, other := range t.additions() {
 		_, otherErr := other.check()
 		err = cmp.Or(err, otherErr)
 	}
 	return err
+}
+
+// additions returns every template but the main one.
+func (t *templates) additions() []template {
+	all := []template{t.gpu, t.extra}
+	for _, rule := range t.rules {
+		all = append(all, rule.template)
+	}
+	return all
 }
 
 // asksForScratch reports whether %T reaches LSF for every container.

@@ -75,6 +75,8 @@ func openClusterLock(cfg *config.Config, log logrus.FieldLogger) (clusterLock, e
 	return lock, nil
 }
 
+const unlistedWarning = endpoint.Variable + " is not among Services.DispatchLSF.InternalURLs, and is used anyway; add it there"
+
 // listenBesideHolder opens the management port. A port in use stops the start,
 // unless the lock is taken too: the holder then runs on this host from the
 // same file, and the standby opens the port when that one has gone.
@@ -84,7 +86,7 @@ func (s *service) listenBesideHolder(ctx context.Context, lock clusterLock, hand
 		return endpoint.Endpoint{}, err
 	}
 	if endpoints[0].Unlisted {
-		s.warnings = append(s.warnings, endpoint.Variable+" is not among Services.DispatchLSF.InternalURLs; listening there anyway")
+		s.warnings = append(s.warnings, unlistedWarning)
 	}
 	l, at, err := endpoint.Listen(endpoints)
 	if err == nil {
@@ -122,10 +124,12 @@ func arvadosWarnings(cfg *config.Config) (warnings []string) {
 	cluster := cfg.Cluster
 	if len(cluster.PostgreSQL.Connection) == 0 {
 		warnings = append(warnings, "PostgreSQL.Connection is not set, so the cluster lock is a file in "+cfg.StateDir+
-			": it keeps out neither arvados-dispatch-lsf nor a dispatcher on a host that does not share that directory")
+			": it keeps out neither arvados-dispatch-lsf nor a dispatcher on a host that does not share that directory; "+
+			"give this host the cluster's PostgreSQL.Connection, or run only one dispatcher")
 	}
 	if cfg.Management.Token == "" {
-		warnings = append(warnings, "ManagementToken is not set, so the management API refuses every request")
+		warnings = append(warnings, "ManagementToken is not set, so the management API refuses every request, from status and Prometheus too; "+
+			"set it to what this prints: openssl rand -hex 25")
 	}
 	controller, _ := url.Parse(cluster.Services.Controller.ExternalURL)
 	for _, v := range []struct {
@@ -139,7 +143,7 @@ func arvadosWarnings(cfg *config.Config) (warnings []string) {
 		}},
 	} {
 		if value := os.Getenv(v.name); value != "" && !v.agrees(value) {
-			warnings = append(warnings, v.name+" in the environment disagrees with "+cfg.Arvados+", and is ignored")
+			warnings = append(warnings, v.name+" in the environment disagrees with "+cfg.Arvados+", and is ignored; unset it")
 		}
 	}
 	return warnings

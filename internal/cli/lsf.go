@@ -17,6 +17,7 @@ func LSF() Program {
 		Name:       "lsf-dispatch",
 		Scheduler:  "LSF",
 		NewBackend: newLSF,
+		Check:      checkLSF,
 		Flags: []Flag{{
 			Name:  "bsub-arg",
 			Usage: "add one `WORD` to every bsub, as in --bsub-arg=-P --bsub-arg=myproject",
@@ -28,13 +29,18 @@ func LSF() Program {
 	}
 }
 
-func newLSF(opts BackendOptions) (Backend, error) {
+func openLSF(opts BackendOptions) (*lsf.Backend, error) {
 	cfg := opts.Config
 	cluster, err := lsf.New(lsf.Options{
 		Settings: lsfSettings(cfg), SudoUser: cfg.LSF.SudoUser, Env: lsfEnvironment(cfg), Logger: opts.Logger,
 	})
+	return cluster, locate(cfg, err)
+}
+
+func newLSF(opts BackendOptions) (Backend, error) {
+	cluster, err := openLSF(opts)
 	if err != nil {
-		return Backend{}, locate(cfg, err)
+		return Backend{}, err
 	}
 	reload := func(cfg *config.Config) error { return locate(cfg, cluster.Reload(lsfSettings(cfg))) }
 	return Backend{Jobs: cluster, Reload: reload}, nil

@@ -8,10 +8,10 @@ import (
 	"io"
 
 	"github.com/sirupsen/logrus"
-	"github.com/spf13/cobra"
 
 	"github.com/lsf-dispatch/lsf-dispatch/config"
 	"github.com/lsf-dispatch/lsf-dispatch/dispatch"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/check"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/standalone/task"
 	"github.com/lsf-dispatch/lsf-dispatch/queue"
 )
@@ -29,8 +29,9 @@ type Program struct {
 	NewBackend func(BackendOptions) (Backend, error)
 	// Flags are the back end's own flags for serving.
 	Flags []Flag
-	// Commands, if set, returns more subcommands.
-	Commands func(Settings) []*cobra.Command
+	// Check tries the back end for the check command. It returns it, for a
+	// trial job, or nil if the settings do not allow to make it.
+	Check func(context.Context, *check.Run, BackendOptions) dispatch.Backend
 }
 
 // Flag is a flag that changes the settings, each time that it is given.
@@ -38,9 +39,6 @@ type Flag struct {
 	Name, Usage string
 	Set         func(cfg *config.Config, value string) error
 }
-
-// Settings loads the settings that the flags ask for, with StateDir filled in.
-type Settings = func() (*config.Config, error)
 
 // BackendOptions is what a back end is made from.
 type BackendOptions struct {

@@ -38,10 +38,7 @@ func Root(p Program) *cobra.Command {
 	root.Flags().VisitAll(func(f *pflag.Flag) { f.Hidden = true })
 	flags.addPersistent(root)
 
-	own := []*cobra.Command{serve}
-	if p.Commands != nil {
-		own = append(own, p.Commands(flags.forClient)...)
-	}
+	own := []*cobra.Command{serve, checkCommand(flags)}
 	for _, cmd := range own {
 		cmd.GroupID = "service"
 	}

@@ -76,7 +76,7 @@ func (s *service) openStore() (*standalone.Store, error) {
 	cfg := s.started
 	opts := standalone.Options{
 		StateDir:   cfg.StateDir,
-		SharedDir:  cmp.Or(cfg.Standalone.SharedDir, filepath.Join(cfg.StateDir, "shared")),
+		SharedDir:  sharedDir(cfg),
 		SettleTime: settleTime(cfg),
 		Retention:  cfg.Standalone.Retention,
 		MaxMemory:  cfg.Standalone.MaxRetryMemory,
@@ -100,6 +100,10 @@ func (s *service) openStore() (*standalone.Store, error) {
 		}
 	}
 	return standalone.Open(opts)
+}
+
+func sharedDir(cfg *config.Config) string {
+	return cmp.Or(cfg.Standalone.SharedDir, filepath.Join(cfg.StateDir, "shared"))
 }
 
 // token returns the token that is set, else one that the store generates once.

@@ -19,6 +19,8 @@ import (
 )
 
 const (
+	lockFile     = "queue.lock"
+	databaseFile = "queue.db"
 	// lockPatience lets a service that has just been killed finish dying.
 	lockPatience = time.Second
 	// heartbeat is how often the holder's record is renewed.
@@ -33,10 +35,21 @@ func hold(dir string, log logrus.FieldLogger) (*flock.Flock, error) {
 	if err := makePrivate(dir); err != nil {
 		return nil, err
 	}
-	lock := flock.New(filepath.Join(dir, "queue.lock"), flock.SetFlag(os.O_CREATE|os.O_RDWR))
-	ctx, cancel := context.WithTimeout(context.Background(), lockPatience)
+	lock, err := takeLock(dir, lockPatience)
+	if err != nil {
+		return nil, err
+	}
+	if err := address.Announce(dir); err != nil { // A full disk must not keep users from their results.
+		log.WithError(err).Warn("cannot record which host holds the state directory")
+	}
+	return lock, nil
+}
+
+func takeLock(dir string, patience time.Duration) (*flock.Flock, error) {
+	lock := flock.New(filepath.Join(dir, lockFile), flock.SetFlag(os.O_CREATE|os.O_RDWR))
+	ctx, cancel := context.WithTimeout(context.Background(), patience)
 	defer cancel()
-	locked, err := lock.TryLockContext(ctx, lockPatience/20)
+	locked, err := lock.TryLockContext(ctx, patience/20)
 	if err != nil && ctx.Err() == nil {
 		return nil, fmt.Errorf("cannot lock it: %w; choose a state directory on a file system with locks", err)
 	}
@@ -52,9 +65,6 @@ func hold(dir string, log logrus.FieldLogger) (*flock.Flock, error) {
 		return nil, fmt.Errorf("%w: process %d on %s; if that has just died, try again in %v",
 			ErrHeld, holder.PID, holder.Host, 3*heartbeat)
 	}
-	if err := address.Announce(dir); err != nil { // A full disk must not keep users from their results.
-		log.WithError(err).Warn("cannot record which host holds the state directory")
-	}
 	return lock, nil
 }
 
@@ -68,14 +78,18 @@ func makePrivate(dir string) error {
 	if err != nil {
 		return err
 	}
-	stat, ok := info.Sys().(*syscall.Stat_t)
-	if ok && int(stat.Uid) != os.Geteuid() || info.Mode()&fs.ModeSticky != 0 {
-		return errors.New("the directory belongs to another user, or to all; choose one of your own")
-	}
-	if info.Mode().Perm() == 0o700 {
-		return nil
+	if err := checkOwner(info); err != nil || info.Mode().Perm() == 0o700 {
+		return err
 	}
 	return os.Chmod(dir, 0o700)
+}
+
+func checkOwner(dir fs.FileInfo) error {
+	stat, ok := dir.Sys().(*syscall.Stat_t)
+	if ok && int(stat.Uid) != os.Geteuid() || dir.Mode()&fs.ModeSticky != 0 {
+		return errors.New("the directory belongs to another user, or to all; choose one of your own")
+	}
+	return nil
 }
 
 // Token returns the secret in the state directory's file NAME.token, which it

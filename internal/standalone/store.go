@@ -118,7 +118,7 @@ func Open(o Options) (_ *Store, err error) {
 }
 
 func (s *Store) load() (err error) {
-	if s.db, err = openDatabase(filepath.Join(s.opts.StateDir, "queue.db"), s.opts.Volatile); err != nil {
+	if s.db, err = openDatabase(filepath.Join(s.opts.StateDir, databaseFile), s.opts.Volatile); err != nil {
 		return err
 	}
 	if s.ids, err = loadNamer(s.db, s.opts.ID); err != nil {

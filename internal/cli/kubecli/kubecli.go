@@ -16,7 +16,7 @@ import (
 
 // Program describes kube-dispatch to [cli.Main].
 func Program() cli.Program {
-	return cli.Program{Name: "kube-dispatch", Scheduler: "Kubernetes", Direct: true, NewBackend: newBackend, Flags: flags}
+	return cli.Program{Name: "kube-dispatch", Scheduler: "Kubernetes", Direct: true, NewBackend: newBackend, Check: checkBackend, Flags: flags}
 }
 
 // flags let a first try do without a file.

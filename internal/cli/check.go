@@ -1,0 +1,235 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"syscall"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/lsf-dispatch/lsf-dispatch/config"
+	"github.com/lsf-dispatch/lsf-dispatch/dispatch"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/check"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/cli/commands"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/cli/endpoint"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/units"
+)
+
+// A checkup is one run of the check command.
+type checkup struct {
+	check.Run
+	flags        *flags
+	json, trial  bool
+	trialTimeout time.Duration
+	cfg          *config.Config
+}
+
+func checkCommand(f *flags) *cobra.Command {
+	name := f.program.Name
+	c := &checkup{flags: f, Run: check.Run{Timeout: 30 * time.Second}, trialTimeout: 5 * time.Minute}
+	cmd := &cobra.Command{
+		Use:   "check",
+		Short: "Try the set-up, and say how to fix what is wrong",
+		Long: "Try the settings, the upstream and " + f.program.Scheduler + ", and say how to fix what is wrong.\n\n" +
+			"Run it as the service's user, with the service's flags. It is safe beside a running\n" +
+			"service, and submits nothing without --trial. The exit status is 1 if anything fails.",
+		Example: "  " + name + " check\n  " + name + " check -config new.yml --offline\n  " + name + " check --trial",
+		Args:    cobra.NoArgs,
+		RunE:    func(cmd *cobra.Command, _ []string) error { return c.report(cmd.Context(), cmd.OutOrStdout()) },
+	}
+	set := cmd.Flags()
+	set.SortFlags = false
+	set.BoolVar(&c.Offline, "offline", false, "check only the settings")
+	set.BoolVar(&c.trial, "trial", false, "also send one small job, and follow it to its end")
+	set.BoolVar(&c.json, "json", false, "print the findings as JSON")
+	set.Func("timeout", "give each probe `TIME` to answer (default 30s)", positiveTime(&c.Timeout))
+	set.Func("trial-timeout", "kill the trial job if it has not ended in `TIME` (default 5m)", positiveTime(&c.trialTimeout))
+	cmd.MarkFlagsMutuallyExclusive("offline", "trial")
+	f.addServing(cmd)
+	set.Lookup("standalone").Usage = "check the built-in queue, even on a host with an Arvados file"
+	set.Lookup("pprof").Hidden = true
+	return cmd
+}
+
+func positiveTime(into *time.Duration) func(string) error {
+	return func(value string) (err error) {
+		if *into, err = units.ParseDuration(value); err == nil && *into <= 0 {
+			return errors.New("the time must be above zero")
+		}
+		return err
+	}
+}
+
+func (c *checkup) report(ctx context.Context, out io.Writer) error {
+	// Neither a lost terminal nor a closed pipe may leave a trial job behind.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
+	ctx, stop := signal.NotifyContext(ctx, syscall.SIGTERM, syscall.SIGINT, syscall.SIGHUP)
+	defer stop()
+	context.AfterFunc(ctx, stop) // A second signal ends the process at once.
+
+	printer := check.NewPrinter(out)
+	if !c.json {
+		c.Show = printer.Print
+	}
+	c.tryAll(ctx)
+	if ctx.Err() != nil {
+		c.Add("Interrupted", check.Fail("the check did not come to its end", "Run it again."))
+	}
+	failed, hint := c.Count(check.Failure) > 0, ""
+	switch {
+	case c.Offline:
+		hint = "Only the settings were checked."
+	case !c.trial && !failed:
+		hint = "Nothing was submitted: --trial sends one job."
+	}
+	if !c.json {
+		printer.Sum(&c.Run, hint)
+	} else if err := c.WriteJSON(out); err != nil {
+		return err
+	}
+	if failed {
+		return commands.ExitError(exitFailure)
+	}
+	return nil
+}
+
+func (c *checkup) tryAll(ctx context.Context) {
+	c.Section("Settings")
+	if !c.loadSettings() {
+		return
+	}
+	endpoints, err := endpoint.All(c.cfg)
+	if err != nil {
+		c.Add("Port", refusal(err))
+	} else if len(endpoints) > 0 && endpoints[0].Unlisted {
+		c.Add("Port", check.Warn(check.Split(unlistedWarning, "")))
+	}
+	var lock lockState
+	if c.cfg.Cluster != nil {
+		lock = c.checkArvados(ctx)
+	} else if !c.Offline {
+		lock = c.checkQueue(ctx)
+	}
+	if !c.Offline && len(endpoints) > 0 {
+		c.Probe(ctx, "Port", func(context.Context) check.Finding { return tryPort(endpoints, lock) })
+	}
+
+	c.Section(c.flags.program.Scheduler)
+	name, failures := check.TrialName(), c.Count(check.Failure)
+	backend := c.flags.program.Check(ctx, &c.Run, BackendOptions{Config: c.cfg, Owns: func(id string) bool { return id == name }})
+	if !c.trial {
+		return
+	}
+	c.Section("Trial job")
+	if backend == nil || c.Count(check.Failure) > failures {
+		c.Add("Submission", check.Note("not tried, since %s's part has a failure", c.flags.program.Scheduler))
+		return
+	}
+	c.sendTrial(ctx, backend, name)
+}
+
+// refusal is the finding for an error that would stop the service's start.
+func refusal(err error) check.Finding {
+	return check.Fail(check.Split(err.Error(), "Correct that setting."))
+}
+
+// loadSettings takes what serve would. Where serve would need --standalone to be
+// sure, it finds the built-in queue as the other commands do.
+func (c *checkup) loadSettings() bool {
+	f := c.flags
+	sure := f.standalone || f.program.Direct
+	load := f.forService
+	if !sure {
+		f.file, load = cmp.Or(f.file, os.Getenv("ARVADOS_CONFIG")), f.forClient
+	}
+	cfg, err := load()
+	if err != nil {
+		return c.Add("File", refusal(err))
+	}
+	c.cfg = cfg
+	c.Hide(string(cfg.Management.Token))
+	c.Hide(string(cfg.Standalone.Token))
+	if cluster := cfg.Cluster; cluster != nil {
+		c.Hide(string(cluster.SystemRootToken))
+		c.Hide(string(cluster.ManagementToken))
+		c.Hide(string(cluster.PostgreSQL.Connection["password"]))
+	}
+	switch {
+	case cfg.Cluster != nil && f.file != "" && f.file != cfg.Arvados:
+		c.Add("File", check.Pass("%s with %s, for Arvados cluster %s", f.file, cfg.Arvados, cfg.Cluster.ID))
+	case cfg.Cluster != nil:
+		c.Add("File", check.Pass("%s, for Arvados cluster %s", cfg.Arvados, cfg.Cluster.ID))
+	case f.file == "":
+		c.Add("File", check.Pass("none, so the built-in queue with its defaults"))
+	case sure:
+		c.Add("File", check.Pass("%s, for the built-in queue", f.file))
+	default:
+		c.Add("File", check.Warn(f.file+" has neither Clusters nor Arvados, so it is checked for the built-in queue",
+			"If that is meant, give --standalone here and to serve, which does not start without it."))
+	}
+	for _, warning := range cfg.Warnings {
+		c.Add("File", check.Warn(check.Split(warning, "Correct that setting.")))
+	}
+	return true
+}
+
+// lockState is what is known of the lock that a running dispatcher holds.
+type lockState int
+
+const (
+	lockUnknown lockState = iota
+	lockFree
+	lockHeld
+)
+
+func tryPort(endpoints []endpoint.Endpoint, lock lockState) check.Finding {
+	l, at, err := endpoint.Listen(endpoints)
+	switch inUse := errors.Is(err, syscall.EADDRINUSE); {
+	case err == nil:
+		_ = l.Close()
+		return check.Pass("%s is free", at.Address)
+	case inUse && lock == lockHeld:
+		return check.Note("in use, as it is while a dispatcher runs on this host")
+	case inUse && lock == lockUnknown: // It may be a standby's.
+		return check.Warn(check.Split(err.Error(), ""))
+	}
+	return refusal(err)
+}
+
+func (c *checkup) sendTrial(ctx context.Context, backend dispatch.Backend, name string) {
+	cfg := c.cfg
+	trial := check.Trial{
+		Backend: backend, Name: name,
+		Poll: min(cfg.PollInterval, 2*time.Second), Settle: settleTime(cfg), Patience: c.trialTimeout,
+	}
+	switch {
+	case c.flags.program.Direct:
+		trial.Image = cmp.Or(cfg.Kubernetes.DefaultImage, "busybox")
+	case cfg.Cluster != nil:
+		program := cfg.Cluster.Containers.CrunchRunCommand
+		trial.Needs = []check.Need{{
+			Test: `command -v "$1" >/dev/null`, Arg: program, Has: "found " + program, Lacks: "did not find " + program,
+			Fix: "Install crunch-run on every node, on the PATH that sudo gives to jobs, or give its full path in Containers.CrunchRunCommand.",
+		}}
+	default:
+		// A node may have a directory of the same name that is its own.
+		shared := sharedDir(cfg)
+		marker, err := os.CreateTemp(nearestExisting(shared), "."+name+"-")
+		if err != nil {
+			c.Add("Submission", check.Fail(fmt.Sprintf("cannot leave a file for the job to find: %v", err), sharedDirFix))
+			return
+		}
+		defer func() { _, _ = marker.Close(), os.Remove(marker.Name()) }()
+		trial.Needs = []check.Need{{
+			Test: `test -w "$1"`, Arg: marker.Name(), Has: "reached the shared directory", Lacks: "cannot reach the shared directory " + shared,
+			Fix: sharedDirFix,
+		}}
+	}
+	c.Try(ctx, trial)
+}

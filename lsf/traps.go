@@ -1,0 +1,141 @@
+package lsf
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/dustin/go-humanize/english"
+
+	"github.com/lsf-dispatch/lsf-dispatch/internal/check"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/units"
+)
+
+func (t template) sources() []string {
+	sources := make([]string, len(t.args))
+	for i, arg := range t.args {
+		sources[i] = arg.source
+	}
+	return sources
+}
+
+// given returns, as written, each value that any template gives to the options.
+func (c *checker) given(options ...string) (found []string) {
+	site := c.site.Load()
+	for _, t := range append([]template{site.main}, site.additions()...) {
+		for i := 1; i < len(t.args); i++ {
+			if slices.Contains(options, t.args[i-1].source) {
+				found = append(found, t.args[i].source)
+			}
+		}
+	}
+	return found
+}
+
+// checkArguments shows the sample's command, and warns of what is known to go
+// wrong with arguments that LSF accepts.
+func (c *checker) checkArguments(ctx context.Context) {
+	site, spec := c.site.Load(), c.sample.Spec
+	perSlot := site.perSlot
+	if perSlot == PerSlotAuto {
+		perSlot = perSlotIn(c.params)
+	}
+	args := site.arguments(values{c.sample.Container, spec, perSlot}, nil)
+	line := check.Note("for %d CPUs, %s of memory, %s of scratch and %s:",
+		spec.CPUs, units.FormatSize(spec.Memory), units.FormatSize(spec.Scratch), units.FormatDuration(spec.RunTime))
+	line.Command = slices.Concat(c.sudo, []string{"bsub"}, args)
+	c.report.Add("Sample job", line)
+
+	if c.relative != "" { // It takes neither units nor -rn.
+		c.checkDialect(args)
+	} else {
+		c.checkUnits()
+		if !slices.Contains(args, "-rn") {
+			c.report.Add("Reruns", check.Warn("there is no -rn, so a queue that reruns jobs after a host fails could start a container's job twice",
+				`Add "-rn" to bsub's arguments.`))
+		}
+	}
+	if !slices.Contains(args, "-o") && !slices.Contains(args, "-oo") {
+		c.report.Add("Output", check.Warn("there is no -o, so LSF mails the report of every job", `Add "-o", "/tmp/crunch-run.%%J.out" to bsub's arguments.`))
+	}
+	if i := slices.IndexFunc(c.given("-env"), func(list string) bool { return !strings.HasPrefix(list, "all") }); i >= 0 {
+		c.report.Add("Environment", check.Warn(fmt.Sprintf("-env %q may keep from the job the secrets that it needs", c.given("-env")[i]),
+			"Remove -env from bsub's arguments."))
+	}
+	if !c.report.Offline {
+		c.checkDirectories(ctx)
+	}
+}
+
+var (
+	bareLimit = regexp.MustCompile(`^(%[MT]|[1-9]\d*)!?$`)
+	bareSize  = regexp.MustCompile(`\b((?:max)?(?:mem|tmp|swp) *[<>=]+ *(?:%[MT]|[1-9]\d*))(?:[^\w.]|$)`)
+	withUnit  = regexp.MustCompile(`\d[KMGT]B?\b`)
+)
+
+func (c *checker) checkUnits() {
+	var bare []string
+	for _, option := range []string{"-M", "-D", "-v"} {
+		for _, value := range c.given(option) {
+			if bareLimit.MatchString(value) {
+				bare = append(bare, option+" "+value)
+			}
+		}
+	}
+	for _, match := range bareSize.FindAllStringSubmatch(strings.Join(c.given("-R"), "\n"), -1) {
+		bare = append(bare, match[1])
+	}
+	if bare != nil {
+		c.report.Add("Units", check.Warn("there is no unit in "+english.WordSeries(bare, "and")+": LSF reads a bare size as KB, MB or GB, as the site chooses",
+			"Write a unit after each size. %M and %T are in MB, so write %MMB and %TMB."))
+	}
+}
+
+func (c *checker) checkDialect(args []string) {
+	var refused []string
+	for i, arg := range args {
+		switch {
+		case arg == "-rn", arg == "-We":
+			refused = append(refused, arg)
+		case arg == "-R" && slices.Contains(args[:i], "-R"):
+			refused = append(refused, "a second -R")
+		case i > 0 && slices.Contains([]string{"-M", "-D", "-R"}, args[i-1]) && withUnit.MatchString(arg):
+			refused = append(refused, "units after sizes")
+		}
+	}
+	if slices.Sort(refused); refused != nil {
+		c.report.Add("Arguments", check.Fail(c.relative+" does not take "+english.WordSeries(slices.Compact(refused), "or"),
+			`Use the template under "volclava" in the manual's page on LSF.`))
+	}
+}
+
+// checkDirectories looks on this host, which most often mounts what the nodes do.
+func (c *checker) checkDirectories(ctx context.Context) {
+	dirs := c.given("-cwd")
+	for _, file := range c.given("-o", "-oo", "-e", "-eo") {
+		dirs = append(dirs, filepath.Dir(file))
+	}
+	slices.Sort(dirs)
+	for _, dir := range slices.Compact(dirs) {
+		if !filepath.IsAbs(dir) || strings.Contains(dir, "%") {
+			continue
+		}
+		c.report.Probe(ctx, "Directory", func(context.Context) check.Finding {
+			info, err := os.Stat(dir)
+			switch {
+			case errors.Is(err, fs.ErrPermission):
+				return check.Note("%s is closed to this user", dir)
+			case err == nil && info.IsDir():
+				return check.Pass("%s exists on this host", dir)
+			}
+			return check.Warn("there is no directory "+dir+" on this host; on a node that lacks it, a job's output is lost or mailed",
+				"Create it on every node, for "+c.user+" to write to, or name another in bsub's arguments.")
+		})
+	}
+}
