@@ -1,0 +1,276 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+	"runtime"
+	"slices"
+	"time"
+
+	"github.com/dustin/go-humanize"
+	"golang.org/x/sys/unix"
+
+	"github.com/lsf-dispatch/lsf-dispatch/internal/arvados/arvadostest"
+)
+
+// noise is how far two figures may differ and still count as alike.
+const noise = 1.1
+
+// A cost is what a dispatcher uses while nothing changes.
+type cost struct {
+	jobs int
+	// These are averages over polls.
+	requests, replyBytes, cpu float64
+	// listings is how many bjobs it runs in a poll interval.
+	listings float64
+	// peak is the most memory that it has had resident since its start.
+	peak float64
+	// decoding is the floor under cpu.
+	decoding float64
+}
+
+// watch lets some polls pass, and then measures some more.
+func (s *site) watch(ctx context.Context, skip, polls int) (cost, error) {
+	if err := s.awaitPolls(ctx, s.count(skip)); err != nil {
+		return cost{}, err
+	}
+	before, err := s.dispatcher.usage()
+	if err != nil {
+		return cost{}, err
+	}
+	s.arvados.ResetStats()
+	first, byID := s.calls.count(listing)-1, s.calls.count("bjobs")
+	if err := s.awaitPolls(ctx, s.count(polls)); err != nil {
+		return cost{}, err
+	}
+	after, err := s.dispatcher.usage()
+	stats, listings := s.arvados.Stats(), s.calls.of(listing)[first:]
+	n := float64(len(listings) - 1)
+	intervals := float64(listings[len(listings)-1].at.Sub(listings[0].at)) / float64(s.dispatcher.poll)
+	return cost{
+		requests: float64(stats.Requests) / n, replyBytes: float64(stats.ReplyBytes) / n, cpu: (after.cpu - before.cpu) / n,
+		listings: (n + float64(s.calls.count("bjobs")-byID)) / intervals, peak: after.peak,
+	}, err
+}
+
+// decoding returns the CPU seconds that encoding/json takes to read the output
+// of the dispatcher's last listing, at best.
+func (s *site) decoding(ctx context.Context) (float64, error) {
+	listings := s.calls.of(listing)
+	output := []byte(s.lsf.Run(ctx, listings[len(listings)-1].Command).Stdout)
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
+	var times []float64
+	for range 3 {
+		var decoded struct {
+			Records []struct {
+				JobID, Stat, Queue string
+				Name               string `json:"JOB_NAME"`
+				Host               string `json:"EXEC_HOST"`
+				Reason             string `json:"PEND_REASON"`
+			}
+		}
+		var before, after unix.Timespec
+		err := cmp.Or(
+			unix.ClockGettime(unix.CLOCK_THREAD_CPUTIME_ID, &before),
+			json.Unmarshal(output, &decoded),
+			unix.ClockGettime(unix.CLOCK_THREAD_CPUTIME_ID, &after))
+		if err != nil {
+			return 0, fmt.Errorf("cannot decode the listing: %w", err)
+		}
+		times = append(times, time.Duration(after.Nano()-before.Nano()).Seconds())
+	}
+	return slices.Min(times), nil
+}
+
+// scanPolls is the period of lsf-dispatch's full scan.
+const scanPolls = 60
+
+func (b *bench) steady(ctx context.Context) ([]figure, error) {
+	n := b.count(20_000)
+	s, err := b.newSite(layout{slots: n + 1})
+	if err != nil {
+		return nil, err
+	}
+	defer s.close()
+	if _, err := s.preload(n, 0); err != nil {
+		return nil, err
+	}
+	if err := s.startReady(ctx, b.time(500*time.Millisecond)); err != nil {
+		return nil, err
+	}
+	c, err := s.watch(ctx, 4, scanPolls)
+	if err != nil {
+		return nil, err
+	}
+	s.stop()
+	c.decoding, err = s.decoding(ctx)
+	return []figure{
+		atMost("bjobs a poll interval", plain, c.listings, 1),
+		atMost("requests a poll", plain, c.requests, 5),
+		atMost("replies a poll", bytes, c.replyBytes, 0.2e6),
+		timesAtMost("CPU a poll", seconds, c.cpu, 2, c.decoding, "decoding that bjobs output"),
+		atMost("resident at most", bytes, c.peak, 60e6),
+	}, err
+}
+
+func (b *bench) size(ctx context.Context) (figures []figure, err error) {
+	for _, jobs := range []int{2000, 20_000, 200_000, 500_000} {
+		c, slowest, err := b.sized(ctx, b.count(jobs))
+		if err != nil {
+			return nil, err
+		}
+		if b.curve = append(b.curve, c); jobs >= 200_000 {
+			at := humanize.Comma(int64(jobs)) + ": "
+			figures = append(figures,
+				shown(at+"CPU a poll", seconds, c.cpu).against(seconds, c.decoding, "decoding that bjobs output"),
+				atMost(at+"resident a job, at most", bytes, c.peak/float64(c.jobs), 1500),
+				atMost(at+"queued to bsub, slowest", seconds, slowest, 1))
+		}
+	}
+	small, large := b.curve[2], b.curve[3]
+	perJob := func(what string, u unit, of func(cost) float64) figure {
+		return timesAtMost("500,000: "+what, u, of(large)/float64(large.jobs), noise, of(small)/float64(small.jobs), "with 200,000")
+	}
+	return append(figures,
+		perJob("CPU a job and poll", seconds, func(c cost) float64 { return c.cpu }),
+		perJob("resident a job", bytes, func(c cost) float64 { return c.peak }),
+	), nil
+}
+
+// sized measures a site with so many jobs, of which a tenth run. It also
+// returns the longest that a new container waits for its bsub there.
+func (b *bench) sized(ctx context.Context, jobs int) (c cost, slowest float64, err error) {
+	s, err := b.newSite(layout{slots: jobs / 10})
+	if err != nil {
+		return c, 0, err
+	}
+	defer s.close()
+	if _, err := s.preload(jobs/10, jobs-jobs/10); err != nil {
+		return c, 0, err
+	}
+	poll := max(time.Duration(jobs)*8*time.Microsecond, b.time(300*time.Millisecond))
+	if err := s.startReady(ctx, poll); err != nil {
+		return c, 0, err
+	}
+	if c, err = s.watch(ctx, 1, 8); err != nil {
+		return c, 0, err
+	}
+	delays, err := s.delays(ctx, b.count(15), 2*poll, func(int) string { return s.arvados.Add(endless) }, s.submitted)
+	if err != nil {
+		return c, 0, err
+	}
+	last, err := s.dispatcher.usage()
+	if err != nil {
+		return c, 0, err
+	}
+	s.stop()
+	c.jobs, c.peak = jobs, last.peak
+	c.decoding, err = s.decoding(ctx)
+	return c, slices.Max(delays), err
+}
+
+var limits = []string{"Jobs", "PendingJobs"}
+
+func (b *bench) backlog(ctx context.Context) (figures []figure, err error) {
+	few, err := b.waiting(ctx, b.count(1000))
+	if err != nil {
+		return nil, err
+	}
+	many, err := b.waiting(ctx, b.count(1_000_000))
+	if err != nil {
+		return nil, err
+	}
+	for i, limit := range limits {
+		alike := func(what string, u unit, few, many float64) figure {
+			return timesAtMost("`"+limit+"`: "+what, u, many, noise, few, "with 1,000")
+		}
+		figures = append(figures,
+			alike("requests a poll", plain, few[i].requests, many[i].requests),
+			alike("replies a poll", bytes, few[i].replyBytes, many[i].replyBytes),
+			alike("CPU a poll", seconds, few[i].cpu, many[i].cpu),
+			alike("resident at most", bytes, few[i].peak, many[i].peak))
+	}
+	return figures, nil
+}
+
+// waiting measures a site where n containers wait behind each of limits in turn.
+func (b *bench) waiting(ctx context.Context, n int) (costs []cost, err error) {
+	s, err := b.newSite(layout{})
+	if err != nil {
+		return nil, err
+	}
+	defer s.close()
+	const allowed = 10
+	if _, err := s.preload(0, allowed); err != nil {
+		return nil, err
+	}
+	s.arvados.AddMany(n, arvadostest.Request{Age: time.Hour})
+	runtime.GC() // Or the fakes would be at it while the dispatcher is measured.
+	for _, limit := range limits {
+		if err := s.start(100*time.Millisecond, fmt.Sprintf("Limits: {%s: %d}\n", limit, allowed)); err != nil {
+			return nil, err
+		}
+		c, err := s.watch(ctx, 10, 90)
+		if err != nil {
+			return nil, err
+		}
+		if s.stop(); s.calls.count("bsub") > 0 {
+			return nil, fmt.Errorf("the dispatcher submitted more than Limits.%s allows", limit)
+		}
+		costs = append(costs, c)
+	}
+	return costs, nil
+}
+
+// A level is what a dispatcher holds on to with no work.
+type level struct{ resident, goroutines float64 }
+
+func (b *bench) churn(ctx context.Context) ([]figure, error) {
+	s, err := b.newSite(layout{slots: 1000, instant: true})
+	if err != nil {
+		return nil, err
+	}
+	defer s.close()
+	if err := s.start(b.time(500*time.Millisecond), ""); err != nil {
+		return nil, err
+	}
+	// The first wave fills the history of ended containers that is kept on purpose.
+	first, err := s.wave(ctx, b.count(5000))
+	if err != nil {
+		return nil, err
+	}
+	last, err := s.wave(ctx, b.count(95_000))
+	return []figure{
+		timesAtMost("resident afterwards", bytes, last.resident, noise, first.resident, "after the first 5,000"),
+		timesAtMost("goroutines afterwards", plain, last.goroutines, noise, first.goroutines, "after the first 5,000"),
+	}, err
+}
+
+// wave runs n containers that end at once, and returns the lowest level of the
+// polls that follow.
+func (s *site) wave(ctx context.Context, n int) (level, error) {
+	total := s.arvados.Count(arvadostest.Complete) + n
+	s.arvados.AddMany(n, arvadostest.Request{})
+	if err := s.await(ctx, "all to be Complete", func() bool { return s.arvados.Count(arvadostest.Complete) >= total }); err != nil {
+		return level{}, err
+	}
+	var resident, goroutines []float64
+	for range s.count(16) {
+		if err := s.sleep(ctx, s.dispatcher.poll*11/10); err != nil {
+			return level{}, err
+		}
+		count, err := s.dispatcher.goroutines(ctx)
+		if err != nil {
+			return level{}, err
+		}
+		now, err := s.dispatcher.usage()
+		if err != nil {
+			return level{}, err
+		}
+		resident, goroutines = append(resident, now.resident), append(goroutines, float64(count))
+	}
+	return level{slices.Min(resident), slices.Min(goroutines)}, nil
+}
