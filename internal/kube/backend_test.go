@@ -107,6 +107,13 @@ func refusing(code int32, message string) func(http.ResponseWriter, *http.Reques
 	}
 }
 
+func classOf(err error) dispatch.Refusal {
+	if refusal, ok := errors.AsType[*dispatch.SubmitError](err); ok {
+		return refusal.Class
+	}
+	return ""
+}
+
 func output(c *check.C, b *Backend, job queue.Job) string {
 	log, err := b.Output(ctx, job)
 	c.Assert(err, check.IsNil)
@@ -123,7 +130,7 @@ func (s *BackendSuite) TestRepeatedSubmitMakesOneJob(c *check.C) {
 		return refusing(http.StatusGatewayTimeout, "the reply is lost")(w, r)
 	})
 	_, err := b.Submit(ctx, submission("a", spec))
-	c.Check(err.(*dispatch.SubmitError).Class, check.Equals, dispatch.OutcomeUnknown)
+	c.Check(classOf(err), check.Equals, dispatch.OutcomeUnknown)
 	c.Check(submit(c, b, "a", spec), check.Equals, submit(c, b, "a", spec))
 	s.do(func() {
 		c.Check(s.objects["jobs"], check.HasLen, 1)
@@ -160,22 +167,21 @@ func (s *BackendSuite) TestRefusals(c *check.C) {
 		s.on(tc.call, refusing(tc.code, tc.message))
 		before := s.count(tc.call)
 		_, err := b.Submit(ctx, submission("a", dispatch.Spec{Env: []string{"A=b"}}))
-		c.Check(err.(*dispatch.SubmitError).Class, check.Equals, tc.want, check.Commentf("%v", tc))
+		c.Check(classOf(err), check.Equals, tc.want, check.Commentf("%v", tc))
 		c.Check(err.Error(), check.Equals, tc.message)
 		c.Check(s.count(tc.call), check.Equals, before+1)
 	}
 	s.do(func() { c.Check(len(s.objects["jobs"])+len(s.objects["secrets"]), check.Equals, 0) })
 
 	_, err := b.Submit(ctx, dispatch.Submission{Container: "a"})
-	c.Check(err.(*dispatch.SubmitError).Class, check.Equals, dispatch.JobFault)
+	c.Check(classOf(err), check.Equals, dispatch.JobFault)
 }
 
 func (s *BackendSuite) TestJobWithoutItsSecretIsWithdrawn(c *check.C) {
 	b := s.watching(Options{Grace: time.Millisecond})
 	s.on("POST secrets", refusing(http.StatusForbidden, "no"))
 	_, err := b.Submit(ctx, submission("a", dispatch.Spec{Image: "slow", Env: []string{"A=b"}}))
-	_, refused := errors.AsType[*dispatch.SubmitError](err)
-	c.Check(err != nil && !refused, check.Equals, true)
+	c.Check(err != nil && classOf(err) == "", check.Equals, true)
 	s.do(func() {
 		p := s.pod("a-1")
 		p.Status.ContainerStatuses[0].State.Waiting = &corev1.ContainerStateWaiting{Reason: "CreateContainerConfigError", Message: `secret "a-1" not found`}

@@ -48,6 +48,16 @@ func (*ProgramSuite) TestBadTemplateIsNamedWithItsLine(c *check.C) {
 	c.Check(err, check.ErrorMatches, `site.yml:\d: Kubernetes.JobTemplate: leave out spec.backoffLimit: .*`)
 }
 
+func (*ProgramSuite) TestDocumentedTemplateIsAccepted(c *check.C) {
+	page, err := os.ReadFile("../../../docs/kubernetes.md")
+	c.Assert(err, check.IsNil)
+	_, example, found := strings.Cut(string(page), "```yaml\n")
+	c.Assert(found, check.Equals, true)
+	example, _, _ = strings.Cut(example, "```")
+	_, err = backend(c, example)
+	c.Check(err, check.IsNil)
+}
+
 func (*ProgramSuite) TestAdmit(c *check.C) {
 	b, err := backend(c, "Kubernetes: {DefaultImage: debian}")
 	c.Assert(err, check.IsNil)
