@@ -43,7 +43,7 @@ func Root(p Program) *cobra.Command {
 		cmd.GroupID = "service"
 	}
 	root.AddGroup(commands.Groups()...)
-	root.AddCommand(append(own, commands.New(p.Name, flags.forClient)...)...)
+	root.AddCommand(append(own, commands.New(p.Name, p.Direct, flags.forClient)...)...)
 	for _, cmd := range root.Commands() {
 		if slices.Contains([]string{"submit", "wait", "logs", "retry"}, cmd.Name()) {
 			// These mean the built-in queue, even one that is still starting.

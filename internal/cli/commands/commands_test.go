@@ -115,7 +115,7 @@ func (s *Suite) serve(d *dispatcher) *httptest.Server {
 func (s *Suite) run(args ...string) (string, error) {
 	root := &cobra.Command{Use: "prog", SilenceErrors: true, SilenceUsage: true}
 	root.AddGroup(Groups()...)
-	root.AddCommand(New("prog", func() (*config.Config, error) { return s.cfg, nil })...)
+	root.AddCommand(New("prog", false, func() (*config.Config, error) { return s.cfg, nil })...)
 	var out strings.Builder
 	root.SetOut(&out)
 	root.SetErr(&out)

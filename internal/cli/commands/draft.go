@@ -144,7 +144,7 @@ func (o *submitOptions) request(line taskfile.Task, dir string) task.Request {
 	}
 	if r.Command = line.Argv; line.Shell != "" {
 		shell := strings.Fields(o.shell)
-		if len(shell) == 0 && r.Image != "" {
+		if len(shell) == 0 && (r.Image != "" || o.inImage) {
 			shell = []string{"sh"}
 		} else if len(shell) == 0 {
 			shell = []string{hostShell()}

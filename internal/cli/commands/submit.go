@@ -22,10 +22,11 @@ type submitOptions struct {
 	task.Request
 	file, dir, shell, key string
 	wait, follow, dryRun  bool
+	inImage               bool
 }
 
 func (a *app) submit() *cobra.Command {
-	var o submitOptions
+	o := submitOptions{inImage: a.inImage}
 	cmd := a.command(&cobra.Command{
 		Use: "submit [flags] (-- COMMAND [ARGUMENT...] | --file FILE)", DisableFlagsInUseLine: true,
 		GroupID: taskGroup,

@@ -98,9 +98,9 @@ func (s *service) await(what string, done func() bool) {
 	}
 }
 
-// submit queues a shell command, and returns the task's id.
+// submit queues a shell command, for an image that has no bash, and returns the task's id.
 func (s *service) submit(script string, flags ...string) string {
-	return s.run(append(append([]string{"submit"}, flags...), "--", "sh", "-c", script)...)
+	return s.run(append(append([]string{"submit"}, flags...), "--", script)...)
 }
 
 func (s *service) task(id string) (t task.Task) {
