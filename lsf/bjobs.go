@@ -1,6 +1,7 @@
 package lsf
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -15,7 +16,11 @@ const batchSize = 500
 // List runs one bjobs and returns all of the submit user's unfinished jobs,
 // whoever submitted them. A job's name is its Container.
 func (b *Backend) List(ctx context.Context) ([]queue.Job, error) {
-	return b.bjobs(ctx, listFields, nil)
+	jobs, err := b.bjobs(ctx, listFields, nil)
+	if err == nil {
+		b.listed.Store(int64(len(jobs)))
+	}
+	return jobs, err
 }
 
 // Inspect asks for jobs by id, which also tells how they ended. It leaves out
@@ -60,10 +65,12 @@ func validIDs(jobs []queue.Job) []string {
 func (b *Backend) bjobs(ctx context.Context, optional, ids []string) ([]queue.Job, error) {
 	site := b.site.Load()
 	fields := site.fields.usable(optional)
+	// A slice that has to grow would cost a large site several copies a poll.
+	expected := cmp.Or(len(ids), int(b.listed.Load()*17/16))
 	var suspects [][]string
 	for {
 		format := strings.Join(slices.Concat(essentialFields, fields), " ")
-		jobs := collector{user: b.user}
+		jobs := newCollector(b.user, expected)
 		output := &listing{each: jobs.add}
 		r := b.run(ctx, command{argv: append([]string{"bjobs", "-u", b.user, "-o", format, "-json"}, ids...), listing: output})
 
@@ -73,7 +80,7 @@ func (b *Backend) bjobs(ctx context.Context, optional, ids []string) ([]queue.Jo
 			for _, state := range jobs.strange {
 				b.logOnce("bjobs shows the unknown job state " + state + ", which counts as running")
 			}
-			return jobs.all(), nil
+			return jobs.all, nil
 		}
 		field, named := blamedField(r, fields)
 		if field == "" {

@@ -16,10 +16,14 @@ import (
 // collector turns records into jobs, sharing the strings that repeat.
 type collector struct {
 	user    string
-	chunks  [][]queue.Job
+	all     []queue.Job
 	texts   map[string]string
 	waits   map[string]queue.Wait
 	strange []string // The states that were not understood.
+}
+
+func newCollector(user string, expected int) *collector {
+	return &collector{user: user, all: make([]queue.Job, 0, expected), texts: map[string]string{}, waits: map[string]queue.Wait{}}
 }
 
 func (c *collector) add(r *record) error {
@@ -33,20 +37,9 @@ func (c *collector) add(r *record) error {
 	case len(r.user) > 0 && string(r.user) != c.user:
 		return nil
 	}
-	// Chunks spare the copies and the slack of one slice that keeps growing.
-	const chunkSize = 1024
-	switch n := len(c.chunks); {
-	case n == 0:
-		c.chunks, c.texts, c.waits = [][]queue.Job{nil}, map[string]string{}, map[string]queue.Wait{}
-	case len(c.chunks[n-1]) == chunkSize:
-		c.chunks = append(c.chunks, make([]queue.Job, 0, chunkSize))
-	}
-	last := &c.chunks[len(c.chunks)-1]
-	*last = append(*last, c.job(r))
+	c.all = append(c.all, c.job(r))
 	return nil
 }
-
-func (c *collector) all() []queue.Job { return slices.Concat(c.chunks...) }
 
 func (c *collector) intern(text []byte) string {
 	if len(text) == 0 || string(text) == "-" {

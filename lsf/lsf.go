@@ -47,6 +47,7 @@ type Backend struct {
 	logger logrus.FieldLogger
 	logged sync.Map
 	site   atomic.Pointer[site]
+	listed atomic.Int64 // How many jobs the last listing had.
 }
 
 var (

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -110,4 +111,16 @@ func (s *Suite) TestAStaleListingRevivesNoJob(c *check.C) {
 	s.listed[0].Phase = queue.Running
 	c.Check(s.refresh(c), check.HasLen, 0)
 	c.Check(s.refresh(c, job("1", "c1", queue.Accepted)), check.DeepEquals, s.listed, check.Commentf("the id was given out again"))
+}
+
+func (s *Suite) TestManyJobsFoundOnlyByID(c *check.C) {
+	for i := range 300 {
+		s.byID = append(s.byID, queue.Job{ID: strconv.Itoa(i), Container: "c" + strconv.Itoa(i/3), Phase: queue.Running})
+	}
+	_, err := s.cache.Refresh(context.Background(), s.byID)
+	c.Assert(err, check.IsNil)
+	for jobs := range slices.Chunk(s.byID, 3) {
+		c.Check(s.cache.Snapshot().Of(jobs[0].Container), check.DeepEquals, jobs)
+	}
+	c.Check(s.cache.Snapshot().Of("c100"), check.IsNil)
 }

@@ -2,6 +2,7 @@ package queue
 
 import (
 	"cmp"
+	"hash/maphash"
 	"iter"
 	"slices"
 	"time"
@@ -12,27 +13,43 @@ type Snapshot struct {
 	// Began is when its refresh began: it may lack anything that happened later.
 	Began time.Time
 
-	jobs   []Job
-	first  map[string]int32 // By container: the place in jobs of its first job.
+	jobs []Job
+	// index is a hash table of each container's first job, counting from 1. One
+	// is built every poll, and a map would take four times the memory.
+	index  []int32
 	copies map[string][]Job // All jobs of the few containers that have several.
 }
 
 func newSnapshot(began time.Time, jobs []Job) *Snapshot {
-	s := &Snapshot{Began: began, jobs: jobs[:0], first: make(map[string]int32, len(jobs)), copies: map[string][]Job{}}
+	s := &Snapshot{Began: began, jobs: jobs[:0], index: make([]int32, 3*len(jobs)+2), copies: map[string][]Job{}}
 	for _, job := range jobs {
 		s.add(job)
 	}
 	return s
 }
 
+var seed = maphash.MakeSeed()
+
+// cell returns a container's place in the index, which is 0 if it has no job.
+func (s *Snapshot) cell(container string) *int32 {
+	for h := maphash.String(seed, container); ; h++ {
+		if cell := &s.index[h%uint64(len(s.index))]; *cell == 0 || s.jobs[*cell-1].Container == container {
+			return cell
+		}
+	}
+}
+
 // add ignores a job that the snapshot already has.
 func (s *Snapshot) add(job Job) {
-	if others := s.Of(job.Container); len(others) == 0 {
-		s.first[job.Container] = int32(len(s.jobs))
+	if 2*len(s.jobs) >= len(s.index) {
+		*s = *newSnapshot(s.Began, s.jobs)
+	}
+	if cell := s.cell(job.Container); *cell == 0 {
+		*cell = int32(len(s.jobs) + 1)
 	} else if _, repeated := s.find(job); repeated {
 		return
 	} else {
-		s.copies[job.Container] = slices.SortedFunc(slices.Values(append(others, job)), ByAge)
+		s.copies[job.Container] = slices.SortedFunc(slices.Values(append(s.Of(job.Container), job)), ByAge)
 	}
 	s.jobs = append(s.jobs, job)
 }
@@ -50,14 +67,17 @@ func (s *Snapshot) find(job Job) (*Job, bool) {
 
 // Of returns a container's jobs, oldest first. The caller must not change them.
 func (s *Snapshot) Of(container string) []Job {
-	i, ok := s.first[container]
-	if !ok {
+	if len(s.jobs) == 0 {
+		return nil
+	}
+	n := *s.cell(container)
+	if n == 0 {
 		return nil
 	}
 	if jobs, several := s.copies[container]; several {
 		return slices.Clip(jobs)
 	}
-	return s.jobs[i : i+1 : i+1]
+	return s.jobs[n-1 : n : n]
 }
 
 // All yields every job, in the scheduler's order.
