@@ -44,7 +44,7 @@ func (l *loop) admit() {
 			}
 			candidate := e.want == lock || e.want == submit
 			if candidate && relabel && e.spec != nil {
-				e.route = l.opts.Backend.Route(*e.spec) // The rules may have changed.
+				e.route = l.opts.Backend.QueueFor(*e.spec) // The rules may have changed.
 			}
 			if !candidate || e.doing != wait && e.doing != load || i == 1 && e.want == submit {
 				continue

@@ -11,9 +11,9 @@ import (
 type Backend interface {
 	queue.Source
 
-	// Route names the queue that a job with this spec would go to, or
+	// QueueFor names the queue that a job with this spec would go to, or
 	// returns "" for the default one. It makes no call.
-	Route(spec Spec) string
+	QueueFor(spec Spec) string
 	// Submit queues one job and returns its id. Any error but a
 	// [*SubmitError] is taken as an unknown outcome.
 	Submit(ctx context.Context, s Submission) (string, error)

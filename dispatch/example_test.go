@@ -75,7 +75,7 @@ func (u *oneItem) Note(context.Context, dispatch.Container, dispatch.Explanation
 func ExampleDispatcher() {
 	cluster := fakelsf.New(fakelsf.Options{})
 	defer cluster.Close()
-	backend, err := lsf.New(lsf.Options{Settings: lsf.Settings{DefaultTemplate: true}, User: "me", Runner: cluster.Runner("me")})
+	backend, err := lsf.New(lsf.Options{User: "me", Runner: cluster.Runner("me")})
 	if err != nil {
 		panic(err)
 	}

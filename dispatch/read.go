@@ -62,7 +62,7 @@ func (l *loop) load(tasks []task) {
 					e.stale = e.stale || err == nil
 					l.retryLater(e)
 				case e.nextAttempt() == t.container.nextAttempt():
-					e.spec, e.specFor, e.route = &spec, e.nextAttempt(), l.opts.Backend.Route(spec)
+					e.spec, e.specFor, e.route = &spec, e.nextAttempt(), l.opts.Backend.QueueFor(spec)
 					if e.hadJob && e.ours() {
 						e.dropLaunch()
 					}

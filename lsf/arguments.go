@@ -20,9 +20,9 @@ func (t *templates) arguments(v values, avoid []string) []string {
 		}
 	}
 	args = override(args, t.extra.render(v))
-	for _, rule := range t.rules {
-		if rule.matches(v.spec) {
-			args = override(args, rule.template.render(v))
+	for _, route := range t.routes {
+		if route.matches(v.spec) {
+			args = override(args, route.template.render(v))
 		}
 	}
 	if v.spec.Queue != "" {

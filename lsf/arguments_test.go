@@ -45,7 +45,7 @@ func (*Suite) TestCodes(c *check.C) {
 
 func (*Suite) TestOrderOfArguments(c *check.C) {
 	settings := lsf.Settings{Template: split("-J|%U"), GPUArguments: split("-gpu|num=%G"), ExtraArguments: split("-P|lab"),
-		Rules: []lsf.Rule{{Arguments: split("-x")}}}
+		Routes: []lsf.Route{{Arguments: split("-x")}}}
 	c.Check(rendered(c, settings, dispatch.Spec{}), check.Equals, "-J|c1|-P|lab|-x")
 	spec := full
 	spec.Queue, spec.Report = "long", "/r e/port"
@@ -58,7 +58,7 @@ func (*Suite) TestOrderOfArguments(c *check.C) {
 }
 
 func (*Suite) TestDefaultTemplate(c *check.C) {
-	settings := lsf.Settings{DefaultTemplate: true}
+	settings := lsf.Settings{}
 	c.Check(rendered(c, settings, dispatch.Spec{}), check.Equals, "-J|c1|-rn|-R|span[hosts=1]")
 	const selected = "|-W|2|-R|select[ncpus>=4 && maxmem>=8193MB && maxtmp>=1024MB] "
 	for perSlot, want := range map[lsf.MemoryPerSlot]string{
@@ -109,42 +109,42 @@ func (*Suite) TestRules(c *check.C) {
 	spec := full
 	spec.Preemptible, spec.Partitions = true, []string{"a", "b"}
 	for i, tc := range []struct {
-		rule    lsf.Rule
+		route   lsf.Route
 		matches bool
 	}{
-		{lsf.Rule{}, true},
-		{lsf.Rule{MinCPUs: 4, MaxCPUs: 4, MinGPUs: 2, MaxGPUs: 2}, true},
-		{lsf.Rule{MinMemory: 8 * gib, MaxMemory: 9 * gib, MinRunTime: time.Minute, MaxRunTime: time.Hour}, true},
-		{lsf.Rule{Preemptible: new(true), Supervisor: new(false), Partition: "b"}, true},
-		{lsf.Rule{MinCPUs: 5}, false}, {lsf.Rule{MaxCPUs: 3}, false},
-		{lsf.Rule{MinMemory: 9 * gib}, false}, {lsf.Rule{MaxMemory: 8 * gib}, false},
-		{lsf.Rule{MinGPUs: 3}, false}, {lsf.Rule{MaxGPUs: 1}, false},
-		{lsf.Rule{MinRunTime: time.Hour}, false}, {lsf.Rule{MaxRunTime: time.Minute}, false},
-		{lsf.Rule{Preemptible: new(false)}, false}, {lsf.Rule{Supervisor: new(true)}, false},
-		{lsf.Rule{MinCPUs: 1, Partition: "c"}, false},
+		{lsf.Route{}, true},
+		{lsf.Route{MinCPUs: 4, MaxCPUs: 4, MinGPUs: 2, MaxGPUs: 2}, true},
+		{lsf.Route{MinMemory: 8 * gib, MaxMemory: 9 * gib, MinRunTime: time.Minute, MaxRunTime: time.Hour}, true},
+		{lsf.Route{Preemptible: new(true), Supervisor: new(false), Partition: "b"}, true},
+		{lsf.Route{MinCPUs: 5}, false}, {lsf.Route{MaxCPUs: 3}, false},
+		{lsf.Route{MinMemory: 9 * gib}, false}, {lsf.Route{MaxMemory: 8 * gib}, false},
+		{lsf.Route{MinGPUs: 3}, false}, {lsf.Route{MaxGPUs: 1}, false},
+		{lsf.Route{MinRunTime: time.Hour}, false}, {lsf.Route{MaxRunTime: time.Minute}, false},
+		{lsf.Route{Preemptible: new(false)}, false}, {lsf.Route{Supervisor: new(true)}, false},
+		{lsf.Route{MinCPUs: 1, Partition: "c"}, false},
 	} {
-		tc.rule.Arguments = split("-q|ruled")
-		b := always(reply{}).backend(lsf.Settings{Template: named.Template, Rules: []lsf.Rule{tc.rule}})
-		c.Check(b.Route(spec) == "ruled", check.Equals, tc.matches, check.Commentf("case %d", i))
+		tc.route.Arguments = split("-q|ruled")
+		b := always(reply{}).backend(lsf.Settings{Template: named.Template, Routes: []lsf.Route{tc.route}})
+		c.Check(b.QueueFor(spec) == "ruled", check.Equals, tc.matches, check.Commentf("case %d", i))
 	}
 }
 
 func (*Suite) TestRouteIsTheQueueGivenToBsub(c *check.C) {
-	settings := lsf.Settings{Template: split("-q|normal|-J|%U"), Rules: []lsf.Rule{
+	settings := lsf.Settings{Template: split("-q|normal|-J|%U"), Routes: []lsf.Route{
 		{MaxRunTime: time.Hour, Arguments: split("-q|short|-P|p")},
 		{MinGPUs: 1, Arguments: split("-q|gpu%G")},
 	}}
 	b := always(reply{}).backend(settings)
-	c.Check(b.Route(dispatch.Spec{}), check.Equals, "normal") // No run time is not a short one.
-	c.Check(b.Route(dispatch.Spec{RunTime: time.Hour}), check.Equals, "short")
-	c.Check(b.Route(dispatch.Spec{RunTime: time.Hour, Queue: "own"}), check.Equals, "own")
-	c.Check(b.Route(full), check.Equals, "gpu2")
+	c.Check(b.QueueFor(dispatch.Spec{}), check.Equals, "normal") // No run time is not a short one.
+	c.Check(b.QueueFor(dispatch.Spec{RunTime: time.Hour}), check.Equals, "short")
+	c.Check(b.QueueFor(dispatch.Spec{RunTime: time.Hour, Queue: "own"}), check.Equals, "own")
+	c.Check(b.QueueFor(full), check.Equals, "gpu2")
 	c.Check(rendered(c, settings, full), check.Equals, "-J|c1|-P|p|-q|gpu2")
 
 	c.Check(b.Reload(lsf.Settings{Template: split("-q|other")}), check.NotNil)
-	c.Check(b.Route(dispatch.Spec{}), check.Equals, "normal")
+	c.Check(b.QueueFor(dispatch.Spec{}), check.Equals, "normal")
 	c.Check(b.Reload(named), check.IsNil)
-	c.Check(b.Route(full), check.Equals, "")
+	c.Check(b.QueueFor(full), check.Equals, "")
 }
 
 func (*Suite) TestAvoidedHosts(c *check.C) {
@@ -166,19 +166,19 @@ func (*Suite) TestAvoidedHosts(c *check.C) {
 func (*Suite) TestBadSettingsAreNamed(c *check.C) {
 	for want, settings := range map[string]lsf.Settings{
 		`Template\[3\]: unknown code %J in "%J.out"; .* %%J passes %J on to LSF`: {Template: split("-J|%U|-o|%J.out")},
-		`Template: the job has no name.*`:                                        {},
+		`Template: the job has no name.*`:                                        {Template: []string{}},
 		`Template\[0\]: "-J" must be followed by exactly "%U".*`:                 {Template: split("-J|job-%U")},
 		`Template\[2\]: "-K" makes bsub wait.*`:                                  {Template: split("-J|%U|-K")},
-		`GPUArguments\[0\]: unknown code %é .*`:                                  {DefaultTemplate: true, GPUArguments: split("%é")},
-		`ExtraArguments\[0\]: "-J" must.*`:                                       {DefaultTemplate: true, ExtraArguments: split("-J")},
-		`ExtraArguments\[1\]: "a\\x00" holds a NUL.*`:                            {DefaultTemplate: true, ExtraArguments: split("-P|a\x00")},
-		`Rules\[1\].Arguments\[1\]: unknown code %u .*`:                          {DefaultTemplate: true, Rules: []lsf.Rule{{}, {Arguments: split("-q|%u")}}},
+		`GPUArguments\[0\]: unknown code %é .*`:                                  {GPUArguments: split("%é")},
+		`ExtraArguments\[0\]: "-J" must.*`:                                       {ExtraArguments: split("-J")},
+		`ExtraArguments\[1\]: "a\\x00" holds a NUL.*`:                            {ExtraArguments: split("-P|a\x00")},
+		`Routes\[1\].Arguments\[1\]: unknown code %u .*`:                         {Routes: []lsf.Route{{}, {Arguments: split("-q|%u")}}},
 	} {
 		_, err := lsf.New(lsf.Options{Settings: settings})
 		c.Check(err, check.ErrorMatches, want)
 		c.Check(errors.As(err, new(*lsf.TemplateError)), check.Equals, true)
 	}
-	_, err := lsf.New(lsf.Options{Settings: lsf.Settings{DefaultTemplate: true, MemoryPerSlot: "yes"}})
+	_, err := lsf.New(lsf.Options{Settings: lsf.Settings{MemoryPerSlot: "yes"}})
 	c.Check(err, check.ErrorMatches, `MemoryPerSlot is "yes"; it must be .*`)
 }
 

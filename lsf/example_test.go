@@ -15,7 +15,7 @@ import (
 func Example() {
 	cluster := fakelsf.New(fakelsf.Options{})
 	defer cluster.Close()
-	backend, err := lsf.New(lsf.Options{Settings: lsf.Settings{DefaultTemplate: true}, User: "alice", Runner: cluster.Runner("alice")})
+	backend, err := lsf.New(lsf.Options{User: "alice", Runner: cluster.Runner("alice")})
 	if err != nil {
 		log.Fatal(err)
 	}
@@ -38,7 +38,7 @@ func Example() {
 func ExampleRender() {
 	opts := lsf.Options{SudoUser: "crunch", Settings: lsf.Settings{
 		Template: []string{"-J", "%U", "-n", "%C", "-R", "rusage[mem=%MMB]", "-We", "%W"},
-		Rules:    []lsf.Rule{{MinMemory: 256 << 30, Arguments: []string{"-q", "bigmem"}}},
+		Routes:   []lsf.Route{{MinMemory: 256 << 30, Arguments: []string{"-q", "bigmem"}}},
 	}}
 	spec := dispatch.Spec{Size: dispatch.Size{CPUs: 16, Memory: 500 << 30}, Command: []string{"spades.py", "-o", "my reads"}}
 	argv, script, err := lsf.Render(context.Background(), opts, dispatch.Submission{Container: "assembly-1", Spec: spec})

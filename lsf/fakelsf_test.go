@@ -18,7 +18,7 @@ import (
 
 func onCluster(cluster *fakelsf.Cluster) *lsf.Backend {
 	return mustNew(lsf.Options{
-		Settings: lsf.Settings{DefaultTemplate: true, MemoryPerSlot: lsf.PerSlotAuto},
+		Settings: lsf.Settings{MemoryPerSlot: lsf.PerSlotAuto},
 		SudoUser: "crunch", Env: []string{"LSB_NTRIES=1"}, Runner: cluster.Runner("root"),
 	})
 }

@@ -70,7 +70,7 @@ func FuzzReplies(f *testing.F) {
 	addSamples(f)
 	f.Add(wideHosts+longHosts+gpuHosts, "", uint8(0))
 	f.Fuzz(func(t *testing.T, stdout, stderr string, exit uint8) {
-		b := always(reply{stdout: stdout, stderr: stderr, exit: int(exit)}).backend(lsf.Settings{DefaultTemplate: true, MemoryPerSlot: lsf.PerSlotAuto})
+		b := always(reply{stdout: stdout, stderr: stderr, exit: int(exit)}).backend(lsf.Settings{MemoryPerSlot: lsf.PerSlotAuto})
 		id, err := b.Submit(ctx, submission(full))
 		if e, ok := errors.AsType[*dispatch.SubmitError](err); ok && (e.Text == "" || e.Help == "") || !ok && strings.Trim(id, "0") == "" {
 			t.Errorf("Submit returned %q, %#v", id, err)

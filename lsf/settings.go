@@ -14,17 +14,15 @@ import (
 // a percent sign. No shell sees the arguments.
 type Settings struct {
 	// Template starts bsub's arguments. It must name the job "-J", "%U".
+	// Nil asks for one that sets real limits and leaves out whatever a container
+	// does not ask for. That brings its own GPUArguments, for when those are nil.
 	Template []string
-	// DefaultTemplate takes the place of Template with one that sets real
-	// limits and leaves out whatever a container does not ask for. It brings
-	// its own GPUArguments, for when those are nil.
-	DefaultTemplate bool
 	// GPUArguments follow for a container that asks for GPUs.
 	GPUArguments []string
 	// ExtraArguments follow for every container.
 	ExtraArguments []string
-	// Rules add theirs last. Every rule that matches applies, in order.
-	Rules []Rule
+	// Routes add theirs last. Every route that matches applies, in order.
+	Routes []Route
 	// MemoryPerSlot says what this site multiplies by the number of CPUs.
 	// Empty means [PerSlotNo].
 	MemoryPerSlot MemoryPerSlot
@@ -42,9 +40,9 @@ const (
 	PerSlotAuto        MemoryPerSlot = "auto"        // No or reservation, as bparams says.
 )
 
-// Rule adds arguments for containers that meet all of its conditions. A zero
+// Route adds arguments for containers that meet all of its conditions. A zero
 // field is no condition, and bounds are inclusive.
-type Rule struct {
+type Route struct {
 	MinCPUs, MaxCPUs     int
 	MinMemory, MaxMemory int64 // In bytes.
 	MinGPUs, MaxGPUs     int
@@ -59,7 +57,7 @@ type Rule struct {
 	Arguments []string
 }
 
-func (r Rule) matches(s dispatch.Spec) bool {
+func (r Route) matches(s dispatch.Spec) bool {
 	return within(s.CPUs, r.MinCPUs, r.MaxCPUs) &&
 		within(s.Memory, r.MinMemory, r.MaxMemory) &&
 		within(s.GPUs, r.MinGPUs, r.MaxGPUs) &&
@@ -75,10 +73,10 @@ func within[T ~int | ~int64](n, least, most T) bool {
 
 // TemplateError is a fault in one of the lists of arguments in [Settings].
 type TemplateError struct {
-	// Field is "Template", "GPUArguments", "ExtraArguments" or "Rules".
+	// Field is "Template", "GPUArguments", "ExtraArguments" or "Routes".
 	Field string
-	// Rule is the index in Rules, if that is the Field.
-	Rule int
+	// Route is the index in Routes, if that is the Field.
+	Route int
 	// Index is the argument's place in its list, from 0, or -1 if the list as
 	// a whole is at fault.
 	Index int
@@ -88,8 +86,8 @@ type TemplateError struct {
 
 func (e *TemplateError) Error() string {
 	where := e.Field
-	if where == "Rules" {
-		where = fmt.Sprintf("Rules[%d].Arguments", e.Rule)
+	if where == "Routes" {
+		where = fmt.Sprintf("Routes[%d].Arguments", e.Route)
 	}
 	if e.Index >= 0 {
 		where = fmt.Sprintf("%s[%d]", where, e.Index)

@@ -35,9 +35,9 @@ func (b *Backend) render(ctx context.Context, site *site, s dispatch.Submission)
 	return slices.Concat(b.sudo, []string{"bsub"}, args), jobScript(s.Spec.Command), nil
 }
 
-// Route names the queue that bsub would be told to use, or returns "" if the
+// QueueFor names the queue that bsub would be told to use, or returns "" if the
 // choice is left to LSF.
-func (b *Backend) Route(spec dispatch.Spec) string {
+func (b *Backend) QueueFor(spec dispatch.Spec) string {
 	return option(b.site.Load().arguments(values{spec: spec}, nil), "-q")
 }
 

@@ -81,9 +81,9 @@ func (*Suite) TestFailuresWithoutARefusal(c *check.C) {
 
 func (*Suite) TestOnlyItsOwnRequestIsAContainersFault(c *check.C) {
 	const over = ": Cannot exceed queue's hard limit(s)"
-	builtIn := lsf.Settings{DefaultTemplate: true}
+	builtIn := lsf.Settings{}
 	own := lsf.Settings{Template: split("-J|%U|-n|%C|-M|%MMB|-W|%W")}
-	fixed := lsf.Settings{DefaultTemplate: true, ExtraArguments: split("-n|99|-M|99GB|-W|99")}
+	fixed := lsf.Settings{ExtraArguments: split("-n|99|-M|99GB|-W|99")}
 	for _, tc := range []struct {
 		text     string
 		settings lsf.Settings

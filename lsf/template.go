@@ -29,12 +29,12 @@ type argument struct {
 // template is a parsed list of arguments.
 type template struct {
 	field string
-	rule  int
+	route int
 	args  []argument
 }
 
-func parseTemplate(field string, rule int, sources []string) (template, error) {
-	t := template{field: field, rule: rule}
+func parseTemplate(field string, route int, sources []string) (template, error) {
+	t := template{field: field, route: route}
 	for i, source := range sources {
 		pieces, err := parseArgument(source, i > 0 && sources[i-1] == "-M")
 		if err != nil {
@@ -71,7 +71,7 @@ func parseArgument(source string, limit bool) ([]piece, error) {
 }
 
 func (t template) errorAt(index int, problem string) error {
-	return &TemplateError{Field: t.field, Rule: t.rule, Index: index, Problem: problem}
+	return &TemplateError{Field: t.field, Route: t.route, Index: index, Problem: problem}
 }
 
 // check refuses options that would hide the job from us or keep bsub from
@@ -166,37 +166,35 @@ func divideUp(n, by int64) int64 {
 type templates struct {
 	useDefault, useDefaultGPU bool
 	main, gpu, extra          template
-	rules                     []parsedRule
+	routes                    []parsedRoute
 	perSlot                   MemoryPerSlot
 }
 
-type parsedRule struct {
-	Rule
+type parsedRoute struct {
+	Route
 	template template
 }
 
 func compile(s Settings) (*templates, error) {
 	t := &templates{
-		useDefault:    s.DefaultTemplate,
-		useDefaultGPU: s.DefaultTemplate && s.GPUArguments == nil,
+		useDefault:    s.Template == nil,
+		useDefaultGPU: s.Template == nil && s.GPUArguments == nil,
 		perSlot:       cmp.Or(s.MemoryPerSlot, PerSlotNo),
 	}
 	if !slices.Contains([]MemoryPerSlot{PerSlotNo, PerSlotReservation, PerSlotAll, PerSlotAuto}, t.perSlot) {
 		return nil, fmt.Errorf("MemoryPerSlot is %q; it must be auto, no, reservation or all", t.perSlot)
 	}
 	var failure error
-	parse := func(field string, rule int, sources []string) template {
-		parsed, err := parseTemplate(field, rule, sources)
+	parse := func(field string, route int, sources []string) template {
+		parsed, err := parseTemplate(field, route, sources)
 		failure = cmp.Or(failure, err)
 		return parsed
 	}
-	if !s.DefaultTemplate {
-		t.main = parse("Template", 0, s.Template)
-	}
+	t.main = parse("Template", 0, s.Template)
 	t.gpu = parse("GPUArguments", 0, s.GPUArguments)
 	t.extra = parse("ExtraArguments", 0, s.ExtraArguments)
-	for i, rule := range s.Rules {
-		t.rules = append(t.rules, parsedRule{rule, parse("Rules", i, rule.Arguments)})
+	for i, route := range s.Routes {
+		t.routes = append(t.routes, parsedRoute{route, parse("Routes", i, route.Arguments)})
 	}
 	return t, failure
 }
@@ -217,8 +215,8 @@ func (t *templates) check() error {
 // additions returns every template but the main one.
 func (t *templates) additions() []template {
 	all := []template{t.gpu, t.extra}
-	for _, rule := range t.rules {
-		all = append(all, rule.template)
+	for _, route := range t.routes {
+		all = append(all, route.template)
 	}
 	return all
 }

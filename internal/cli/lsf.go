@@ -48,14 +48,13 @@ func newLSF(opts BackendOptions) (Backend, error) {
 
 func lsfSettings(cfg *config.Config) lsf.Settings {
 	settings := lsf.Settings{
-		Template:        cfg.LSF.BsubArguments,
-		DefaultTemplate: cfg.LSF.BsubArguments == nil,
-		GPUArguments:    cfg.LSF.BsubGPUArguments,
-		ExtraArguments:  cfg.LSF.ExtraBsubArguments,
-		MemoryPerSlot:   lsf.MemoryPerSlot(cfg.LSF.MemoryPerSlot),
+		Template:       cfg.LSF.BsubArguments,
+		GPUArguments:   cfg.LSF.BsubGPUArguments,
+		ExtraArguments: cfg.LSF.ExtraBsubArguments,
+		MemoryPerSlot:  lsf.MemoryPerSlot(cfg.LSF.MemoryPerSlot),
 	}
 	for _, r := range cfg.LSF.Routes {
-		settings.Rules = append(settings.Rules, lsf.Rule{
+		settings.Routes = append(settings.Routes, lsf.Route{
 			MinCPUs: r.MinCPUs, MaxCPUs: r.MaxCPUs,
 			MinMemory: r.MinMemory, MaxMemory: r.MaxMemory,
 			MinGPUs: r.MinGPUs, MaxGPUs: r.MaxGPUs,
@@ -90,7 +89,7 @@ func locate(cfg *config.Config, err error) error {
 		"Template":       "LSF.BsubArguments",
 		"GPUArguments":   "LSF.BsubGPUArguments",
 		"ExtraArguments": "LSF.ExtraBsubArguments",
-		"Rules":          fmt.Sprintf("LSF.Routes[%d].BsubArguments", bad.Rule),
+		"Routes":         fmt.Sprintf("LSF.Routes[%d].BsubArguments", bad.Route),
 	}[bad.Field]
 	if bad.Index >= 0 {
 		key = fmt.Sprintf("%s[%d]", key, bad.Index)

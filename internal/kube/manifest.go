@@ -89,8 +89,8 @@ func (b *Backend) Mounted(dir string) bool {
 	})
 }
 
-// Route returns the Kueue queue that the spec names, if any.
-func (b *Backend) Route(spec dispatch.Spec) string { return spec.Queue }
+// QueueFor returns the Kueue queue that the spec names, if any.
+func (b *Backend) QueueFor(spec dispatch.Spec) string { return spec.Queue }
 
 var notInName = regexp.MustCompile(`[^a-z0-9]+`)
 

@@ -120,7 +120,7 @@ func (s *Suite) TestHostSizes(c *check.C) {
 
 func (s *Suite) TestDefaultTemplateRuns(c *check.C) {
 	options := s.options
-	options.DefaultTemplate, options.MemoryPerSlot = true, lsf.PerSlotAuto
+	options.Template, options.MemoryPerSlot = nil, lsf.PerSlotAuto
 	backend, err := lsf.New(options)
 	c.Assert(err, check.IsNil)
 	sub := s.submission("default", "true")

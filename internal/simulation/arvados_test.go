@@ -103,7 +103,7 @@ func (s *arvadosSite) open(_ context.Context, log logrus.FieldLogger) (dispatch.
 	}
 	return staggered{upstream, s.w}, lsf.Settings{
 		Template: cfg.Cluster.Containers.LSF.BsubArgumentsList,
-		Rules:    []lsf.Rule{{Partition: "other", Arguments: []string{"-q", "other"}}},
+		Routes:   []lsf.Route{{Partition: "other", Arguments: []string{"-q", "other"}}},
 	}, func() {}
 }
 

@@ -72,7 +72,7 @@ func (s *builtInSite) open(ctx context.Context, log logrus.FieldLogger) (dispatc
 			s.look(store.Upstream(), byJob, "", unfinished...)
 		}
 	})
-	return watchedQueue{store.Upstream(), s}, lsf.Settings{DefaultTemplate: true}, func() {
+	return watchedQueue{store.Upstream(), s}, lsf.Settings{}, func() {
 		wg.Wait()
 		s.store = nil
 		_ = store.Close()
