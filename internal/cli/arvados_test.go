@@ -17,6 +17,7 @@ import (
 
 	"github.com/lsf-dispatch/lsf-dispatch/fakelsf"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/arvados/arvadostest"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/e2e/rig"
 )
 
 const managementToken = "managementToken0123456789abcdefghijklmnop"
@@ -61,13 +62,11 @@ func (at *site) config(listen string) string {
 }
 
 func (at *site) await(c *check.C, uuid string, state arvadostest.State) {
-	eventually(c, uuid+" is "+string(state), func() bool {
+	rig.Eventually(c, uuid+" is "+string(state), func() bool {
 		container, _ := at.arvados.Container(uuid)
 		return container.State == state
 	})
 }
-
-func (p *process) address(c *check.C) string { return p.awaitLog(c, `"Listen":"([^"]+)"`) }
 
 func (s *Suite) TestArvadosFromStartToStop(c *check.C) {
 	at := s.startSite(c)
@@ -77,19 +76,19 @@ func (s *Suite) TestArvadosFromStartToStop(c *check.C) {
 	at.await(c, quick, arvadostest.Complete)
 	at.await(c, long, arvadostest.Running)
 
-	base := "http://" + p.address(c)
+	base := "http://" + p.Address(c)
 	c.Check(statusOf(c, base+"/_health/ping", ""), check.Equals, 401)
 	c.Check(statusOf(c, base+"/_health/ping", "wrong"), check.Equals, 403)
 	c.Check(statusOf(c, base+"/debug/pprof/", managementToken), check.Equals, 404)
-	c.Check(statusOf(c, p.awaitLog(c, `"(http://[^"]+/debug/pprof/)"`)+"heap", ""), check.Equals, 200)
-	_, metrics := get(c, base+"/metrics", managementToken)
+	c.Check(statusOf(c, p.AwaitLog(c, `"(http://[^"]+/debug/pprof/)"`)+"heap", ""), check.Equals, 200)
+	_, metrics := rig.Get(c, base+"/metrics", managementToken)
 	c.Check(metrics, check.Matches, fmt.Sprintf(`(?s).*\narvados_config_source_timestamp_seconds{sha256="%x"} 1\.\d+e\+09\n.*`,
 		sha256.Sum256([]byte(at.config("127.0.0.1:0")))))
 	c.Check(metrics, check.Not(check.Matches), `(?s).*arvados_version_running.*`)
 
-	p.stop(c)
-	c.Check(p.log(), check.Matches, `(?s).*the cluster lock is a file.*ARVADOS_API_TOKEN in the environment disagrees.*`)
-	c.Check(p.log(), check.Not(check.Matches), "(?s).*("+arvadostest.RootToken+"|"+managementToken+"|someoneElsesToken).*")
+	p.Stop(c)
+	c.Check(p.Log(), check.Matches, `(?s).*the cluster lock is a file.*ARVADOS_API_TOKEN in the environment disagrees.*`)
+	c.Check(p.Log(), check.Not(check.Matches), "(?s).*("+arvadostest.RootToken+"|"+managementToken+"|someoneElsesToken).*")
 
 	s.serve(c)
 	at.arvados.Hold(long)
@@ -119,16 +118,16 @@ func (s *Suite) TestStandbyTakesOver(c *check.C) {
 	at.await(c, long, arvadostest.Running)
 
 	second := s.serve(c)
-	second.awaitLog(c, "standing by")
-	_, status := get(c, "http://"+second.address(c)+"/manage/v1/status", managementToken)
+	second.AwaitLog(c, "standing by")
+	_, status := rig.Get(c, "http://"+second.Address(c)+"/manage/v1/status", managementToken)
 	c.Check(status, check.Matches, `(?s).*"standby": ?true.*`)
-	second.stop(c)
+	second.Stop(c)
 
 	// A standby with the holder's very port waits for that too.
-	s.write(c, "config.yml", at.config(first.address(c)))
+	s.write(c, "config.yml", at.config(first.Address(c)))
 	third := s.serve(c)
-	first.signal(c, syscall.SIGKILL)
-	third.awaitLog(c, "opened the management port")
+	first.Signal(c, syscall.SIGKILL)
+	third.AwaitLog(c, "opened the management port")
 	at.await(c, at.arvados.Add(arvadostest.Request{}), arvadostest.Complete)
 	c.Check(s.mustRun(c, "explain", long), check.Matches, `(?is).*running.*`)
 	c.Check(at.lsf.Jobs(), check.HasLen, 2)
@@ -139,12 +138,12 @@ func (s *Suite) TestUnreachableDatabaseIsUnhealthy(c *check.C) {
 	s.write(c, "config.yml", at.config("127.0.0.1:0")+"    PostgreSQL: {Connection: {host: "+s.dir+", password: hunter2}}\n")
 	uuid := at.arvados.Add(endless)
 	p := s.serve(c)
-	p.awaitLog(c, "cannot reach the cluster lock")
-	_, ping := get(c, "http://"+p.address(c)+"/_health/ping", managementToken)
+	p.AwaitLog(c, "cannot reach the cluster lock")
+	_, ping := rig.Get(c, "http://"+p.Address(c)+"/_health/ping", managementToken)
 	c.Check(ping, check.Matches, `(?s).*"ERROR".*`)
 	c.Check(ping, check.Matches, `(?s).*cluster lock cannot be reached.*`)
-	p.stop(c)
-	c.Check(ping+p.log(), check.Not(check.Matches), `(?s).*hunter2.*`)
+	p.Stop(c)
+	c.Check(ping+p.Log(), check.Not(check.Matches), `(?s).*hunter2.*`)
 	container, _ := at.arvados.Container(uuid)
 	c.Check(container.LockCount, check.Equals, 0)
 }
@@ -155,27 +154,27 @@ func (s *Suite) TestReload(c *check.C) {
 	p := s.serve(c, "-config", ours("Limits: {Jobs: 1}\nLog: {Level: info}"))
 	at.await(c, at.arvados.Add(endless), arvadostest.Running)
 	held := at.arvados.Add(arvadostest.Request{VCPUs: 2})
-	base := "http://" + p.address(c)
+	base := "http://" + p.Address(c)
 	shows := func(path, text string) func() bool {
 		return func() bool {
-			_, body := get(c, base+path, managementToken)
+			_, body := rig.Get(c, base+path, managementToken)
 			return strings.Contains(body, text)
 		}
 	}
-	eventually(c, "the limit holds it", shows("/manage/v1/containers/"+held, "job_limit"))
+	rig.Eventually(c, "the limit holds it", shows("/manage/v1/containers/"+held, "job_limit"))
 
 	ours("LSF:\n  ExtraBsubArguments: ['%Z']")
-	p.signal(c, syscall.SIGHUP)
-	p.awaitLog(c, `ours.yml:3: LSF.ExtraBsubArguments\[0\].*the old settings stay`)
+	p.Signal(c, syscall.SIGHUP)
+	p.AwaitLog(c, `ours.yml:3: LSF.ExtraBsubArguments\[0\].*the old settings stay`)
 	c.Check(shows("/metrics", "lsf_dispatch_reload_failed 1")(), check.Equals, true)
 	c.Check(shows("/manage/v1/containers/"+held, "job_limit")(), check.Equals, true)
 
 	ours("SettleTime: 1h\nLSF: {Routes: [{MinCPUs: 2, BsubArguments: [-P, routed]}]}")
-	p.signal(c, syscall.SIGHUP)
-	p.awaitLog(c, "changes under SettleTime need a restart")
+	p.Signal(c, syscall.SIGHUP)
+	p.AwaitLog(c, "changes under SettleTime need a restart")
 	at.await(c, held, arvadostest.Complete)
 	c.Check(strings.Join(at.lsf.Jobs()[1].Args, " "), check.Matches, ".* -P routed")
-	eventually(c, "the failure is forgotten", shows("/metrics", "lsf_dispatch_reload_failed 0"))
+	rig.Eventually(c, "the failure is forgotten", shows("/metrics", "lsf_dispatch_reload_failed 0"))
 }
 
 func (s *Suite) TestSystemd(c *check.C) {
@@ -187,7 +186,7 @@ func (s *Suite) TestSystemd(c *check.C) {
 	socket, err := net.ListenPacket("unixgram", filepath.Join(dir, "socket"))
 	c.Assert(err, check.IsNil)
 	defer func() { _ = socket.Close() }()
-	c.Assert(socket.SetReadDeadline(time.Now().Add(patience)), check.IsNil)
+	c.Assert(socket.SetReadDeadline(time.Now().Add(rig.Patience)), check.IsNil)
 	next := func() string {
 		buf := make([]byte, 4096)
 		n, _, err := socket.ReadFrom(buf)
@@ -209,6 +208,6 @@ func (s *Suite) TestSystemd(c *check.C) {
 	c.Assert(at.lsf.SetDaemon(fakelsf.DaemonDown), check.IsNil)
 	await("STATUS=1 running, 0 locked, 0 queued. LSF")
 	await("WATCHDOG=1")
-	p.signal(c, syscall.SIGTERM)
+	p.Signal(c, syscall.SIGTERM)
 	await("STOPPING=1")
 }

@@ -13,11 +13,12 @@ import (
 
 	"github.com/lsf-dispatch/lsf-dispatch/fakelsf"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/e2e/binaries"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/e2e/rig"
 )
 
 func (s *Suite) TestFirstUse(c *check.C) {
 	s.write(c, "commands.txt", "echo one >>out\necho two >>out\n")
-	ctx, cancel := context.WithTimeout(context.Background(), patience)
+	ctx, cancel := context.WithTimeout(context.Background(), rig.Patience)
 	defer cancel()
 	cmd := exec.CommandContext(ctx, binaries.Path("fakelsf"), "run", "--", "sh", "-ec", `
 		lsf-dispatch serve --standalone &
@@ -32,7 +33,7 @@ func (s *Suite) TestFirstUse(c *check.C) {
 	// An Arvados file on the same host must not lead the commands astray.
 	cmd.Env = []string{"ARVADOS_CONFIG=" + s.write(c, "config.yml", "Clusters: {zzzzz: {}}"), "HOME=" + s.dir, "PATH=" + binaries.Dir() + ":" + os.Getenv("PATH")}
 	cmd.Cancel = func() error { return cmd.Process.Signal(os.Interrupt) }
-	cmd.WaitDelay = patience
+	cmd.WaitDelay = rig.Patience
 	out, err := cmd.Output()
 	c.Assert(err, check.IsNil, check.Commentf("%s", &log))
 	c.Check(string(out), check.Equals, "-config it\none\ntwo\n")
@@ -71,11 +72,11 @@ func (s *Suite) TestPauseOutlastsRestart(c *check.C) {
 	s.mustRun(c, "pause")
 	out, status := s.run(args...)
 	c.Check(status, check.Equals, 1, check.Commentf("a second service: %s", out))
-	first.stop(c)
+	first.Stop(c)
 
-	s.serve(c, args...).awaitLog(c, "dispatching is paused")
+	s.serve(c, args...).AwaitLog(c, "dispatching is paused")
 	s.mustRun(c, "submit", "--tag", "t", "--", "true")
-	eventually(c, "the pause holds it", func() bool { return strings.Contains(s.mustRun(c, "list", "--json"), `"paused"`) })
+	rig.Eventually(c, "the pause holds it", func() bool { return strings.Contains(s.mustRun(c, "list", "--json"), `"paused"`) })
 	c.Check(cluster.Jobs(), check.HasLen, 0)
 	s.mustRun(c, "resume")
 	s.mustRun(c, "wait", "--tag", "t")
@@ -96,8 +97,8 @@ func (s *Suite) TestEachAPIHasItsOwnToken(c *check.C) {
 		c.Check(strconv.Itoa(statusOf(c, base+path, tokens[1])), check.Matches, "40[13]")
 		c.Check(statusOf(c, base+path, ""), check.Equals, 401)
 	}
-	p.stop(c)
-	c.Check(p.log(), check.Not(check.Matches), "(?s).*("+management+"|"+queue+").*")
+	p.Stop(c)
+	c.Check(p.Log(), check.Not(check.Matches), "(?s).*("+management+"|"+queue+").*")
 	_, err := os.Stat(filepath.Join(s.dir, "state", "url"))
 	c.Check(os.IsNotExist(err), check.Equals, true)
 }

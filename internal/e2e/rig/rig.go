@@ -17,7 +17,7 @@ import (
 )
 
 // Patience bounds every wait. Only a failing test uses it up.
-const Patience = 2 * time.Minute
+const Patience = 3 * time.Minute
 
 // Eventually waits until holds returns true, or else ends the test.
 func Eventually(c *check.C, what string, holds func() bool) {

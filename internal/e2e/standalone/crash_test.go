@@ -11,6 +11,7 @@ import (
 	"gopkg.in/check.v1"
 
 	"github.com/lsf-dispatch/lsf-dispatch/fakelsf"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/e2e/rig"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/standalone/task"
 )
 
@@ -40,11 +41,11 @@ func (s *Suite) TestExactlyOnce(c *check.C) {
 
 	unattended := 0
 	for kill := range kills {
-		eventually(c, "more tasks have run", func() bool { return len(ran()) > kill*n/(kills+2) && (!forgotten() || len(ran()) >= n) })
+		rig.Eventually(c, "more tasks have run", func() bool { return len(ran()) > kill*n/(kills+2) && (!forgotten() || len(ran()) >= n) })
 		s.killService(c)
 		if kill%2 == 0 {
 			before := len(ran())
-			eventually(c, "LSF has forgotten every job", forgotten)
+			rig.Eventually(c, "LSF has forgotten every job", forgotten)
 			unattended += len(ran()) - before
 		}
 		s.serve(c)
@@ -53,7 +54,7 @@ func (s *Suite) TestExactlyOnce(c *check.C) {
 
 	r := waiter.result()
 	c.Check(r.status, check.Equals, 1)
-	has(c, r.stdout, fmt.Sprintf(`^\{"succeeded":%d,"failed":%d,"cancelled":0,"skipped":0\}$`, n-n/10, n/10))
+	rig.Has(c, r.stdout, fmt.Sprintf(`^\{"succeeded":%d,"failed":%d,"cancelled":0,"skipped":0\}$`, n-n/10, n/10))
 	runs := map[string]int{}
 	for _, line := range ran() {
 		runs[line]++

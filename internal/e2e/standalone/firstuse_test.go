@@ -11,6 +11,7 @@ import (
 	"gopkg.in/check.v1"
 
 	"github.com/lsf-dispatch/lsf-dispatch/internal/e2e/binaries"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/e2e/rig"
 )
 
 const (
@@ -44,7 +45,7 @@ lsf-dispatch logs --follow --batch 1
 `)
 	c.Assert(r.status, check.Equals, 0, check.Commentf("%s", r.stderr))
 	c.Check(r.stdout, check.Matches, `(\w+-\w+\n){3}bwa mem ref.fa reads.fq\n`)
-	has(c, r.stderr, `^All 2 tasks succeeded\.$`)
+	rig.Has(c, r.stderr, `^All 2 tasks succeeded\.$`)
 	c.Check(s.read("one.txt")+s.read("two.txt"), check.Equals, "one\nTWO\n")
 }
 
@@ -59,7 +60,7 @@ func (s *Suite) TestManual(c *check.C) {
 	s.write(c, "commands.txt", "bwa index ref.fa\n")
 	r := s.underFakeLSF(c, script.String())
 	c.Assert(r.status, check.Equals, 0, check.Commentf("%s%s", r.stdout, r.stderr))
-	has(c, r.stdout, `^multiqc \.$`, `^Healthy\.$`)
+	rig.Has(c, r.stdout, `^multiqc \.$`, `^Healthy\.$`)
 
 	flags := regexp.MustCompile(`--[a-z-]+`).FindAllString(s.ok(c, "submit --help"), -1)
 	for _, flag := range flags {
@@ -82,7 +83,7 @@ func (s *Suite) checkNothingIsLeft(c *check.C) {
 func (s *Suite) TestDemo(c *check.C) {
 	r := s.startDemo(c, "").result()
 	c.Assert(r.status, check.Equals, 0, check.Commentf("%s%s", r.stdout, r.stderr))
-	has(c, r.stdout,
+	rig.Has(c, r.stdout,
 		`count-bases +succeeded`, `^ +18 G$`, `^\d+ \d+ genome.fa$`,
 		`wide +submitted .*slot`, `^ran with 4 CPUs$`,
 		`giant +failed .*TiB`,
@@ -94,7 +95,7 @@ func (s *Suite) TestDemo(c *check.C) {
 func (s *Suite) TestDemoWithPage(c *check.C) {
 	demo := s.startDemo(c, "--ui")
 	demo.stdout.await(c, "Five tasks")
-	has(c, demo.stdout.String(), `at http://127.0.0.1:\d+/ui/$`, `^Its token: \S{16,}$`)
+	rig.Has(c, demo.stdout.String(), `at http://127.0.0.1:\d+/ui/$`, `^Its token: \S{16,}$`)
 	c.Assert(demo.cmd.Process.Signal(syscall.SIGTERM), check.IsNil)
 	c.Check(demo.result().status, check.Equals, 0)
 	s.checkNothingIsLeft(c)

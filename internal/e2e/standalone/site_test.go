@@ -10,8 +10,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"regexp"
-	"slices"
 	"strings"
 	"sync"
 	"syscall"
@@ -22,11 +20,9 @@ import (
 
 	"github.com/lsf-dispatch/lsf-dispatch/fakelsf"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/e2e/binaries"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/e2e/rig"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/standalone/task"
 )
-
-// patience bounds every wait. Only a failing test reaches it.
-const patience = 3 * time.Minute
 
 func TestMain(m *testing.M) { binaries.Main(m, "lsf-dispatch", "fakelsf") }
 
@@ -74,7 +70,7 @@ func (s *Suite) startSite(c *check.C, opts fakelsf.Options, flags ...string) {
 
 func (s *Suite) serve(c *check.C, flags ...string) {
 	s.service = s.start(c, "exec lsf-dispatch serve --standalone -config settings.yml "+strings.Join(flags, " "))
-	eventually(c, "the service answers", func() bool {
+	rig.Eventually(c, "the service answers", func() bool {
 		c.Assert(s.service.ended(), check.Equals, false, check.Commentf("%s", s.service.stderr.String()))
 		return s.sh(c, "lsf-dispatch list --limit 1").status == 0
 	})
@@ -110,7 +106,7 @@ type result struct {
 }
 
 func (s *Suite) start(c *check.C, script string, setups ...func(*exec.Cmd)) *process {
-	ctx, cancel := context.WithTimeout(context.Background(), 2*patience)
+	ctx, cancel := context.WithTimeout(context.Background(), 2*rig.Patience)
 	p := &process{cmd: exec.CommandContext(ctx, "sh", "-c", script), done: make(chan struct{})}
 	p.cmd.Dir, p.cmd.Stdout, p.cmd.Stderr = s.home, &p.stdout, &p.stderr
 	p.cmd.Env = []string{"HOME=" + s.home, "PATH=" + s.path}
@@ -173,23 +169,7 @@ func (s *Suite) tasks(c *check.C, args string) (tasks []task.Task) {
 }
 
 func (s *Suite) awaitState(c *check.C, id string, state task.State) {
-	eventually(c, id+" is "+string(state), func() bool { return s.tasks(c, id)[0].State == state })
-}
-
-func eventually(c *check.C, what string, holds func() bool) {
-	for deadline := time.Now().Add(patience); !holds(); time.Sleep(30 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			c.Fatalf("gave up waiting until %s", what)
-		}
-	}
-}
-
-// has checks that each pattern is found in text. ^ and $ match at lines.
-func has(c *check.C, text string, patterns ...string) {
-	missing := slices.DeleteFunc(patterns, func(p string) bool { return regexp.MustCompile("(?m)" + p).MatchString(text) })
-	if len(missing) > 0 {
-		c.Errorf("no %#q in:\n%s", missing, text)
-	}
+	rig.Eventually(c, id+" is "+string(state), func() bool { return s.tasks(c, id)[0].State == state })
 }
 
 // buffer may be read while a process writes to it.
@@ -211,5 +191,5 @@ func (b *buffer) String() string {
 }
 
 func (b *buffer) await(c *check.C, text string) {
-	eventually(c, "it prints "+text, func() bool { return strings.Contains(b.String(), text) })
+	rig.Eventually(c, "it prints "+text, func() bool { return strings.Contains(b.String(), text) })
 }
