@@ -92,20 +92,22 @@ func (l *loop) stopper() (Explanation, bool) {
 	if why, down := l.viewTrouble(); down {
 		return why, true
 	}
+	if l.pools.failures >= mostFailures {
+		return l.writeTrouble()
+	}
 	for _, g := range []*gate{l.outage, l.dying} {
 		if g.closed() && l.now() < g.next && (g.passing || l.now() < g.probedAt+l.opts.PollInterval) {
 			return g.why, true
 		}
 	}
 	switch {
-	case limits.Jobs > 0 && l.totals.jobs >= limits.Jobs && l.deadlock.declared:
+	case limits.Jobs > 0 && l.totals.jobs >= limits.Jobs && l.deadlock.declared && (l.deadlock.crowding || l.jobs.phases[queue.Pending] == 0):
 		reason = ReasonDeadlock
 	case limits.Jobs > 0 && l.totals.jobs >= limits.Jobs:
 		reason = ReasonJobLimit
 	case l.now() < l.nextSubmit:
 		reason = ReasonRateLimit
-	case l.submitting >= cmp.Or(limits.ConcurrentSubmits, concurrentSubmits), l.totals.unspecified > 0,
-		l.pools.failures >= mostFailures, l.jobs.doubts >= mostSuspects:
+	case l.submitting >= cmp.Or(limits.ConcurrentSubmits, concurrentSubmits), l.totals.unspecified > 0, l.jobs.doubts >= mostSuspects:
 		reason = ReasonInLine
 	}
 	return l.words.usual[reason], reason != ""

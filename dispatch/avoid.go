@@ -13,7 +13,7 @@ const avoidPolls = 180
 // they start, while other hosts work.
 type avoidance struct {
 	suspects  map[string]*suspectHost
-	good      map[string]bool // Hosts on which a container has started.
+	good      map[string]moment // When a container last started on each host.
 	lastStart moment
 }
 
@@ -24,7 +24,7 @@ type suspectHost struct {
 }
 
 func newAvoidance() avoidance {
-	return avoidance{suspects: map[string]*suspectHost{}, good: map[string]bool{}}
+	return avoidance{suspects: map[string]*suspectHost{}, good: map[string]moment{}}
 }
 
 func (a *avoidance) avoids(host string) bool {
@@ -42,9 +42,18 @@ func (a *avoidance) hosts() (hosts []string) {
 	return hosts
 }
 
+// startedOn returns when a container last started on a host, or on any if the
+// host is not known.
+func (a *avoidance) startedOn(host string) moment {
+	if host == "" {
+		return a.lastStart
+	}
+	return a.good[host]
+}
+
 // worked clears the record of a host that has not yet been avoided.
-func (a *avoidance) worked(host string) {
-	a.good[host] = true
+func (a *avoidance) worked(host string, at moment) {
+	a.good[host] = at
 	if !a.avoids(host) {
 		delete(a.suspects, host)
 	}

@@ -1,6 +1,7 @@
 package dispatch
 
 import (
+	"cmp"
 	"context"
 	"slices"
 )
@@ -16,6 +17,10 @@ const pageSize = 500
 type upstreamView struct {
 	freshness
 	wake chan struct{}
+
+	failedWrites int // In a row.
+	writeErr     error
+	writeErrAt   moment
 
 	line    []*entry // The head, then the window.
 	headLen int
@@ -192,15 +197,14 @@ func (l *loop) become(e *entry, c Container, asOf moment) {
 			l.containerStarted(e)
 		}
 	}
-	switch {
-	case c.State == Queued || c.State == Locked:
-		if e.verdict = noVerdict; e.waitingSince == 0 {
-			e.waitingSince = now
-		}
-	case c.State.finished() && was.ours() && !e.doing.writes():
+	if c.State == Queued || c.State == Locked {
+		e.waitingSince = cmp.Or(e.waitingSince, now)
+	} else {
 		e.waitingSince = 0
+	}
+	if !c.State.finished() {
+		e.verdict = noVerdict
+	} else if was.ours() && !e.doing.writes() {
 		l.log(e, l.words.ending(e)).WithField("state", c.State).Info("container ended")
-	default:
-		e.waitingSince = 0
 	}
 }

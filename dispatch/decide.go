@@ -75,6 +75,9 @@ func decide(v view) decision {
 		d = decision{action: read} // The container may have ended by itself.
 	}
 	if v.now < v.retryAt && d.action != kill && d.action != lock && d.action != retire {
+		if d.reason == "" && v.State == Queued {
+			d.reason = ReasonBackingOff
+		}
 		return decision{action: wait, reason: d.reason}
 	}
 	return d
@@ -114,7 +117,7 @@ func unheld(v view) decision {
 		return decision{action: wait, reason: ReasonNotFound}
 	case v.State == NotFound:
 		return v.kill(v.killable(), ReasonNotFound)
-	case settled || v.kills != nil || v.cancelledByUs():
+	case settled || v.kills.has(v.job()) || v.cancelledByUs():
 		return v.kill(v.killable(), ReasonLeftover)
 	case v.listedAt > v.changed && len(v.alive) > 0 && len(pending(v.alive)) == len(v.alive):
 		return v.kill(v.alive, ReasonLeftover)
@@ -153,7 +156,8 @@ func inStep(v view) decision {
 	job := v.job()
 	// While a Running container's jobs all show as pending, the snapshot is
 	// behind, and any of them may be the one that runs it.
-	if len(v.alive) > 1 && (v.State == Locked || job.Phase != queue.Pending) {
+	// A copy that started as we killed it is dying, and replaces no other.
+	if len(v.alive) > 1 && (v.State == Locked && !v.kills.has(job) || v.State == Running && job.Phase != queue.Pending) {
 		copies := slices.DeleteFunc(pending(v.alive), func(j queue.Job) bool { return j.ID == job.ID })
 		if d := v.kill(copies, ReasonDuplicate); d.action == kill {
 			return d

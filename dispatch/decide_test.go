@@ -102,6 +102,7 @@ func (s *Suite) TestDecide(c *check.C) {
 		{"suspended", Running, []fact{jobs(queue.Suspended)}, wait, ReasonSuspended, ""},
 		{"pending copies", Locked, []fact{jobs(queue.Pending, queue.Pending, queue.Pending)}, kill, ReasonDuplicate, "23"},
 		{"a started copy", Locked, []fact{jobs(queue.Pending, queue.Running, queue.Running)}, kill, ReasonDuplicate, "1"},
+		{"a copy that started as it was killed", Locked, []fact{jobs(queue.Running, queue.Pending), killed(1, poll)}, wait, ReasonStarting, ""},
 		{"copies, one of which must have started", Running, []fact{jobs(queue.Pending, queue.Pending)}, wait, ReasonRunning, ""},
 
 		{"too big, so far", Locked, []fact{waiting(queue.WaitNoHost, settle-1), among(small)}, wait, ReasonNoSuitableHost, ""},

@@ -34,12 +34,14 @@ type entry struct {
 
 	waitingSince moment // When its wait for a start began, if it waits.
 	lockedAt     moment
-	diedAt       moment // When a job of its last died before it started.
+	diedAt       moment // When its jobs began to die before it started.
 	retiredAt    moment // Set while it is kept only for its timeline.
 
-	deaths  uint8 // Deaths before its start, while no other container started.
-	doomed  bool  // It dies before its start while others do start.
+	deaths  uint8 // Deaths before its start that may not be its own fault.
+	doomed  bool  // It dies before its start where others do start.
 	adopted bool  // It came to us held, and has yet to be matched with a job.
+
+	forgotten bool // It is no longer its container's entry.
 
 	// Which of the loop's lists it is on.
 	inLine, dirty, restless, seeking, retrying, noteDue, clearDue bool

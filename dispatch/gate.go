@@ -1,6 +1,7 @@
 package dispatch
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"time"
@@ -108,8 +109,8 @@ func (l *loop) lets(g *gate, e *entry) bool {
 		return true
 	case !g.passing && len(g.shapes) < mostSuspects && !g.shapes[shape{e.spec.Size, e.spec.RunTime}]:
 		return now >= g.probedAt+poll // Unlike those that failed, so worth a try soon.
-	case g.probes%2 == 1 && e.State == Locked:
-		// All that we hold may be at fault themselves, so every other probe
+	case g.probes%2 == 1 && (e.State == Locked || e.diedAt != 0):
+		// All that were tried may be at fault themselves, so every other probe
 		// is left to a new container, if there is one.
 		return now >= g.next+poll
 	}
@@ -206,9 +207,10 @@ var strikesNeeded = map[Refusal]int{JobSuspect: 1, SiteFault: 2, OutcomeUnknown:
 
 // diedEarly records a job that died before its container started.
 func (l *loop) diedEarly(e *entry, host string) {
-	// One that dies again while others start has only itself to blame.
-	own := e.doomed || e.diedAt != 0 && l.avoid.lastStart > e.diedAt
-	e.diedAt = l.now()
+	// One that dies again where others start has only itself to blame. A start
+	// elsewhere proves nothing: a bad host always has room, and so gets every retry.
+	own := e.doomed || e.diedAt != 0 && l.avoid.startedOn(host) > e.diedAt
+	e.diedAt = cmp.Or(e.diedAt, l.now())
 	if l.blameHost(host, e.ID); l.avoid.avoids(host) {
 		e.excused = true
 		return

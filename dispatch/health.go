@@ -27,6 +27,18 @@ func (l *loop) viewTrouble() (Explanation, bool) {
 	return Explanation{}, false
 }
 
+// writeTrouble explains an upstream that can be read but fails every write, as
+// on a full disk. Once no write is being retried, the trouble is over.
+func (l *loop) writeTrouble() (Explanation, bool) {
+	u := &l.upstream
+	if u.failedWrites < mostFailures || l.now()-u.writeErrAt > 2*l.backoff(u.failedWrites) {
+		return Explanation{}, false
+	}
+	why := l.words.quoting(ReasonUpstreamDown, u.writeErr.Error())
+	why.Sentence = "The upstream queue keeps failing to store changes, so work can neither start nor be settled."
+	return why, true
+}
+
 // problemReasons are the reasons that a problem can have.
 var problemReasons = []Reason{
 	ReasonSchedulerDown, ReasonUpstreamDown, ReasonTryLater, ReasonSiteFault, ReasonJobsDying, ReasonJobsVanished,
@@ -45,6 +57,9 @@ func (l *loop) findProblems() []Explanation {
 	}
 	if cause, stale := l.stale(l.upstream.freshness); stale {
 		add(l.words.quoting(ReasonUpstreamDown, cause))
+	}
+	if why, failing := l.writeTrouble(); failing {
+		add(why)
 	}
 	for _, g := range l.allGates() {
 		switch {

@@ -182,7 +182,7 @@ func (l *loop) reviewSearches() {
 		searches := e.searches
 		e.searches = nil
 		for _, s := range searches {
-			s.long = s.long || missing >= manyVanished && e.misses(s)
+			s.long = s.long || missing >= manyVanished && e.ours()
 			patience := l.opts.SettleTime
 			if s.long {
 				patience *= 5

@@ -62,7 +62,7 @@ func (l *loop) entry(id string) *entry {
 }
 
 func (l *loop) touch(e *entry) {
-	if !e.dirty {
+	if !e.dirty && !e.forgotten {
 		e.dirty = true
 		l.dirty = append(l.dirty, e)
 	}
@@ -114,7 +114,8 @@ func (l *loop) review(e *entry) {
 	v := l.view(e)
 	if e.adopted {
 		e.adopted = false
-		if e.hadJob = len(v.alive) > 0; !v.mayHaveJob() {
+		// A kept job is this attempt's, since earlier ones were released before its lock.
+		if e.hadJob = len(v.alive)+len(v.leftover) > 0; !e.hadJob && !v.mayHaveJob() {
 			l.seek(e, search{})
 		}
 	}
@@ -129,7 +130,7 @@ func (l *loop) review(e *entry) {
 	}
 	if e.started && !e.credited && job.Host != "" {
 		e.credited = true
-		l.avoid.worked(job.Host)
+		l.avoid.worked(job.Host, v.now)
 	}
 	neverRan := !e.started && !job.Started && (e.State == Locked && e.read || e.State == Queued && e.lockedAt != 0)
 	if neverRan && !e.blamed && e.ended != nil && e.ended.Cause != queue.CauseUnwanted && !v.mayHaveJob() {
@@ -217,11 +218,9 @@ type retirement struct {
 func (l *loop) retire(e *entry) {
 	e.spec, e.Memo, e.read = nil, "", false
 	switch {
-	case e.lockedAt == 0 && e.ended == nil && !e.State.finished():
-		if !e.inLine { // It has no story to tell.
-			delete(l.entries, e.ID)
-		}
+	case e.lockedAt == 0 && e.ended == nil && !e.State.finished() && !e.inLine:
 		e.retiredAt = l.now()
+		l.forget(e) // It has no story to tell.
 	case e.retiredAt == 0:
 		e.retiredAt = l.now()
 		l.retired = append(l.retired, retirement{e, e.retiredAt})
@@ -233,10 +232,21 @@ func (l *loop) retire(e *entry) {
 func (l *loop) evict() {
 	cutoff := l.now() - max(retiredPolls*l.opts.PollInterval, l.opts.MinRetryPeriod)
 	for len(l.retired) > retiredMost || len(l.retired) > 0 && l.retired[0].at < cutoff {
-		if r := l.retired[0]; r.entry.retiredAt == r.at && !r.entry.dirty && !r.entry.inLine {
-			delete(l.entries, r.entry.ID)
+		switch e := l.retired[0].entry; {
+		case e.retiredAt != l.retired[0].at || e.forgotten:
+		case e.dirty || e.inLine: // It joins the list again when it next retires.
+			e.retiredAt = 0
+		default:
+			l.forget(e)
 		}
 		l.retired[0] = retirement{}
 		l.retired = l.retired[1:]
 	}
+}
+
+// forget drops an entry for good. Lists may still hold it, while its container
+// has come to have another.
+func (l *loop) forget(e *entry) {
+	e.forgotten = true
+	delete(l.entries, e.ID)
 }

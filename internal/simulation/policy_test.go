@@ -28,7 +28,7 @@ func (s *PolicySuite) TestAnUrgentContainerTakesTheNextFreeSlot(c *check.C) {
 		before := len(w.commands("btop"))
 		urgent := w.add(plan{priority: 1000, work: forever})
 		w.pass(2 * time.Second)
-		c.Assert(w.cluster.End(w.liveJobs(running[0])[0].ID, 0, ""), check.IsNil)
+		c.Assert(w.cluster.End(w.liveJobs(running[0])[0].ID, 130, "TERM_OWNER"), check.IsNil)
 		w.pass(2 * poll)
 		c.Check(w.state(urgent), check.Equals, dispatch.Running)
 		c.Check(len(w.commands("btop"))-before <= 10, check.Equals, true)

@@ -85,9 +85,11 @@ func (w *world) checkKills(s *story) {
 		i := slices.IndexFunc(steps, func(st step) bool {
 			return st.at.After(s.lockBefore(ev.Job.Submitted)) && (!st.wanted || !st.held())
 		})
-		copied := slices.ContainsFunc(s.jobs, func(l *life) bool { return l.planted })
+		copied := slices.ContainsFunc(s.jobs, func(other *life) bool {
+			return other.Serial != ev.Job.Serial && other.from.Before(ev.Time) && other.to.After(ev.Time.Add(-settle))
+		})
 		switch {
-		case copied:
+		case copied && (ev.Job.Starts != 1 || ev.Job.Started.IsZero() || ev.Time.Sub(ev.Job.Started) < settle):
 		case i < 0:
 			w.violate(noFalseDeaths, s.id, ev.Time, "job %d was killed though its container wanted it", ev.Job.ID)
 		case steps[i].by == byJob && steps[i].wanted && ev.Time.Sub(steps[i].at) < settle &&
@@ -129,7 +131,8 @@ func (w *world) checkWrites(s *story) {
 		default:
 			w.violate(noFalseDeaths, s.id, st.at, "it went from %s to %s for no cause", st.from, st.to)
 		}
-		if st.to == dispatch.Cancelled && !strings.Contains(st.why, ". ") && !strings.Contains(st.why, `."`) && !strings.HasSuffix(st.why, ".") {
+		// The Arvados adapter has words for a cancel that comes with none.
+		if st.to == dispatch.Cancelled && (!strings.Contains(st.why, ".") || strings.Contains(st.why, "Cancelled by the dispatcher.")) {
 			w.violate(alwaysAReason, s.id, st.at, "it was cancelled with no sentence to say why")
 		}
 	}

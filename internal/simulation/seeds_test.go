@@ -126,6 +126,15 @@ func storm(w *world) {
 		w.pass(6 * poll)
 	}
 	w.settleWithin(30)
+
+	// What the dispatcher adds up must come back to nothing too.
+	idle := func() bool {
+		s := w.dispatcher.Status()
+		return len(s.Counts) == 0 && len(s.Jobs) == 0 && s.OldestWait.IsZero()
+	}
+	if !w.until(7*settle, idle) {
+		w.violate(noLeftovers, "", time.Now(), "the dispatcher still reports %+v", w.dispatcher.Status())
+	}
 }
 
 // TestSeeds is `make soak` too.

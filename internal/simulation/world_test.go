@@ -56,6 +56,7 @@ const (
 	tooBig      flaw = "too big"      // For every host.
 	overLimit   flaw = "over limit"   // The site's hook refuses it.
 	diesEarly   flaw = "dies early"   // Once, before it starts.
+	neverStarts flaw = "never starts" // It dies early every time.
 	givesUp     flaw = "gives up"     // Once, putting itself back in the queue.
 	diesRunning flaw = "dies running" // Leaving no result.
 )
@@ -82,6 +83,8 @@ type setup struct {
 	retry   time.Duration // MinRetryPeriod.
 	bug     bug
 	quiet   bool // Log at the default level, not at debug.
+
+	keepsJobs bool // The back end lists ended jobs until they are released.
 }
 
 // A world is a cluster, an upstream and at most one dispatcher at a time.
@@ -219,6 +222,9 @@ func (w *world) start() {
 		Upstream: upstream, Backend: w.backend, Scheduler: "LSF", PollInterval: poll, UnknownHostGrace: 3 * settle,
 		MinRetryPeriod: w.retry, Limits: w.limits, Logger: log, Registry: w.registry,
 	}
+	if w.keepsJobs {
+		opts.Backend = &keeper{Backend: w.backend, cluster: w.cluster}
+	}
 	w.bug.plant(&opts)
 	d := dispatch.New(opts)
 	var wg sync.WaitGroup
@@ -298,7 +304,7 @@ func (w *world) body(ctx context.Context, p *fakelsf.Process) int {
 	if !sleep(ctx, about(w.chance("start", p.Name, fmt.Sprint(p.ID)), time.Second/2)) {
 		return 137
 	}
-	if broken {
+	if broken || w.plan(p.Name).flaw == neverStarts {
 		return 127
 	}
 	return w.site.job(ctx, p)

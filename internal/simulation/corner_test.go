@@ -1,0 +1,186 @@
+package simulation
+
+import (
+	"context"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+
+	"gopkg.in/check.v1"
+
+	"github.com/lsf-dispatch/lsf-dispatch/dispatch"
+	"github.com/lsf-dispatch/lsf-dispatch/fakelsf"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/arvados/arvadostest"
+	"github.com/lsf-dispatch/lsf-dispatch/lsf"
+	"github.com/lsf-dispatch/lsf-dispatch/queue"
+)
+
+// CornerSuite plays what random storms are too short or too small to reach.
+type CornerSuite struct{ scenarios }
+
+var _ = check.Suite(&CornerSuite{scenarios{onArvados}})
+
+// failCalls makes one kind of call to Arvados fail.
+func (w *world) failCalls(kind arvadostest.Kind) {
+	w.setAPIFault(func(call string) apiFault {
+		if strings.HasPrefix(call, string(kind)) {
+			return apiFails
+		}
+		return ""
+	})
+}
+
+func (s *CornerSuite) TestABadHostThatCannotBeAvoidedDrainsNothing(c *check.C) {
+	s.play(c, setup{cluster: slots(3, 4)}, func(w *world) {
+		w.setBroken(func(host string) bool { return host == "node3" })
+		w.addMany(60, plan{work: 3 * time.Minute})
+		w.settleWithin(400)
+		c.Check(w.count(dispatch.Complete), check.Equals, 60)
+		c.Check(w.mostAttempts() <= 3, check.Equals, true, check.Commentf("%d attempts", w.mostAttempts()))
+	})
+}
+
+func (s *CornerSuite) TestContainersThatAlwaysDieAreGivenUp(c *check.C) {
+	s.play(c, setup{cluster: slots(3, 4)}, func(w *world) {
+		w.addMany(20, plan{flaw: neverStarts, priority: 1000})
+		for range 20 {
+			w.addMany(2, plan{work: time.Minute})
+			w.pass(settle)
+		}
+		w.settleWithin(60)
+		c.Check(w.count(dispatch.Complete), check.Equals, 40)
+		c.Check(w.count(dispatch.Cancelled), check.Equals, 20)
+	})
+}
+
+func (s *CornerSuite) TestAnEmptyListingAtStartMakesNoSecondJob(c *check.C) {
+	s.play(c, setup{cluster: slots(1, 3)}, func(w *world) {
+		w.addMany(6, plan{work: forever})
+		w.pass(settle)
+		w.stop()
+		w.refuse("bjobs", fakelsf.Fault{Kind: fakelsf.Lie})
+		w.start()
+		w.pass(4 * settle)
+		w.setLSFFault(nil)
+		w.pass(settle)
+		c.Check(w.commands("bsub"), check.HasLen, 6)
+	})
+}
+
+func (s *CornerSuite) TestAKilledCopyLeavesTheJobItsTimeToCleanUp(c *check.C) {
+	s.play(c, setup{cluster: slots(1, 1)}, func(w *world) {
+		id := w.add(plan{work: 20 * time.Minute, cleanup: 4 * poll})
+		w.pass(2 * poll)
+		_, err := w.cluster.Add(fakelsf.Job{Name: id, User: submitUser, Status: fakelsf.Pending, PendReason: "Job slot limit reached"})
+		c.Assert(err, check.IsNil)
+		w.settleWithin(200)
+		c.Check(w.commands("bkill"), check.HasLen, 1)
+	})
+}
+
+func (s *CornerSuite) TestAFailedCancelIsNotTakenForALaterOne(c *check.C) {
+	s.play(c, setup{cluster: slots(1, 1)}, func(w *world) {
+		id, job := pend(w, "Dependency condition invalid or never satisfied")
+		w.failCalls(arvadostest.KindUpdate)
+		w.pass(2 * settle)
+		c.Assert(w.cluster.SetPendReason(job, ""), check.IsNil)
+		w.pass(3 * settle)
+		w.setAPIFault(nil)
+		c.Assert(w.state(id), check.Equals, dispatch.Running)
+		c.Assert(w.site.(*arvadosSite).Cancel(id), check.IsNil)
+		w.pass(2 * poll)
+		c.Check(w.explain(id).Reason, check.Not(check.Equals), dispatch.ReasonCannotStart)
+	})
+}
+
+func (s *CornerSuite) TestAContainerThatLeavesTheLineAndReturnsKeepsItsJob(c *check.C) {
+	s.play(c, setup{cluster: slots(1, 1)}, func(w *world) {
+		w.add(plan{work: forever})
+		w.pass(poll)
+		w.failCalls(arvadostest.KindLock)
+		id := w.add(plan{})
+		w.pass(poll / 2)
+		w.setAPIFault(nil)
+		w.site.setPriority(id, 0)
+		for w.explain(id).ID != "" {
+			w.pass(time.Second)
+		}
+		w.site.setPriority(id, 1)
+		w.pass(3 * settle)
+		c.Check(w.commands("bkill"), check.HasLen, 0)
+		c.Check(w.reasons(), check.DeepEquals, map[dispatch.Reason]int{dispatch.ReasonRunning: 1, dispatch.ReasonClusterBusy: 1})
+	})
+}
+
+func (s *CornerSuite) TestAnUpstreamThatTakesNoWritesTurnsHealthRed(c *check.C) {
+	s.play(c, setup{cluster: slots(1, 4)}, func(w *world) {
+		w.failCalls(arvadostest.KindLock)
+		ids := w.addMany(2, plan{})
+		w.pass(10 * settle)
+		c.Check(w.problems(), check.DeepEquals, []dispatch.Reason{dispatch.ReasonUpstreamDown})
+		c.Check(w.explain(ids[0]).Reason, check.Equals, dispatch.ReasonBackingOff)
+		for _, id := range ids { // It turns green even if no write is left to succeed.
+			w.site.setPriority(id, 0)
+		}
+		w.settleWithin(24)
+	})
+}
+
+func (s *CornerSuite) TestPendingJobsThatFillTheLimitAreNoDeadlock(c *check.C) {
+	s.play(c, setup{cluster: slots(5, 2), limits: dispatch.Limits{Jobs: 3}}, func(w *world) {
+		for range 9 {
+			_, _ = w.cluster.Add(fakelsf.Job{Name: "theirs", User: "someone"})
+		}
+		runner := w.add(plan{supervisor: true, work: forever})
+		w.pass(poll)
+		w.addMany(5, plan{parent: runner})
+		w.pass(5 * settle)
+		c.Check(w.reasons()[dispatch.ReasonJobLimit], check.Equals, 3)
+		w.dispatcher.SetLimits(dispatch.Limits{Jobs: 1})
+		for _, job := range w.liveJobs("")[1:] {
+			w.site.setPriority(job.Name, 0)
+		}
+		w.pass(2 * settle)
+		c.Check(w.reasons()[dispatch.ReasonDeadlock], check.Equals, 3)
+	})
+}
+
+// keeper lists ended jobs until they are released, as Kubernetes does.
+type keeper struct {
+	*lsf.Backend
+	cluster  *fakelsf.Cluster
+	released sync.Map
+}
+
+func (k *keeper) List(ctx context.Context) ([]queue.Job, error) {
+	var kept []queue.Job
+	for _, job := range k.cluster.Jobs() {
+		kept = append(kept, queue.Job{ID: strconv.Itoa(job.ID), Container: job.Name})
+	}
+	return k.Inspect(ctx, slices.DeleteFunc(kept, func(job queue.Job) bool {
+		_, released := k.released.Load(job.ID)
+		return released
+	}))
+}
+
+func (k *keeper) Release(_ context.Context, job queue.Job) error {
+	k.released.Store(job.ID, true)
+	return nil
+}
+
+func (s *CornerSuite) TestKeptJobsThatEndedDuringARestartAreSettledAtOnce(c *check.C) {
+	s.play(c, setup{cluster: slots(1, 4), keepsJobs: true}, func(w *world) {
+		ids := w.addMany(4, plan{work: forever})
+		w.pass(settle)
+		w.stop()
+		for _, job := range w.liveJobs("") {
+			c.Assert(w.cluster.End(job.ID, 137, "TERM_PREEMPT"), check.IsNil)
+		}
+		w.start()
+		w.pass(2 * poll)
+		c.Check(w.problems(), check.HasLen, 0)
+		c.Check(w.truth()[ids[0]].why, check.Matches, ".*was preempted.*")
+	})
+}
