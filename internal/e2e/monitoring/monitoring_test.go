@@ -138,11 +138,13 @@ func (s *Suite) TestEveryAlertIsTestedAndDocumentedAndSaysWhatToDo(c *check.C) {
 	c.Assert(yaml.Unmarshal([]byte(read(c, shipped+"alerts.yml")), &file), check.IsNil)
 	c.Assert(file.Groups, check.HasLen, 1)
 	manual, tests := read(c, root+"docs/monitoring.md"), read(c, shipped+"alerts_test.yml")
+	runbook := read(c, root+"docs/runbook.md")
 	c.Check(file.Groups[0].Rules, check.HasLen, strings.Count(manual, "| `LSFDispatch"))
 	for _, rule := range file.Groups[0].Rules {
 		about := check.Commentf(rule.Alert)
 		c.Check(rule.Annotations.Summary != "" && rule.Annotations.Action != "", check.Equals, true, about)
 		c.Check(strings.Contains(manual, "| `"+rule.Alert+"` | "+rule.Labels.Severity+" |"), check.Equals, true, about)
+		c.Check(strings.Contains(runbook, "`"+rule.Alert+"`"), check.Equals, true, about)
 		c.Check(strings.Contains(tests, `alertname="`+rule.Alert+`"`), check.Equals, true, about)
 	}
 }
