@@ -48,7 +48,9 @@ func (c *checker) ask(ctx context.Context, argv ...string) result {
 }
 
 func (c *checker) checkCluster(ctx context.Context) bool {
-	probe := func(topic string, try func(context.Context) check.Finding) bool { return c.report.Probe(ctx, topic, try) }
+	probe := func(topic string, try func(context.Context) check.Finding) bool {
+		return c.report.Probe(ctx, topic, try)
+	}
 	if !probe("Commands", c.findCommands) {
 		return false
 	}

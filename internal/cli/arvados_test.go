@@ -142,6 +142,8 @@ func (s *Suite) TestUnreachableDatabaseIsUnhealthy(c *check.C) {
 	_, ping := rig.Get(c, "http://"+p.Address(c)+"/_health/ping", managementToken)
 	c.Check(ping, check.Matches, `(?s).*"ERROR".*`)
 	c.Check(ping, check.Matches, `(?s).*cluster lock cannot be reached.*`)
+	_, metrics := rig.Get(c, "http://"+p.Address(c)+"/metrics", managementToken)
+	c.Check(metrics, check.Matches, `(?s).*\nlsf_dispatch_lock_unreachable 1\n.*`)
 	p.Stop(c)
 	c.Check(ping+p.Log(), check.Not(check.Matches), `(?s).*hunter2.*`)
 	container, _ := at.arvados.Container(uuid)

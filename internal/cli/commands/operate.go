@@ -71,7 +71,7 @@ func (c *call) showOverview(o overview) error {
 		c.explanation(problem)
 	}
 	if o.Standby {
-		fmt.Fprintln(c.out, "On standby: another dispatcher holds the lock.")
+		fmt.Fprintln(c.out, "On standby: waiting for the cluster lock.")
 	}
 	if o.Paused {
 		fmt.Fprintf(c.out, "Paused: nothing new is submitted. To go on: %s\n", c.again("resume"))
