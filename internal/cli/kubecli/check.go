@@ -39,7 +39,7 @@ func checkBackend(ctx context.Context, run *check.Run, opts cli.BackendOptions) 
 		} else if step.Optional {
 			f.Level = check.Warning
 		}
-		run.Add(strings.TrimPrefix(step.Step, "Access to "), f)
+		run.Add(strings.TrimSuffix(strings.TrimPrefix(step.Step, "Access to "), ".k8s.io"), f)
 	}
 	return backend
 }

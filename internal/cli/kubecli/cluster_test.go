@@ -53,6 +53,17 @@ func (s *ClusterSuite) TearDownTest(c *check.C) {
 	}
 }
 
+func (s *ClusterSuite) TestCheckAndItsTrial(c *check.C) {
+	s.tester = c
+	args := []string{"check", "--config", filepath.Join(s.dir, "config.yml"), "--trial", "--default-image"}
+	out := s.run(append(args, busybox)...)
+	c.Log(out)
+	c.Check(out, check.Matches, `(?s).*held by a running service.*ok +Result +the job on \S+ got its environment.*no job is left.*`)
+	failed, err := s.command(append(args, busybox+"-absent")...).Output()
+	c.Check(err, check.NotNil)
+	c.Check(string(failed), check.Matches, `(?s).*FAIL +Result +the job cannot start: .*-absent.*ok +Clean-up.*`)
+}
+
 func (s *ClusterSuite) TestSuccessWithOutput(c *check.C) {
 	s.tester = c
 	const text, secret = `$(HOME) $$ "it's"`, "hunter2 $(HOME)"
