@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"syscall"
 	"text/template"
 	"time"
 
@@ -127,7 +128,9 @@ func (s *site) crunchRun(ctx context.Context, p *fakelsf.Process) int {
 	for {
 		select {
 		case signal = <-p.Signals:
-			to = signals
+			if signal != syscall.SIGKILL { // That ends ctx.
+				to = signals
+			}
 		case to <- signal:
 			to = nil
 		case err := <-ended:
