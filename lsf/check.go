@@ -18,10 +18,10 @@ import (
 
 const helpProfile = "Load LSF's conf/profile.lsf first. The service's unit loads the one that LSF_PROFILE names in its environment file."
 
-// Check is this package's part of "lsf-dispatch check". It tries LSF's commands
-// and the settings, and shows how sample would be submitted. It submits and
-// signals nothing, and reports whether LSF answered.
-func (b *Backend) Check(ctx context.Context, run *check.Run, sample dispatch.Submission) (answered bool) {
+func init() { check.LSF = checkBackend }
+
+func checkBackend(ctx context.Context, backend dispatch.Backend, run *check.Run, sample dispatch.Submission) (answered bool) {
+	b := backend.(*Backend)
 	// With one try, a command says why LSF is down instead of waiting for it.
 	c := &checker{report: run, sample: sample, Backend: &Backend{
 		user: b.user, self: b.self, sudo: b.sudo, env: submitEnv(b.env, nil), runner: b.runner, logger: b.logger,
@@ -32,7 +32,7 @@ func (b *Backend) Check(ctx context.Context, run *check.Run, sample dispatch.Sub
 	return answered
 }
 
-// checker is one call of Check.
+// checker is one call of [check.LSF].
 type checker struct {
 	*Backend
 	report *check.Run

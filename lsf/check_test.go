@@ -67,7 +67,7 @@ func (s setUp) run(c *check.C) (findings []string, commands []string) {
 		},
 	})
 	run := &checkup.Run{Offline: s.offline, Timeout: time.Minute}
-	backend.Check(context.Background(), run, dispatch.Submission{Container: "ID", Spec: dispatch.Spec{
+	checkup.LSF(context.Background(), backend, run, dispatch.Submission{Container: "ID", Spec: dispatch.Spec{
 		Size: dispatch.Size{CPUs: 4, Memory: 8 * gib},
 	}})
 	c.Check(cluster.Jobs(), check.HasLen, 1, check.Commentf("a job was submitted"))

@@ -9,8 +9,15 @@ import (
 	"strings"
 	"time"
 
+	"github.com/lsf-dispatch/lsf-dispatch/dispatch"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/units"
 )
+
+// LSF tries the commands and settings of a back end from package lsf, and shows
+// how sample would be submitted. It submits and signals nothing, and reports
+// whether LSF answered. That package sets it, so that the check can use its
+// parsers and yet stay out of its public API.
+var LSF func(ctx context.Context, backend dispatch.Backend, run *Run, sample dispatch.Submission) (answered bool)
 
 // Level is how a finding bears on the service.
 type Level string

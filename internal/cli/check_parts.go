@@ -200,7 +200,7 @@ func checkLSF(ctx context.Context, run *check.Run, opts BackendOptions) dispatch
 		sample.Container, sample.Spec.Report = cfg.Cluster.ID+"-dz642-0123456789abcde", ""
 		declared, key = len(cfg.Cluster.InstanceTypes), "InstanceTypes"
 	}
-	switch answered := cluster.Check(ctx, run, sample); {
+	switch answered := check.LSF(ctx, cluster, run, sample); {
 	case declared > 0:
 		run.Add("Host sizes", check.Pass("%s declares %s of host", key, english.Plural(declared, "kind", "")))
 	case answered:
