@@ -45,6 +45,9 @@ func (l *loop) admit() {
 			candidate := e.want == lock || e.want == submit
 			if candidate && relabel && e.spec != nil {
 				e.route = l.opts.Backend.QueueFor(*e.spec) // The rules may have changed.
+				for _, g := range l.gatesOf(e) {
+					g.wantedAt = l.now()
+				}
 			}
 			if !candidate || e.doing != wait && e.doing != load || i == 1 && e.want == submit {
 				continue
@@ -93,7 +96,7 @@ func (l *loop) stopper() (Explanation, bool) {
 		return why, true
 	}
 	if l.pools.failures >= mostFailures {
-		return l.writeTrouble()
+		return l.words.usual[ReasonUpstreamDown], true
 	}
 	for _, g := range []*gate{l.outage, l.dying} {
 		if g.closed() && l.now() < g.next && (g.passing || l.now() < g.probedAt+l.opts.PollInterval) {

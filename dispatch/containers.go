@@ -18,10 +18,6 @@ type upstreamView struct {
 	freshness
 	wake chan struct{}
 
-	failedWrites int // In a row.
-	writeErr     error
-	writeErrAt   moment
-
 	line    []*entry // The head, then the window.
 	headLen int
 	total   int // The length of the whole queue.

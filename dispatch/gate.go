@@ -16,6 +16,7 @@ type gate struct {
 	probes   int
 	probedAt moment
 	next     moment // When the next probe is due.
+	wantedAt moment // When a container last waited to pass.
 
 	// failed holds the containers that have failed here since the last success,
 	// and shapes what they asked for.
@@ -124,13 +125,18 @@ func (l *loop) probe(g *gate) {
 	}
 }
 
-// expireGates opens the gates that nothing has wanted to pass for a long time.
+// expireGates opens the gates at which nothing has waited for a while, since no
+// probe would. Whether jobs still die may take longer to show.
 func (l *loop) expireGates() {
-	if _, down := l.viewTrouble(); down || l.paused || len(l.retries) > 0 || l.jobs.doubts > 0 || l.submitting > 0 {
+	if _, down := l.viewTrouble(); down || l.jobs.doubts > 0 || l.submitting > 0 {
 		return
 	}
 	for _, g := range l.allGates() {
-		if l.now() > max(g.next, g.probedAt)+5*l.opts.SettleTime {
+		patience := l.opts.SettleTime
+		if g == l.dying {
+			patience *= 5
+		}
+		if l.now() > max(g.wantedAt, g.probedAt)+max(patience, 2*l.opts.PollInterval) {
 			g.open()
 		}
 	}

@@ -27,16 +27,17 @@ func (l *loop) viewTrouble() (Explanation, bool) {
 	return Explanation{}, false
 }
 
-// writeTrouble explains an upstream that can be read but fails every write, as
-// on a full disk. Once no write is being retried, the trouble is over.
-func (l *loop) writeTrouble() (Explanation, bool) {
-	u := &l.upstream
-	if u.failedWrites < mostFailures || l.now()-u.writeErrAt > 2*l.backoff(u.failedWrites) {
-		return Explanation{}, false
+// requestTrouble explains an upstream that can be polled, but fails every call
+// of some other kind, as on a full disk. It is over once none is being retried.
+func (l *loop) requestTrouble() (Explanation, bool) {
+	for _, name := range []string{"get", "load", "lock", "start", "unlock", "cancel", "finish"} {
+		if c := l.complaints[name]; c != nil && c.inARow >= mostFailures && l.now()-c.errAt <= 2*l.backoff(c.inARow) {
+			why := l.words.quoting(ReasonUpstreamDown, c.err.Error())
+			why.Sentence = "The upstream queue fails every request of one kind, which holds up the work."
+			return why, true
+		}
 	}
-	why := l.words.quoting(ReasonUpstreamDown, u.writeErr.Error())
-	why.Sentence = "The upstream queue keeps failing to store changes, so work can neither start nor be settled."
-	return why, true
+	return Explanation{}, false
 }
 
 // problemReasons are the reasons that a problem can have.
@@ -58,7 +59,7 @@ func (l *loop) findProblems() []Explanation {
 	if cause, stale := l.stale(l.upstream.freshness); stale {
 		add(l.words.quoting(ReasonUpstreamDown, cause))
 	}
-	if why, failing := l.writeTrouble(); failing {
+	if why, failing := l.requestTrouble(); failing {
 		add(why)
 	}
 	for _, g := range l.allGates() {

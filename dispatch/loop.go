@@ -201,14 +201,16 @@ func (l *loop) call(m callMetrics, name string, f func(context.Context) error) e
 	began := time.Now()
 	err := f(ctx)
 	m.duration.WithLabelValues(name).Observe(time.Since(began).Seconds())
-	if err == nil || l.ctx.Err() != nil || errors.Is(err, errors.ErrUnsupported) {
+	if l.ctx.Err() != nil || errors.Is(err, errors.ErrUnsupported) {
 		return err
 	}
-	if ctx.Err() != nil {
-		err = fmt.Errorf("%w within %v: %w", errTimeout, l.opts.CommandTimeout, err)
+	if err != nil {
+		m.failures.WithLabelValues(name).Inc()
+		if ctx.Err() != nil {
+			err = fmt.Errorf("%w within %v: %w", errTimeout, l.opts.CommandTimeout, err)
+		}
 	}
-	m.failures.WithLabelValues(name).Inc()
-	l.complain(name, err)
+	l.tally(name, err)
 	return err
 }
 
@@ -216,12 +218,16 @@ func (l *loop) call(m callMetrics, name string, f func(context.Context) error) e
 // about one kind of call, so that a long outage leaves a short log.
 const complaintEvery = 360
 
+// A complaint is the record of one kind of call.
 type complaint struct {
-	at       moment
-	failures int
+	at               moment // Of the last warning.
+	failures, inARow int
+	err              error // The latest.
+	errAt            moment
 }
 
-func (l *loop) complain(name string, err error) {
+// tally records how a call went.
+func (l *loop) tally(name string, err error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	c := l.complaints[name]
@@ -229,7 +235,11 @@ func (l *loop) complain(name string, err error) {
 		c = &complaint{}
 		l.complaints[name] = c
 	}
-	c.failures++
+	if err == nil {
+		c.inARow = 0
+		return
+	}
+	c.failures, c.inARow, c.err, c.errAt = c.failures+1, c.inARow+1, err, l.now()
 	level := logrus.DebugLevel
 	if c.at == 0 || l.now()-c.at >= complaintEvery*l.opts.PollInterval {
 		level, c.at = logrus.WarnLevel, l.now()

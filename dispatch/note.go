@@ -28,7 +28,8 @@ func (v view) dueNote() (why Explanation, due, later bool) {
 	if !v.ours() || v.Priority <= 0 {
 		return why, false, false
 	}
-	if v.State == Running || len(v.alive) > 0 && v.job().Phase != queue.Pending {
+	outdated := v.noted != "" && v.hadJob && v.notedAt < v.submittedAt // It says why there was no job.
+	if outdated || v.State == Running || len(v.alive) > 0 && v.job().Phase != queue.Pending {
 		return why, v.noted != "", false
 	}
 	if why, _ = v.latest(); why.Reason == v.noted || !slices.Contains(noteworthy, why.Reason) {

@@ -72,12 +72,10 @@ func (l *loop) wrote(e *entry, c Container, err error) bool {
 	if err != nil {
 		e.stale, e.asOf = true, l.now()
 		l.pools.failures++
-		l.upstream.failedWrites++
-		l.upstream.writeErr, l.upstream.writeErrAt = err, l.now()
 		l.retryLater(e)
 		return false
 	}
-	e.failures, l.pools.failures, l.upstream.failedWrites = 0, 0, 0
+	e.failures, l.pools.failures = 0, 0
 	l.become(e, c, l.now())
 	return true
 }

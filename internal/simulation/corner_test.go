@@ -184,3 +184,35 @@ func (s *CornerSuite) TestKeptJobsThatEndedDuringARestartAreSettledAtOnce(c *che
 		c.Check(w.truth()[ids[0]].why, check.Matches, ".*was preempted.*")
 	})
 }
+
+func (s *CornerSuite) TestAMendedQueueNameLeavesNoTrace(c *check.C) {
+	s.play(c, setup{cluster: slots(1, 4)}, func(w *world) {
+		w.setArguments("-q", "nromal")
+		id := w.add(plan{setup: 3 * poll})
+		w.pass(3 * settle)
+		c.Assert(w.notes(id), check.HasLen, 1)
+		w.add(plan{flaw: overLimit}) // It goes on waiting, for another queue.
+		w.setArguments()
+		c.Assert(w.until(2*poll, func() bool { return len(w.liveJobs(id)) > 0 }), check.Equals, true)
+		w.pass(time.Second)
+		c.Check(w.notes(id)[1:], check.DeepEquals, []string{""})
+		w.pass(settle + 2*poll)
+		c.Check(w.problems(), check.HasLen, 0)
+	})
+}
+
+func (s *CornerSuite) TestAnUpstreamThatGivesNoSpecsTurnsHealthRed(c *check.C) {
+	s.play(c, setup{cluster: slots(1, 4)}, func(w *world) {
+		w.setAPIFault(func(call string) apiFault {
+			if strings.Contains(call, "runtime_constraints") {
+				return apiFails
+			}
+			return ""
+		})
+		w.add(plan{})
+		w.pass(10 * settle)
+		c.Check(w.problems(), check.DeepEquals, []dispatch.Reason{dispatch.ReasonUpstreamDown})
+		w.setAPIFault(nil)
+		w.settleWithin(9)
+	})
+}
