@@ -110,7 +110,8 @@ func (c *checker) throughSudo(ctx context.Context, name string) check.Finding {
 	case brokenClient.MatchString(said):
 		fix = "Have sudo keep LSF's variables with env_keep. " + helpProfile
 	case sudoRefused.MatchString(said), r.err != nil, r.exit == 1 && strings.Contains(said, "sudo:"):
-		fix = fmt.Sprintf("Let the service's user run %s as %s with NOPASSWD, SETENV and no terminal%s", name, c.user, example)
+		// sudo also asks for a password if it cannot find the command that a rule allows.
+		fix = fmt.Sprintf("Let the service's user run %s as %s with NOPASSWD and SETENV, and put its directory in secure_path%s", name, c.user, example)
 	}
 	if fix != "" {
 		return check.Fail(r.failure().Error(), fix)

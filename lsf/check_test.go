@@ -97,7 +97,7 @@ func (*CheckSuite) TestEachFaultHasOneFindingWithItsCauseAndFix(c *check.C) {
 	for want, s := range map[string]setUp{
 		`failure\|Commands\|no bkill on the PATH.*\|Load .*profile.lsf.*`:                  {absent: "bkill"},
 		`failure\|Commands\|no sudo on .*\|Install sudo.*`:                                 {absent: "sudo"},
-		`failure\|sudo bsub\|.*password.*\|.*NOPASSWD.*`:                                   {faults: faults{"bsub": fakelsf.SudoDenied}},
+		`failure\|sudo bsub\|.*password.*\|.*NOPASSWD.*secure_path.*`:                      {faults: faults{"bsub": fakelsf.SudoDenied}},
 		`failure\|sudo bsub\|.*preserve the environment\|.*SETENV.*`:                       {replies: sudoSays("sudo: sorry, you are not allowed to preserve the environment")},
 		`failure\|sudo bsub\|.*command not found\|.*secure_path.*`:                         {replies: sudoSays("sudo: bsub: command not found")},
 		`failure\|sudo bsub\|.*unknown user crunch\|Create the user crunch.*`:              {replies: sudoSays("sudo: unknown user crunch")},
