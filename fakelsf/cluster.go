@@ -146,7 +146,7 @@ func (c *Cluster) queue(name string) *batchQueue {
 }
 
 func (c *Cluster) isAdmin(user string) bool {
-	return user == "root" || slices.Contains(c.opts.Admins, user)
+	return user == "root" && !c.opts.Quirks.RefuseRoot || slices.Contains(c.opts.Admins, user)
 }
 
 func (c *Cluster) volclava() bool { return c.opts.Dialect == Volclava }

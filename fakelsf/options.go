@@ -98,7 +98,7 @@ type Quirks struct {
 	WaitLinesOnStdout   bool // "Please wait" lines go to stdout.
 	UnescapedJSON       bool // bjobs -json does not escape quotes and backslashes.
 	NoDataLimitSuffix   bool // bsub -D takes no unit.
-	RefuseRoot          bool // root may not submit.
+	RefuseRoot          bool // root may not submit and is no administrator, as from Fix Pack 10.
 	OwnJobsOnly         bool // Ordinary users cannot see the jobs of others.
 	NoUserForceKill     bool // bkill ignores -r from ordinary users.
 	// MissingFields are bjobs -o fields that this version lacks.

@@ -78,6 +78,13 @@ func (*Suite) TestPerSlotInOwnTemplate(c *check.C) {
 	c.Check(rendered(c, settings, full), check.Equals, "-M|2049|-D|8193|-R|rusage[mem=2049:tmp=256] select[mem>8193]")
 }
 
+func (*Suite) TestWhatIsReservedPerJobIsNotDivided(c *check.C) {
+	settings := lsf.Settings{Template: split("-R|rusage[mem=%MMB/job:tmp=%TMB/task:swp=%M/host]"), MemoryPerSlot: lsf.PerSlotReservation}
+	argv, _, err := lsf.Render(ctx, lsf.Options{Settings: settings}, submission(dispatch.Spec{Size: dispatch.Size{CPUs: 4, Memory: gib, Scratch: gib}}))
+	c.Assert(err, check.IsNil)
+	c.Check(argv[2], check.Equals, "rusage[mem=1024MB/job:tmp=256MB/task:swp=1024/host]")
+}
+
 func (*Suite) TestPerSlotIsAskedOnceAndOnlyWhenItMatters(c *check.C) {
 	bparams := refused("Failed in an LSF library call: LIM is down; try later")
 	site := &scripted{answer: func(argv []string) reply {

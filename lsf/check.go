@@ -199,7 +199,7 @@ func (c *checker) mayKill(ctx context.Context) check.Finding {
 	case c.user:
 		return check.Pass("%s owns the jobs", self)
 	case "root":
-		return check.Pass("root may kill the jobs of %s", c.user)
+		return check.Pass("root may kill the jobs of %s: through sudo, if LSF denies root", c.user)
 	}
 	listed := func(argv ...string) (found, told bool) {
 		lists := administrators.FindAllStringSubmatch(c.ask(ctx, argv...).stdout, -1)

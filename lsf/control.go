@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"regexp"
 	"slices"
+	"strings"
 
 	"github.com/lsf-dispatch/lsf-dispatch/queue"
 )
@@ -24,44 +25,66 @@ var (
 // nil if it was signalled or had already ended. It goes by id alone, so the
 // jobs must come from a recent listing. With force it is "bkill -r".
 func (b *Backend) Kill(ctx context.Context, jobs []queue.Job, force bool) []error {
-	k := killing{Backend: b, argv: []string{"bkill"}, answers: make(map[string]error, len(jobs))}
+	argv := []string{"bkill"}
 	if force {
-		k.argv = append(k.argv, "-r")
+		argv = append(argv, "-r")
 	}
 	ids := validIDs(jobs)
-	// Whatever gets no answer in a batch is tried alone.
-	for _, size := range []int{batchSize, 1} {
-		for batch := range slices.Chunk(ids, size) {
-			if k.stopped == nil {
-				k.send(ctx, batch)
+	k := b.kill(ctx, argv, ids)
+	// From Fix Pack 10, LSF by default gives root no power over others' jobs.
+	if denied := slices.DeleteFunc(ids, func(id string) bool { return !errors.Is(k.result(id), errDenied) }); b.sudo != nil {
+		asOwner := b.kill(ctx, slices.Concat(b.sudo, argv), denied)
+		for _, id := range denied {
+			if err := asOwner.result(id); err == nil {
+				k.answers[id] = nil
+			} else {
+				k.answers[id] = fmt.Errorf("%w (and through sudo: %w)", k.answers[id], err)
 			}
 		}
-		ids = slices.DeleteFunc(ids, func(id string) bool {
-			_, answered := k.answers[id]
-			return answered
-		})
 	}
 	results := make([]error, len(jobs))
 	for i, job := range jobs {
-		switch answer, answered := k.answers[job.ID]; {
-		case !validID(job.ID):
+		if results[i] = k.result(job.ID); !validID(job.ID) {
 			results[i] = fmt.Errorf("cannot kill job %q: that is not the id of one job", job.ID)
-		case answered:
-			results[i] = answer
-		default:
-			results[i] = k.stopped
 		}
 	}
 	return results
 }
 
-// killing is one call of Kill.
+var errDenied = errors.New("run the service as an LSF administrator or the jobs' owner, or let it run bkill through sudo")
+
+// killing is one bkill command line, sent for many ids.
 type killing struct {
 	*Backend
 	argv    []string
 	answers map[string]error
 	// stopped is set once more commands would be of no use.
 	stopped error
+}
+
+func (b *Backend) kill(ctx context.Context, argv, ids []string) *killing {
+	k := &killing{Backend: b, argv: argv, answers: make(map[string]error, len(ids))}
+	// Whatever gets no answer in a batch is tried alone.
+	for _, size := range []int{batchSize, 1} {
+		for batch := range slices.Chunk(slices.DeleteFunc(slices.Clone(ids), k.answered), size) {
+			if k.stopped == nil {
+				k.send(ctx, batch)
+			}
+		}
+	}
+	return k
+}
+
+func (k *killing) answered(id string) bool {
+	_, found := k.answers[id]
+	return found
+}
+
+func (k *killing) result(id string) error {
+	if k.answered(id) {
+		return k.answers[id]
+	}
+	return k.stopped
 }
 
 func (k *killing) send(ctx context.Context, ids []string) {
@@ -72,17 +95,21 @@ func (k *killing) send(ctx context.Context, ids []string) {
 		case killTaken.MatchString(match[2]), jobOver.MatchString(match[2]):
 			k.answers[match[1]] = nil
 		case permissionDenied.MatchString(match[2]):
-			k.answers[match[1]] = fmt.Errorf("bkill: %s; run the service as root, an LSF administrator or %s", line, k.user)
+			k.answers[match[1]] = fmt.Errorf("bkill: %s; %w", line, errDenied)
 		default:
 			k.answers[match[1]] = fmt.Errorf("bkill: %s", line)
 		}
 	}
-	_, answered := k.answers[ids[0]]
-	switch {
-	case r.missing(), r.outage():
+	switch said := r.words(); {
+	case r.missing(), r.outage(), r.exit == 1 && strings.Contains(said, "sudo:"), sudoRefused.MatchString(said):
 		k.stopped = r.failure()
-	case answered, len(ids) > 1:
-	case r.succeeded(), jobOver.MatchString(r.words()), killTaken.MatchString(r.words()):
+	case slices.ContainsFunc(ids, k.answered):
+	case !r.succeeded() && permissionDenied.MatchString(said): // LSF turns the caller away, whatever the job.
+		for _, id := range ids {
+			k.answers[id] = fmt.Errorf("bkill: %s; %w", said, errDenied)
+		}
+	case len(ids) > 1:
+	case r.succeeded(), jobOver.MatchString(said), killTaken.MatchString(said):
 		k.answers[ids[0]] = nil
 	default:
 		k.answers[ids[0]] = r.failure()

@@ -38,6 +38,27 @@ func (*Suite) TestKillInBatches(c *check.C) {
 	c.Check(site.calls[0], check.Matches, "bkill -r 7 1 2 3 4 5 6 8 .*")
 }
 
+func (*Suite) TestADeniedKillIsRepeatedAsTheOwner(c *check.C) {
+	const asOwner = "bkill 1 2, sudo -E -u crunch bkill "
+	taken := reply{stdout: "Job <1> is being terminated\nJob <2> is being terminated\n"}
+	oneDenied := refused("Job <1>: User permission denied\nJob <2>: Job has already finished")
+	for _, tc := range []struct {
+		first, second reply
+		calls, want   string
+	}{
+		{taken, reply{}, "bkill 1 2", `\[<nil> <nil>\]`},
+		{oneDenied, taken, asOwner + "1", `\[<nil> <nil>\]`},
+		{refused("User permission denied"), taken, asOwner + "1 2", `\[<nil> <nil>\]`},
+		{oneDenied, oneDenied, asOwner + "1", `\[.*denied.*through sudo: .*denied.* <nil>\]`},
+		{refused("User permission denied"), reply{stderr: "sudo: a password is required\n", exit: 1}, asOwner + "1 2", `\[(.*denied.*password is required\)){2}\]`},
+	} {
+		site := &scripted{answer: func(argv []string) reply { return map[string]reply{"bkill": tc.first, "sudo": tc.second}[argv[0]] }}
+		results := mustNew(lsf.Options{Settings: named, SudoUser: "crunch", Runner: site.run}).Kill(ctx, withIDs("1", "2"), false)
+		c.Check(fmt.Sprint(results), check.Matches, tc.want)
+		c.Check(strings.Join(site.calls, ", "), check.Equals, tc.calls)
+	}
+}
+
 func (*Suite) TestKillAnswers(c *check.C) {
 	const batch, alone = " after bkill 1 2", ", bkill 1, bkill 2"
 	for _, tc := range []struct {
@@ -46,7 +67,7 @@ func (*Suite) TestKillAnswers(c *check.C) {
 	}{
 		{reply{}, `\[<nil> <nil>\]` + batch + alone},
 		{reply{stdout: "Job <1> is being signaled\n"}, `\[<nil> <nil>\]` + batch + ", bkill 2"},
-		{refused("Job <1>: User permission denied\nJob <2> is not found"), `\[.*denied; run the service as root, .* or svc <nil>\]` + batch},
+		{refused("Job <1>: User permission denied\nJob <2> is not found"), `\[.*denied; run the service as an LSF administrator .* <nil>\]` + batch},
 		{refused("Odd"), `\[bkill exited 255: Odd bkill exited 255: Odd\]` + batch + alone},
 		{refused("Failed in an LSF library call: LIM is down; try later"), `\[.*LIM is down.*LIM is down.*\]` + batch},
 		{reply{stdout: "Job <1> is being terminated\n", err: context.DeadlineExceeded}, `\[<nil> bkill: context deadline.*\]` + batch},
@@ -81,7 +102,7 @@ func (*Suite) TestPromote(c *check.C) {
 const (
 	wideHosts = `Site notice
 HOST_NAME   type model cpuf ncpus maxmem maxswp server RESOURCES
-big        linux    E5  1.0    64     1T      -    Yes (mg gpu)
+big        linux    E5  1.0    64   512G      -    Yes (mg gpu)
 small      linux    E5  1.0     2 24102M     2G    Yes ()
 down      UNKNOWN    E5  1.0     -      -      -    Yes ()
 login      linux    E5  1.0     -      -      -     No ()
@@ -116,7 +137,7 @@ func (*Suite) TestHosts(c *check.C) {
 	hosts, err := hostsWith(lsf.Settings{Template: split("-J|%U|-R|tmp>%T")}, wide, reply{stdout: gpuHosts})
 	c.Check(err, check.IsNil)
 	c.Check(hosts, check.DeepEquals, []dispatch.Size{
-		{CPUs: 64, Memory: 1024 * gib, Scratch: 100 * gib, GPUs: 2},
+		{CPUs: 64, Memory: 512 * gib, Scratch: 100 * gib, GPUs: 2},
 		{CPUs: 2, Memory: 24102 * mib, Scratch: unknown, GPUs: 0},
 		{CPUs: unknown, Memory: unknown, Scratch: unknown, GPUs: unknown},
 	})
@@ -124,8 +145,33 @@ func (*Suite) TestHosts(c *check.C) {
 	for _, gpu := range []reply{refused("lshosts: invalid option -- 'g'"), wide, {stdout: gpuHosts + "cut_nam 0 V100 535\n"}, {stdout: gpuHosts[:60]}} {
 		hosts, err = hostsWith(named, wide, gpu)
 		c.Assert(err, check.IsNil)
-		c.Check(hosts[0], check.Equals, dispatch.Size{CPUs: 64, Memory: 1024 * gib, Scratch: unknown, GPUs: unknown})
+		c.Check(hosts[0], check.Equals, dispatch.Size{CPUs: 64, Memory: 512 * gib, Scratch: unknown, GPUs: unknown})
 	}
+}
+
+// Each of these, read too small, would get a container cancelled that can run.
+func (*Suite) TestHostsAreNeverReadTooSmall(c *check.C) {
+	replies := map[string]reply{"-w": {stdout: wideHosts}, "-l": {stdout: longHosts}, "-gpu": {stdout: gpuHosts}}
+	site := &scripted{answer: func(argv []string) reply { return replies[argv[len(argv)-1]] }}
+	b := site.backend(lsf.Settings{Template: split("-J|%U|-R|select[tmp>100] rusage[scratch=%T]")})
+	big := func() dispatch.Size {
+		hosts, err := b.Hosts(ctx)
+		c.Assert(err, check.IsNil)
+		return hosts[0]
+	}
+	want := dispatch.Size{CPUs: 64, Memory: 512 * gib, Scratch: dispatch.Unknown, GPUs: 2}
+	c.Check(big(), check.Equals, want, check.Commentf("%%T is a resource of the site's, not /tmp"))
+
+	replies["-X"] = reply{stdout: "HOST_NAME STATUS JL/U MAX NJOBS\nbig ok - 128 0\nsmall ok - - 0\n"}
+	want.CPUs = 128
+	c.Check(big(), check.Equals, want, check.Commentf("more slots than cores"))
+
+	replies = map[string]reply{"-w": {stdout: strings.Replace(wideHosts, "64   512G", "- -", 1)}, "-gpu": {stdout: "HOST_NAME gpu_id\n"}}
+	c.Check(big(), check.Equals, want, check.Commentf("down for maintenance"))
+
+	replies["-w"] = reply{stdout: strings.Replace(wideHosts, "512G", "1T", 1)}
+	c.Check(big().Memory/gib, check.Equals, int64(1126), check.Commentf("1T is anything below 1.1T"))
+	c.Check(big().GPUs, check.Equals, 2, check.Commentf("its driver is being replaced"))
 }
 
 func (*Suite) TestHostsFailures(c *check.C) {

@@ -13,8 +13,8 @@ import (
 )
 
 // Hosts returns the fixed size of every host that runs jobs, also those out
-// of service, with [dispatch.Unknown] for what lshosts does not tell. If there
-// is no lshosts it returns [errors.ErrUnsupported].
+// of service, with [dispatch.Unknown] for what LSF does not tell. If there is
+// no lshosts it returns [errors.ErrUnsupported].
 func (b *Backend) Hosts(ctx context.Context) ([]dispatch.Size, error) {
 	r := b.run(ctx, command{argv: []string{"lshosts", "-w"}})
 	if r.missing() {
@@ -28,26 +28,47 @@ func (b *Backend) Hosts(ctx context.Context) ([]dispatch.Size, error) {
 		r.err = err
 		return nil, r.failure()
 	}
-	// Room in /tmp keeps no job from a host unless jobs ask LSF for it.
-	if b.site.Load().asksForScratch() {
-		if r = b.run(ctx, command{argv: []string{"lshosts", "-l"}}); r.outage() {
+	for _, more := range []struct {
+		wanted bool
+		argv   []string
+		read   func([]host, string)
+	}{
+		// Room in /tmp keeps no job from a host unless jobs ask LSF for it.
+		{b.site.Load().asksForTmp(), []string{"lshosts", "-l"}, readScratch},
+		{true, []string{"lshosts", "-w", "-gpu"}, readGPUs},
+		{true, []string{"bhosts", "-w", "-X"}, readSlots},
+	} {
+		if !more.wanted {
+			continue
+		}
+		if r := b.run(ctx, command{argv: more.argv}); r.outage() {
 			return nil, r.failure()
+		} else if r.succeeded() {
+			more.read(hosts, r.stdout)
 		}
-		readScratch(hosts, r.stdout)
 	}
-	if r = b.run(ctx, command{argv: []string{"lshosts", "-w", "-gpu"}}); r.outage() {
-		return nil, r.failure()
-	}
-	if r.succeeded() {
-		readGPUs(hosts, r.stdout)
-	}
+	return b.largestSeen(hosts), nil
+}
+
+// largestSeen returns the servers' sizes, each the most that it has shown. A
+// host under maintenance may report no size, or no GPUs, and work that needs
+// it must wait for it.
+func (b *Backend) largestSeen(hosts []host) []dispatch.Size {
 	var sizes []dispatch.Size
+	before, now := b.sizes.Load(), make(map[string]dispatch.Size, len(hosts))
 	for _, h := range hosts {
-		if !h.client {
-			sizes = append(sizes, h.Size)
+		if h.client {
+			continue
 		}
+		if before != nil {
+			if was, seen := (*before)[h.name]; seen {
+				h.CPUs, h.Memory, h.GPUs = max(h.CPUs, was.CPUs), max(h.Memory, was.Memory), max(h.GPUs, was.GPUs)
+			}
+		}
+		sizes, now[h.name] = append(sizes, h.Size), h.Size
 	}
-	return sizes, nil
+	b.sizes.Store(&now)
+	return sizes
 }
 
 type host struct {
@@ -103,12 +124,16 @@ func parseHosts(output string) ([]host, error) {
 	return hosts, nil
 }
 
-var fraction = regexp.MustCompile(`\.\d+`)
+var (
+	fraction = regexp.MustCompile(`\.\d+`)
+	wholeTiB = regexp.MustCompile(`^(\d+)T$`)
+)
 
 // hostSize reads a host's size, which is 0 until the host has reported. lshosts
-// drops digits, so a size with a fraction is taken as the most that it could
-// be: too small a figure would get a job cancelled that fits.
+// drops digits, so a size with a fraction, or in terabytes, is taken as the most
+// that it could be: too small a figure would get a job cancelled that fits.
 func hostSize(text string) int64 {
+	text = wholeTiB.ReplaceAllString(text, "${1}.0T")
 	if size := parseSize(fraction.ReplaceAllString(text, "${0}999")); size > 0 {
 		return size
 	}
@@ -156,6 +181,23 @@ func readGPUs(hosts []host, output string) {
 	for i, h := range hosts {
 		if counts[h.name] > 0 || h.CPUs != dispatch.Unknown {
 			hosts[i].GPUs = counts[h.name]
+		}
+	}
+}
+
+// readSlots reads "bhosts -w". A host may have more slots than lshosts counts
+// CPUs, one for each thread for instance, and sites can schedule by slots.
+func readSlots(hosts []host, output string) {
+	slots := map[string]int{}
+	at, rows := table(output, "max", "host_name")
+	for _, row := range rows {
+		if len(row) > at[0] {
+			slots[row[0]], _ = strconv.Atoi(row[at[0]]) // No limit is a dash.
+		}
+	}
+	for i, h := range hosts {
+		if h.CPUs != dispatch.Unknown {
+			hosts[i].CPUs = max(h.CPUs, slots[h.name])
 		}
 	}
 }

@@ -23,7 +23,7 @@ import (
 type Options struct {
 	Settings
 	// SudoUser, if set, owns the jobs: bsub and btop run through
-	// "sudo -E -u SudoUser".
+	// "sudo -E -u SudoUser", and so does a bkill that LSF has denied.
 	SudoUser string
 	// User is who owns the jobs if there is no SudoUser. The default is the
 	// user of this process.
@@ -47,7 +47,10 @@ type Backend struct {
 	logger logrus.FieldLogger
 	logged sync.Map
 	site   atomic.Pointer[site]
-	listed atomic.Int64 // How many jobs the last listing had.
+	listed atomic.Int64                             // How many jobs the last listing had.
+	sizes  atomic.Pointer[map[string]dispatch.Size] // The last answer of Hosts, by name.
+	// survivors has, by container, each bsub that could not be killed.
+	survivors sync.Map
 }
 
 var (

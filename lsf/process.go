@@ -18,6 +18,11 @@ import (
 // one's children to let go of its output.
 const waitDelay = 2 * time.Second
 
+// survivor is the error of a command that runs on. It yields a value when that ends.
+type survivor <-chan error
+
+func (survivor) Error() string { return "it could not be killed" }
+
 // processRunner returns a Runner of real processes, found on the PATH in env.
 func processRunner(env []string) Runner {
 	path := getenv(env, "PATH")
@@ -42,7 +47,7 @@ func processRunner(env []string) Runner {
 			select {
 			case err = <-done:
 			case <-time.After(2 * waitDelay): // Some versions of sudo take no signal from their caller.
-				return 0, fmt.Errorf("%w, and it could not be killed", context.Cause(ctx))
+				return 0, fmt.Errorf("%w, and %w", context.Cause(ctx), survivor(done))
 			}
 		}
 		switch {

@@ -46,18 +46,41 @@ var submitted = regexp.MustCompile(`\bJob <(\d+)> is submitted\b`)
 // Submit runs bsub once and returns the job's id. Every error is a
 // [*dispatch.SubmitError].
 func (b *Backend) Submit(ctx context.Context, s dispatch.Submission) (string, error) {
+	if err := b.awaitSurvivor(s.Container); err != nil {
+		return "", err
+	}
 	site := b.site.Load()
 	argv, script, err := b.render(ctx, site, s)
 	if err != nil {
 		return "", err
 	}
 	r := b.run(ctx, command{argv: argv, env: submitEnv(b.env, s.Spec.Env), stdin: script})
+	if left, ok := errors.AsType[survivor](r.err); ok {
+		b.survivors.Store(s.Container, left)
+	}
 	for _, match := range submitted.FindAllStringSubmatch(r.stdout+"\n"+r.stderr, -1) {
 		if validID(match[1]) {
 			return match[1], nil
 		}
 	}
 	return "", refusalOf(r, request{s.Spec, argv, site.useDefault})
+}
+
+// awaitSurvivor returns an error while an earlier bsub for the container runs
+// on, and once more when it has ended: until then, it may queue its job.
+func (b *Backend) awaitSurvivor(container string) error {
+	left, found := b.survivors.Load(container)
+	if !found {
+		return nil
+	}
+	text := "an earlier bsub, which could not be killed, is still running"
+	select {
+	case <-left.(survivor):
+		b.survivors.Delete(container)
+		text = "an earlier bsub, which could not be killed, has only now ended"
+	default:
+	}
+	return &dispatch.SubmitError{Class: dispatch.OutcomeUnknown, Everywhere: true, Text: text, Help: helpUnknown}
 }
 
 // plainName is what LSF cannot take for an option, an array or a pattern.

@@ -137,3 +137,23 @@ func (*Suite) TestSecretsGoOnlyInBsubsEnvironment(c *check.C) {
 	_, _ = b.List(ctx)
 	c.Check(site.env, check.DeepEquals, []string{"A=1", "BSUB_QUIET=1", "BSUB_STDERR=y", "LSB_NTRIES=9"})
 }
+
+// A service that is not root may be unable to signal sudo.
+func (*Suite) TestNoSecondBsubWhileTheFirstCannotBeKilled(c *check.C) {
+	ended := make(chan error, 1)
+	site := always(reply{err: lsf.Survivor(ended)})
+	b, s := site.backend(named), submission(dispatch.Spec{})
+	unknown := func() {
+		_, err := b.Submit(ctx, s)
+		c.Check(refusal(c, err).Class, check.Equals, dispatch.OutcomeUnknown)
+		c.Check(site.calls, check.HasLen, 1)
+	}
+	unknown()
+	site.answer = always(reply{stdout: "Job <2> is submitted to queue <q>.\n"}).answer
+	unknown()
+	ended <- nil
+	unknown()
+	id, err := b.Submit(ctx, s)
+	c.Check(err, check.IsNil)
+	c.Check(id, check.Equals, "2")
+}

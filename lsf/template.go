@@ -3,6 +3,7 @@ package lsf
 import (
 	"cmp"
 	"fmt"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -45,6 +46,9 @@ func parseTemplate(field string, route int, sources []string) (template, error) 
 	return t, nil
 }
 
+// forWholeJob matches a code whose amount LSF is told not to multiply.
+var forWholeJob = regexp.MustCompile(`^\w+/(job|host)\b`)
+
 func parseArgument(source string, limit bool) ([]piece, error) {
 	if strings.ContainsRune(source, 0) {
 		return nil, fmt.Errorf("%q holds a NUL character; remove it", source)
@@ -60,7 +64,7 @@ func parseArgument(source string, limit bool) ([]piece, error) {
 			pieces = append(pieces, piece{text: text + "%"})
 		case 'C', 'M', 'T', 'G', 'U', 'W':
 			before := source[:len(source)-len(after)]
-			reserved := strings.LastIndex(before, "rusage[") > strings.LastIndex(before, "]")
+			reserved := strings.LastIndex(before, "rusage[") > strings.LastIndex(before, "]") && !forWholeJob.MatchString(after)
 			pieces = append(pieces, piece{text: text}, piece{code: after[0], reserved: reserved, limit: limit})
 		default:
 			return nil, fmt.Errorf("unknown code %%%c in %q; the codes are %%C %%M %%T %%G %%U %%W, and %%%%%c passes %%%c on to LSF",
@@ -221,9 +225,9 @@ func (t *templates) additions() []template {
 	return all
 }
 
-// asksForScratch reports whether %T reaches LSF for every container.
-func (t *templates) asksForScratch() bool {
-	return t.useDefault || slices.ContainsFunc(slices.Concat(t.main.args, t.extra.args), func(arg argument) bool {
-		return slices.ContainsFunc(arg.pieces, func(p piece) bool { return p.code == 'T' })
-	})
+var tmpTerm = regexp.MustCompile(`\b(max)?tmp *[>=]+ *%T`)
+
+// asksForTmp reports whether every container asks LSF for %T of room in /tmp.
+func (t *templates) asksForTmp() bool {
+	return t.useDefault || slices.ContainsFunc(slices.Concat(t.main.sources(), t.extra.sources()), tmpTerm.MatchString)
 }

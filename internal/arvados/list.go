@@ -115,13 +115,14 @@ func list[T any](ctx context.Context, api *client, q query) (page[T], error) {
 // column, then by uuid. Offsets would skip rows as others leave the set.
 type sequence struct {
 	column, direction, beyond string
-	value                     func(record) any
+	// value is text, since a priority as a JSON number may be rounded on its way.
+	value func(record) string
 }
 
 var (
 	byUUID         = sequence{}
-	byPriority     = sequence{"priority", "desc", "<", func(r record) any { return r.Priority }}
-	byModification = sequence{"modified_at", "asc", ">", func(r record) any { return timestamp(r.ModifiedAt) }}
+	byPriority     = sequence{"priority", "desc", "<", func(r record) string { return strconv.FormatInt(r.Priority, 10) }}
+	byModification = sequence{"modified_at", "asc", ">", func(r record) string { return timestamp(r.ModifiedAt) }}
 )
 
 func timestamp(t time.Time) string { return t.UTC().Format("2006-01-02T15:04:05.000000000Z") }
