@@ -1,0 +1,82 @@
+package compat
+
+import (
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"gopkg.in/check.v1"
+)
+
+// helpers know nothing of the product, so any package may import them.
+var helpers = []string{"internal/proctree", "internal/terminal", "internal/units", "internal/version"}
+
+var adapters = []string{"lsf", "internal/arvados", "internal/kube", "internal/manage", "internal/standalone"}
+
+// mayImport gives each part of the product the other parts that it may import.
+var mayImport = map[string][]string{
+	"queue":               {},
+	"dispatch":            {"queue"},
+	"config":              {},
+	"internal/check":      {"dispatch", "queue"},
+	"lsf":                 {"dispatch", "queue", "internal/check"},
+	"internal/arvados":    {"config", "dispatch", "queue"},
+	"internal/kube":       {"config", "dispatch", "queue"},
+	"internal/manage":     {"config", "dispatch", "queue"},
+	"internal/standalone": {"config", "dispatch", "queue"},
+	"internal/cli":        append([]string{"config", "dispatch", "queue", "internal/check"}, adapters...),
+	"cmd/lsf-dispatch":    {"internal/cli"},
+	"cmd/kube-dispatch":   {"internal/cli"},
+	"fakelsf":             {},
+	"cmd/fakelsf":         {"fakelsf"},
+}
+
+func read(c *check.C, path string) string {
+	data, err := os.ReadFile(filepath.Join(repository, path))
+	c.Assert(err, check.IsNil)
+	return string(data)
+}
+
+func (s *Suite) TestImportsRunOneWay(c *check.C) {
+	for _, source := range s.tree.sources {
+		allowed, placed := helpers, within(source.name, helpers...)
+		for part, others := range mayImport {
+			if within(source.name, part) {
+				allowed, placed = slices.Concat(helpers, others, []string{part}), true
+			}
+		}
+		if !placed {
+			c.Errorf("a program links %s, which has no place in mayImport or helpers", source.name)
+		}
+		for _, path := range source.Imports {
+			if name, ours := strings.CutPrefix(path, module); ours && !within(name, allowed...) {
+				c.Errorf("%s must not import %s", source.name, name)
+			}
+		}
+	}
+}
+
+func (s *Suite) TestTheCoreKnowsNoProtocol(c *check.C) {
+	for _, name := range []string{"dispatch", "queue"} {
+		for _, path := range s.tree.source(name).Imports {
+			c.Check(path, check.Not(check.Matches), `net(/.*)?|os/exec|database/.*`, check.Commentf("imported by %s", name))
+		}
+	}
+}
+
+// The fake must not read a size as the product does, and so share a mistake.
+func (s *Suite) TestFakeLSFSharesNoParser(c *check.C) {
+	c.Check(slices.Contains(s.tree.source("cmd/fakelsf").Deps, module+"internal/units"), check.Equals, false)
+}
+
+func (s *Suite) TestServicesLinkNoFake(c *check.C) {
+	const fakes = `testing|gopkg.in/check.v1|k8s.io/client-go/.*/fake|` + module + `(fakelsf|.*test)(/.*)?`
+	for program, unwanted := range map[string]string{"cmd/kube-dispatch": fakes, "cmd/lsf-dispatch": fakes + `|k8s.io/.*`} {
+		linked := s.tree.source(program).Deps
+		c.Check(linked, check.Not(check.HasLen), 0)
+		for _, path := range linked {
+			c.Check(path, check.Not(check.Matches), "("+unwanted+")", check.Commentf("linked by %s", program))
+		}
+	}
+}
