@@ -111,6 +111,7 @@ func (l *loop) tick() {
 	l.relabel = true
 	l.pools.failures, l.pools.notesLeft, l.promotionsLeft = 0, notesPerPoll, promotionsPerPoll
 	l.touchRestless()
+	l.queueDueNotes()
 	l.expireGates()
 	l.expireAvoidance()
 	l.seekDeadlock()

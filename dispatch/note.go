@@ -21,42 +21,70 @@ var noteworthy = []Reason{
 	ReasonPaused, ReasonSchedulerDown, ReasonTryLater, ReasonSiteFault, ReasonJobsDying, ReasonRefused,
 }
 
-// dueNote returns the note that the upstream should show in place of the one
-// that it does. A new note waits for a settle time after the lock or the last
-// note, so that short and flickering waits cost nothing.
-func (v view) dueNote() (why Explanation, due, later bool) {
+// nextNote returns the note that the upstream should show in place of the one
+// that it does, and from when: zero if there is none. A new note waits for a
+// settle time after the lock or the last note, so that short and flickering
+// waits cost nothing.
+func (v view) nextNote() (why Explanation, due moment) {
 	if !v.ours() || v.Priority <= 0 {
-		return why, false, false
+		return why, 0
 	}
 	outdated := v.noted != "" && v.hadJob && v.notedAt < v.submittedAt // It says why there was no job.
 	if outdated || v.State == Running || len(v.alive) > 0 && v.job().Phase != queue.Pending {
-		return why, v.noted != "", false
+		if v.noted != "" {
+			due = v.now
+		}
+		return why, due
 	}
 	if why, _ = v.latest(); why.Reason == v.noted || !slices.Contains(noteworthy, why.Reason) {
-		return why, false, false
+		return why, 0
 	}
 	since := max(v.lockedAt, v.notedAt)
 	if v.noted == "" && v.hadJob {
 		since = max(since, v.submittedAt)
 	}
-	due = v.now-since >= v.opts.SettleTime
-	return why, due, !due
+	return why, since + v.opts.SettleTime
 }
 
-// planNote queues an entry whose note is due, and reports whether one will be.
-func (l *loop) planNote(v view) bool {
-	why, due, later := v.dueNote()
-	switch {
-	case due && why.Reason == "": // Taking a note away goes first: it has become untrue.
+// An earlyNote is an entry whose note is not due yet. Every pending job has one
+// after a restart, so they wait on a list that is cheap to go through.
+type earlyNote struct {
+	entry *entry
+	due   moment
+}
+
+// planNote queues an entry whose note is due, or will be.
+func (l *loop) planNote(v view) {
+	p := &l.pools
+	switch why, due := v.nextNote(); {
+	case due == 0:
+	case why.Reason == "": // Taking a note away goes first: it has become untrue.
 		if !v.clearDue {
 			v.clearDue = true
-			l.pools.clears.push(v.entry)
+			p.clears.push(v.entry)
 		}
-	case due && !v.noteDue:
+	case v.noteDue:
+	case due > v.now:
 		v.noteDue = true
-		l.pools.notes.push(v.entry)
+		p.early = append(p.early, earlyNote{v.entry, due})
+	default:
+		v.noteDue = true
+		p.notes.push(v.entry)
 	}
-	return later
+}
+
+// queueDueNotes moves on the early notes whose time has come.
+func (l *loop) queueDueNotes() {
+	p, now := &l.pools, l.now()
+	p.early = slices.DeleteFunc(p.early, func(n earlyNote) bool {
+		if n.due <= now {
+			p.notes.push(n.entry)
+		}
+		return n.due <= now
+	})
+	if len(p.early) == 0 {
+		p.early = nil
+	}
 }
 
 // startNote writes one note at a time, when no real work is waiting.
@@ -72,8 +100,13 @@ func (l *loop) startNote() {
 			e = p.notes.pop()
 			e.noteDue = false
 		}
-		why, due, _ := l.view(e).dueNote()
-		if !due || e.doing != wait || e.want != wait && e.want != submit {
+		v := l.view(e)
+		why, due := v.nextNote()
+		if due > v.now {
+			l.planNote(v)
+			continue
+		}
+		if due == 0 || e.doing != wait || e.want != wait && e.want != submit {
 			continue // It is queued again when next decided, if need be.
 		}
 		p.notesLeft--

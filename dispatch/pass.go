@@ -176,7 +176,8 @@ func (l *loop) evaluate(e *entry) {
 		}
 	}
 	l.recount(v)
-	if noteLater := l.planNote(v); (noteLater || !steady(v, d)) && !e.restless {
+	l.planNote(v)
+	if !steady(v, d) && !e.restless {
 		e.restless = true
 		l.restless = append(l.restless, e)
 	}

@@ -14,6 +14,7 @@ type pools struct {
 
 	failures  int // Upstream writes that have failed in a row, in this poll interval.
 	notesLeft int
+	early     []earlyNote
 }
 
 const (

@@ -57,11 +57,11 @@ func (l *loop) behindLine() Explanation {
 	return l.words.usual[ReasonInLine]
 }
 
-// oldestWait scans the entries at most once a poll interval.
+// oldestWait scans the entries at most once a poll interval, if any has changed.
 func (l *loop) oldestWait() moment {
 	t := &l.totals
-	if t.oldestAt < l.tickedAt || t.oldest == nil || !t.oldest.waits() && t.oldestAt < l.now()-l.opts.PollInterval/10 {
-		t.oldest, t.oldestAt = &entry{}, l.now()
+	if t.oldest == nil || t.changed && (t.oldestAt < l.tickedAt || !t.oldest.waits() && t.oldestAt < l.now()-l.opts.PollInterval/10) {
+		t.oldest, t.oldestAt, t.changed = &entry{}, l.now(), false
 		for _, e := range l.entries {
 			if e.waits() && (!t.oldest.waits() || e.waitingSince < t.oldest.waitingSince) {
 				t.oldest = e

@@ -11,6 +11,7 @@ type totals struct {
 
 	oldest   *entry // Who has waited longest, as found at oldestAt.
 	oldestAt moment
+	changed  bool // An entry has been recounted since.
 }
 
 type stateReason struct {
@@ -63,7 +64,7 @@ func (l *loop) recount(v view) {
 	l.reorder = l.reorder || s.pendingIn != v.share.pendingIn
 	l.totals.add(v.share, -1)
 	l.totals.add(s, 1)
-	v.share = s
+	v.share, l.totals.changed = s, true
 }
 
 // awaitsStart reports whether the container has a job that has not started, as
