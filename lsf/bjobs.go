@@ -66,7 +66,7 @@ func (b *Backend) bjobs(ctx context.Context, optional, ids []string) ([]queue.Jo
 	site := b.site.Load()
 	fields := site.fields.usable(optional)
 	// A slice that has to grow would cost a large site several copies a poll.
-	expected := cmp.Or(len(ids), int(b.listed.Load()*17/16))
+	expected := cmp.Or(len(ids), int(b.listed.Load()*33/32))
 	var suspects [][]string
 	for {
 		format := strings.Join(slices.Concat(essentialFields, fields), " ")

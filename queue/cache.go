@@ -105,8 +105,10 @@ func changed(old, next *Snapshot) (changes []Job) {
 	if len(old.jobs) == 0 {
 		return slices.Clip(next.jobs) // Spares a large site a copy at start.
 	}
-	for _, job := range next.jobs {
-		if was, known := old.find(job); !known || *was != job {
+	for i, job := range next.jobs {
+		if was, known := old.find(job); known && *was == job {
+			next.jobs[i] = *was // The caller may hold its strings, and one copy is enough.
+		} else {
 			changes = append(changes, job)
 		}
 	}

@@ -49,7 +49,7 @@ func (s *Snapshot) add(job Job) {
 	} else if _, repeated := s.find(job); repeated {
 		return
 	} else {
-		s.copies[job.Container] = slices.SortedFunc(slices.Values(append(s.Of(job.Container), job)), ByAge)
+		s.copies[job.Container] = slices.SortedFunc(slices.Values(append(s.Of(job.Container), job)), byAge)
 	}
 	s.jobs = append(s.jobs, job)
 }
@@ -83,7 +83,7 @@ func (s *Snapshot) Of(container string) []Job {
 // All yields every job, in the scheduler's order.
 func (s *Snapshot) All() iter.Seq[Job] { return slices.Values(s.jobs) }
 
-// ByAge orders jobs oldest first, as far as ids that count up can tell.
-func ByAge(a, b Job) int {
+// byAge orders jobs oldest first, as far as ids that count up can tell.
+func byAge(a, b Job) int {
 	return cmp.Or(cmp.Compare(len(a.ID), len(b.ID)), cmp.Compare(a.ID, b.ID))
 }
