@@ -23,6 +23,8 @@ type entry struct {
 	stale   bool   // Container may be out of date, so nothing is done with it.
 	read    bool   // Container was read directly, for the action now due.
 
+	listedAs uint32 // Its place among the entries, by when a job of each was first listed.
+
 	spec    *Spec
 	specFor int    // The attempt that spec describes.
 	route   string // The queue that spec leads to.

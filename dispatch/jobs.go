@@ -22,6 +22,7 @@ type jobView struct {
 	snapshot   *queue.Snapshot
 	phases     map[queue.Phase]int
 	refreshing bool
+	listed     uint32 // The last listedAs given to an entry.
 
 	// clock measures how long the scheduler has been watched. Each good
 	// snapshot moves it on by at most a poll interval, so a stall counts for
@@ -120,7 +121,10 @@ func (l *loop) refreshJobs() {
 
 // absorb takes in a job that is new or has changed.
 func (l *loop) absorb(e *entry, job queue.Job) {
-	l.touch(e)
+	if l.touch(e); e.listedAs == 0 {
+		l.jobs.listed++
+		e.listedAs = l.jobs.listed
+	}
 	e.searches = slices.DeleteFunc(e.searches, func(s search) bool {
 		byName := s.job.ID == "" && job.Alive() && job.Phase != queue.Missing
 		if byName && s.doubt != nil {

@@ -26,21 +26,21 @@ type promotion struct {
 }
 
 // byPlace orders pending jobs as the scheduler has them, as far as we know.
-func (l *loop) byPlace(a, b *entry) int {
+func byPlace(a, b *entry) int {
 	if n := cmp.Or(cmp.Compare(b.promotedAt, a.promotedAt), cmp.Compare(a.submittedAt, b.submittedAt)); n != 0 {
 		return n
 	}
-	if a.submittedAt == 0 { // Both were adopted.
-		return queue.ByAge(l.view(a).job(), l.view(b).job())
+	if a.submittedAt == 0 && a.listedAs != b.listedAs { // Both were adopted.
+		return cmp.Compare(a.listedAs, b.listedAs)
 	}
 	return cmp.Compare(a.ID, b.ID)
 }
 
-func (l *loop) byUrgency(a, b *entry) int {
+func byUrgency(a, b *entry) int {
 	if a.Priority != b.Priority {
 		return cmp.Compare(b.Priority, a.Priority)
 	}
-	return l.byPlace(a, b)
+	return byPlace(a, b)
 }
 
 // outOfPlace returns the jobs to move to the top, in the order to move them.
@@ -67,7 +67,7 @@ func (l *loop) outOfPlace() (moves []*entry) {
 				queues[g] = &leaders{}
 			}
 			q := queues[g]
-			q.urgent, q.first = keepBest(q.urgent, e, l.byUrgency), keepBest(q.first, e, l.byPlace)
+			q.urgent, q.first = keepBest(q.urgent, e, byUrgency), keepBest(q.first, e, byPlace)
 		}
 	}
 	for _, g := range l.allGates() {
