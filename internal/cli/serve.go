@@ -73,6 +73,7 @@ func serve(ctx context.Context, f *flags, logTo io.Writer) error {
 	defer stop()
 	context.AfterFunc(ctx, stop) // A second signal ends the process at once.
 
+	paceCollector()
 	s := &service{flags: f, started: cfg, log: newLogger(cfg, logTo), lockTrouble: func() error { return nil }}
 	s.metrics = newMetrics(func() error { return s.lockTrouble() })
 	s.metrics.loaded(cfg)
