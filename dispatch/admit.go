@@ -37,6 +37,7 @@ func (l *loop) admit() {
 	}
 	candidates := [][]*entry{l.retries, l.upstream.line}
 	why, stopped := l.stopper()
+	full := false // Someone waits for room among the pending jobs of a queue.
 	for i, list := range candidates {
 		for j, e := range list {
 			if stopped && !relabel {
@@ -55,6 +56,7 @@ func (l *loop) admit() {
 			own, waits := l.obstacle(e)
 			switch {
 			case waits:
+				full = full || own.Reason == ReasonPendingLimit
 				l.label(e, own)
 			case stopped:
 				l.label(e, why)
@@ -68,7 +70,7 @@ func (l *loop) admit() {
 			}
 		}
 	}
-	l.hungry = !stopped
+	l.hungry = !stopped && (!full || l.opts.OneQueue == nil || !l.opts.OneQueue())
 	if why.Reason == ReasonRateLimit {
 		l.passAt(l.nextSubmit)
 	}

@@ -35,6 +35,10 @@ type Options struct {
 	// MinRetryPeriod is the least time between two locks of one container.
 	MinRetryPeriod time.Duration
 	Limits         Limits
+	// OneQueue, if set, reports whether all containers go to the same scheduler
+	// queue. While that is at Limits.PendingJobs, the upstream is then spared
+	// the search of its whole queue for work that could go elsewhere.
+	OneQueue func() bool
 
 	// Logger and Registry default to discarding.
 	Logger   logrus.FieldLogger

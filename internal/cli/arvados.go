@@ -37,7 +37,8 @@ func (s *service) serveArvados(ctx context.Context) error {
 	if remote, ok := lock.(*arvados.ClusterLock); ok {
 		s.lockTrouble = remote.Err
 	}
-	opts := dispatch.Options{Upstream: upstream, MinRetryPeriod: cfg.Cluster.Containers.MinRetryPeriod}
+	s.oneQueue.Store(oneQueue(cfg.LSF))
+	opts := dispatch.Options{Upstream: upstream, MinRetryPeriod: cfg.Cluster.Containers.MinRetryPeriod, OneQueue: s.oneQueue.Load}
 	if err := s.openDispatcher(opts, filepath.Join(cfg.StateDir, cfg.Cluster.ID+".paused")); err != nil {
 		return err
 	}
@@ -49,6 +50,21 @@ func (s *service) serveArvados(ctx context.Context) error {
 	s.loops = append(s.loops, func(ctx context.Context) error { return lock.Hold(ctx, s.dispatch) })
 	s.warnings = append(s.warnings, arvadosWarnings(cfg)...)
 	return s.run(ctx, logrus.Fields{"Listen": at.Address, "URL": at.URL})
+}
+
+// oneQueue reports whether bsub's -q is the same for every job. An Arvados
+// container cannot name a queue itself.
+func oneQueue(lsf config.LSF) bool {
+	always, sometimes := slices.Concat(lsf.BsubArguments, lsf.ExtraBsubArguments), lsf.BsubGPUArguments
+	for _, route := range lsf.Routes {
+		sometimes = slices.Concat(sometimes, route.BsubArguments)
+	}
+	for i := 1; i < len(always); i++ {
+		if always[i-1] == "-q" && strings.Contains(always[i], "%") {
+			return false
+		}
+	}
+	return !slices.Contains(sometimes, "-q")
 }
 
 func openArvados(cfg *config.Config, log logrus.FieldLogger) (*arvados.Upstream, error) {
