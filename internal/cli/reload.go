@@ -43,6 +43,7 @@ func (s *service) reload() error {
 			return err
 		}
 	}
+	s.oneQueue.Store(oneQueue(cfg.LSF))
 	s.dispatcher.SetLimits(dispatch.Limits(cfg.Limits))
 	setLevel(s.log.Logger, cfg)
 	for _, warning := range cfg.Warnings {

@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/signal"
 	"slices"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -52,6 +53,8 @@ type service struct {
 	pause      *pause
 	// lockTrouble says why the cluster lock cannot be reached, if so.
 	lockTrouble func() error
+	// oneQueue is what the settings in force say to [dispatch.Options.OneQueue].
+	oneQueue atomic.Bool
 	// warnings are logged once the start is sure, so a failed one prints one line.
 	warnings []string
 	// loops run side by side until the service stops. An error stops it.
