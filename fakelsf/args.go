@@ -1,6 +1,7 @@
 package fakelsf
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -51,14 +52,20 @@ func parseOptions(args []string, spec string) (opts optionList, rest []string, e
 		case slices.Contains(known, name[:1]+":"):
 			opts = append(opts, option{name[:1], name[1:]})
 		default:
-			return nil, nil, fmt.Errorf("illegal option -- %s", name)
+			return nil, nil, fmt.Errorf("%w -- %s", errIllegalOption, name)
 		}
 	}
 	return opts, args, nil
 }
 
-// usage is how a command refuses its command line.
-func (r *request) usage(err error) Result { return failure("%s: %v", r.name(), err) }
+var errIllegalOption = errors.New("illegal option")
+
+// usage is how a command refuses its command line. IBM's LSF has more options
+// than are simulated, so the caller may not be at fault.
+func (c *Cluster) usage(r *request, err error) Result {
+	return failure("%s: %v%s", r.name(), err,
+		when(errors.Is(err, errIllegalOption) && !c.volclava(), "\n(fakelsf does not simulate every option that LSF has.)"))
+}
 
 // splitWords splits a line at white space outside quotes, up to any comment.
 func splitWords(line string) []string {

@@ -13,7 +13,7 @@ import (
 func (c *Cluster) bhist(r *request) Result {
 	opts, args, err := parseOptions(r.Args[1:], "a l w UF n:"+filterOptions)
 	if err != nil {
-		return r.usage(err)
+		return c.usage(r, err)
 	}
 	ids, err := parseIDs(args)
 	if err != nil {

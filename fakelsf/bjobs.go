@@ -43,7 +43,7 @@ type listing struct {
 func (c *Cluster) bjobs(r *request) Result {
 	opts, args, err := parseOptions(r.Args[1:], "a d p p0 p1 p2 p3 r s w l UF json noheader o:"+filterOptions)
 	if err != nil {
-		return r.usage(err)
+		return c.usage(r, err)
 	}
 	l := &listing{request: r, cluster: c, opts: opts, asOf: c.now.Add(-c.opts.VisibilityLag)}
 	if l.ids, err = parseIDs(args); err != nil {

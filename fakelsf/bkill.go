@@ -116,7 +116,7 @@ func (c *Cluster) obstacle(r *request, j *job) string {
 func (c *Cluster) bkill(r *request) Result {
 	opts, args, err := parseOptions(r.Args[1:], "r b s: C:"+filterOptions)
 	if err != nil {
-		return r.usage(err)
+		return c.usage(r, err)
 	}
 	if opts.has("s") {
 		sig := parseSignal(opts.get("s"))
@@ -207,7 +207,7 @@ func (c *Cluster) bresume(r *request) Result { return c.signalCommand(r, syscall
 func (c *Cluster) signalCommand(r *request, sig syscall.Signal, doing string) Result {
 	opts, args, err := parseOptions(r.Args[1:], filterOptions)
 	if err != nil {
-		return r.usage(err)
+		return c.usage(r, err)
 	}
 	return c.eachJob(r, opts, args, doing, func(j *job) string { return c.sendSignal(j, sig, r.User) })
 }

@@ -40,7 +40,7 @@ func (c *Cluster) bsub(r *request) Result {
 		err = words("option cannot have an argument -- r")
 	}
 	if err != nil {
-		return r.usage(err)
+		return c.usage(r, err)
 	}
 	return c.submit(r, opts, script)
 }

@@ -3,6 +3,9 @@ package fakelsf_test
 import (
 	"context"
 	"fmt"
+	"log"
+	"os"
+	"os/exec"
 
 	"github.com/lsf-dispatch/lsf-dispatch/fakelsf"
 )
@@ -38,4 +41,23 @@ func Example() {
 	// JOBID STAT EXIT_REASON
 	// 1 EXIT TERM_OWNER: job killed by owner
 	// 3 RUN -
+}
+
+// The test binary plays LSF's commands, since its TestMain begins by calling
+// [fakelsf.Impersonate].
+func ExampleServe() {
+	cluster := fakelsf.New(fakelsf.Options{})
+	defer cluster.Close()
+	server, err := fakelsf.Serve(cluster, os.Args[0])
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer func() { _ = server.Close() }()
+
+	cluster.Inject("bsub", 1, fakelsf.Fault{Kind: fakelsf.LoseReply})
+	tool := exec.Command("/bin/sh", "-c", "bsub work || bsub work") // It retries blindly.
+	tool.Env = []string{"PATH=" + server.Bin()}
+	fmt.Println(tool.Run(), len(cluster.Jobs()))
+
+	// Output: <nil> 2
 }

@@ -168,12 +168,14 @@ func supervise(ctx context.Context, p *Process, leader int) {
 // signalTree signals the leader's group, and its descendants in other groups.
 // Those that are already gone are no error.
 func signalTree(leader int, sig syscall.Signal) {
-	for _, pid := range proctree.Tree(leader) {
+	tree := proctree.Tree(leader)
+	// The leader goes first: it could exit with 0 on seeing a child die.
+	_ = syscall.Kill(-leader, sig)
+	for _, pid := range tree {
 		if group, err := syscall.Getpgid(pid); err == nil && group != leader {
 			_ = syscall.Kill(pid, sig)
 		}
 	}
-	_ = syscall.Kill(-leader, sig)
 }
 
 func (p *Process) report(dir string, code int) string {

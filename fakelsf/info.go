@@ -83,7 +83,7 @@ func (s slotCounts) suspended() int { return s[UserSuspended] + s[SystemSuspende
 func (c *Cluster) bhosts(r *request) Result {
 	opts, names, err := c.overviewOptions(r, "", "a X")
 	if err != nil {
-		return r.usage(err)
+		return c.usage(r, err)
 	}
 	counts := map[*host]slotCounts{}
 	for _, h := range c.hosts {
@@ -125,7 +125,7 @@ func (h *host) status() string {
 func (c *Cluster) bqueues(r *request) Result {
 	opts, names, err := c.overviewOptions(r, "", "")
 	if err != nil {
-		return r.usage(err)
+		return c.usage(r, err)
 	}
 	counts := map[*batchQueue]slotCounts{}
 	for _, q := range c.queues {
@@ -150,19 +150,22 @@ func (c *Cluster) bqueues(r *request) Result {
 	}.print(c, r, opts, names, c.queues)
 }
 
-func (c *Cluster) lsid(*request) Result {
-	version := "IBM Spectrum LSF Standard 10.1.0.13, Jan 04 2023\n" +
+func (c *Cluster) version() string {
+	if c.volclava() {
+		return "volclava 2.2\n"
+	}
+	return "IBM Spectrum LSF Standard 10.1.0.13, Jan 04 2023\n" +
 		"Copyright International Business Machines Corp. 1992, 2016.\n" +
 		"US Government Users Restricted Rights - Use, duplication or disclosure restricted by GSA ADP Schedule Contract with IBM Corp.\n"
-	if c.volclava() {
-		version = "volclava 2.2\n"
-	}
-	return Result{Stdout: version + "\nMy cluster name is cluster1\nMy master name is mgmt01\n"}
+}
+
+func (c *Cluster) lsid(*request) Result {
+	return Result{Stdout: c.version() + "\nMy cluster name is cluster1\nMy master name is mgmt01\n"}
 }
 
 func (c *Cluster) bparams(r *request) Result {
 	if _, _, err := c.getopt(r, "l"+when(!c.volclava(), " a")); err != nil {
-		return r.usage(err)
+		return c.usage(r, err)
 	}
 	o := c.opts
 	var b strings.Builder
@@ -197,7 +200,7 @@ func (c *Cluster) badmin(r *request) Result {
 	action := r.Args[1]
 	_, names, err := parseOptions(r.Args[2:], "C:")
 	if err != nil {
-		return r.usage(err)
+		return c.usage(r, err)
 	}
 	if why := cmp.Or(r.trouble, when(!c.isAdmin(r.User), permissionDenied)); why != "" {
 		return failure("%s", why)

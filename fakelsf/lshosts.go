@@ -14,7 +14,7 @@ func (c *Cluster) lshosts(r *request) Result {
 		err = c.require(&s, opts.get("R"))
 	}
 	if err != nil {
-		return r.usage(err)
+		return c.usage(r, err)
 	}
 	if i := slices.IndexFunc(names, func(name string) bool { return c.hostByName[name] == nil }); i >= 0 {
 		return failure("%s: %s", names[i], badHost)

@@ -5,6 +5,8 @@ import (
 	"context"
 	"fmt"
 	"path"
+	"slices"
+	"strings"
 	"time"
 )
 
@@ -79,6 +81,12 @@ var programs = map[string]program{
 	"lsid":    {run: (*Cluster).lsid, noDaemon: true},
 }
 
+// otherCommands are LSF's too, and are not simulated. They are put on the PATH
+// all the same, so that a test cannot reach a real cluster through them.
+var otherCommands = strings.Fields(`bacct bapp battach bchkpnt bconf bgadd bgdel bgmod bjdepinfo bjgroup blaunch
+	blimits bmgroup bmig bpeek bpost bread brequeue bresize bresources brestart brsvadd brsvdel brsvmod brsvs brun
+	bsla bslots bstatus bswitch bugroup busers bwait lsadmin lsclusters lsgrun lsinfo lsload lsrun`)
+
 // request is one try of a command.
 type request struct {
 	Command
@@ -127,12 +135,16 @@ func (c *Cluster) run(ctx context.Context, cmd Command, stream func(Result)) Res
 	switch {
 	case viaSudo && k.fault.Kind == SudoDenied:
 		k.print(Result{Stderr: "sudo: a password is required\n", Exit: 1})
+	case slices.Contains(otherCommands, cmd.name()):
+		k.print(Result{Stderr: "fakelsf does not simulate " + cmd.name() + "\n", Exit: 127})
 	case k.run == nil || k.fault.Kind == NotInstalled:
 		r := Result{Stderr: cmd.name() + ": command not found\n", Exit: 127}
 		if viaSudo {
 			r = Result{Stderr: "sudo: " + r.Stderr, Exit: 1}
 		}
 		k.print(r)
+	case slices.Equal(cmd.Args[1:], []string{"-V"}):
+		k.print(Result{Stderr: c.version()})
 	default:
 		r := k.perform()
 		if r.Exit != abandoned {

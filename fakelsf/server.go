@@ -33,7 +33,7 @@ const (
 )
 
 func commandNames() []string {
-	return append(slices.Sorted(maps.Keys(programs)), "sudo", controlCommand)
+	return slices.Concat(slices.Sorted(maps.Keys(programs)), otherCommands, []string{"sudo", controlCommand})
 }
 
 // frame is a piece of a command's output. The last one holds its exit status.

@@ -68,6 +68,18 @@ func (s *ServedSuite) ended(c *check.C, id int) (j Job) {
 	return j
 }
 
+func (s *ServedSuite) TestWhatIsNotSimulatedSaysSo(c *check.C) {
+	c.Assert(os.WriteFile(filepath.Join(s.dir, "brequeue"), []byte("#!/bin/sh\necho a real cluster\n"), 0o700), check.IsNil)
+	c.Check(s.sh(c, `PATH=$PATH:$PWD; brequeue 1; echo $?; sudo -u crunch brequeue 1; bqueues -l; echo $?`), check.Equals,
+		"fakelsf does not simulate brequeue\n127\nfakelsf does not simulate brequeue\n"+
+			"bqueues: illegal option -- l\n(fakelsf does not simulate every option that LSF has.)\n255\n")
+}
+
+func (s *ServedSuite) TestVersionAndFieldAliases(c *check.C) {
+	c.Check(s.sh(c, `bsub -V 2>&1 >/dev/null`), check.Matches, `(?s)IBM Spectrum LSF .*10\.1.*`)
+	c.Check(s.sh(c, `bsub -H -J a true >/dev/null; bjobs -o 'id name'`), check.Equals, "JOBID JOB_NAME\n1 a\n")
+}
+
 func (s *ServedSuite) TestScriptRunsWithItsEnvironmentAndFiles(c *check.C) {
 	s.sh(c, `mkdir work; printf '#!/bin/sh -e\n#BSUB -e err\necho "$A|$USER|$LSB_JOBID|${PWD##*/}"; echo oops >&2; false; exit 0' |
 		A="$(printf 'a\n\377$b')" sudo -E -u crunch bsub -cwd work -o out.%J`)

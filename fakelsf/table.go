@@ -19,6 +19,11 @@ type column[R any] struct {
 	get   func(R) string
 }
 
+var fieldAliases = map[string]string{
+	"id": "jobid", "name": "job_name", "description": "job_description", "group": "job_group",
+	"priority": "job_priority", "proj": "proj_name", "project": "proj_name", "cmd": "command",
+}
+
 // newTable reads a list such as "jobid stat:6 delimiter='^'". It also returns
 // the first name for which field returns nil.
 func newTable[R any](format string, field func(name string) func(R) string) (t table[R], unknown string) {
@@ -29,6 +34,7 @@ func newTable[R any](format string, field func(name string) func(R) string) (t t
 			continue
 		}
 		name, widthText, _ := strings.Cut(word, ":")
+		name = cmp.Or(fieldAliases[strings.ToLower(name)], name)
 		width, _ := strconv.ParseInt(widthText, 10, 13)
 		col := column[R]{strings.ToUpper(name), int(width), field(strings.ToLower(name))}
 		if col.get == nil {
