@@ -28,6 +28,7 @@ type checkup struct {
 	json, trial  bool
 	trialTimeout time.Duration
 	cfg          *config.Config
+	arvados      dispatch.Upstream // Set once it has answered.
 }
 
 func checkCommand(f *flags) *cobra.Command {
@@ -123,11 +124,15 @@ func (c *checkup) tryAll(ctx context.Context) {
 	c.Section(c.flags.program.Scheduler)
 	name, failures := check.TrialName(), c.Count(check.Failure)
 	backend := c.flags.program.Check(ctx, &c.Run, BackendOptions{Config: c.cfg, Owns: func(id string) bool { return id == name }})
+	works := backend != nil && c.Count(check.Failure) == failures
+	if works && c.arvados != nil {
+		c.Probe(ctx, "Running work", func(ctx context.Context) check.Finding { return tryAdoption(ctx, c.arvados, backend) })
+	}
 	if !c.trial {
 		return
 	}
 	c.Section("Trial job")
-	if backend == nil || c.Count(check.Failure) > failures {
+	if !works {
 		c.Add("Submission", check.Note("not tried, since %s's part has a failure", c.flags.program.Scheduler))
 		return
 	}

@@ -43,8 +43,8 @@ func (c *checkup) checkArvados(ctx context.Context) lockState {
 		return lockUnknown
 	}
 	c.Section("Arvados")
-	if upstream != nil {
-		c.Probe(ctx, "API and token", func(ctx context.Context) check.Finding { return tryAPI(ctx, cfg, upstream) })
+	if upstream != nil && c.Probe(ctx, "API and token", func(ctx context.Context) check.Finding { return tryAPI(ctx, cfg, upstream) }) {
+		c.arvados = upstream
 	}
 	usable := c.Probe(ctx, "State directory", func(context.Context) check.Finding {
 		return tryDirectory(cfg.StateDir, "Set StateDir, or --state-dir, to a directory that the service can write to.")

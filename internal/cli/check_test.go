@@ -79,6 +79,23 @@ func (s *Suite) TestCheckNamesWhatIsBrokenWithArvados(c *check.C) {
 	c.Check(os.IsNotExist(err), check.Equals, true, check.Commentf("check created the state directory"))
 }
 
+func (s *Suite) TestCheckFindsRunningWorkThatWouldNotBeAdopted(c *check.C) {
+	at := s.startSite(c)
+	s.write(c, "config.yml", at.config("127.0.0.1:0"))
+	runAs := func(user string) string {
+		uuid := at.arvados.Add(arvadostest.Request{State: arvadostest.Running})
+		_, err := at.lsf.Add(fakelsf.Job{Name: uuid, User: user, Status: fakelsf.Running})
+		c.Assert(err, check.IsNil)
+		return uuid
+	}
+	uuid := runAs("former")
+	c.Check(s.check(c, checks.Failure), check.Matches, `Running work: .* 1 of 1 running container, such as `+uuid+`.* => Run: bjobs -u all -J .*`)
+	runAs("crunch")
+	c.Check(s.check(c, checks.Warning), check.Matches, `(?s).*Running work: .* 1 of 2 running containers, such as `+uuid+`.*`)
+	c.Assert(at.arvados.SetState(uuid, arvadostest.Complete), check.IsNil)
+	c.Check(s.check(c, checks.Warning), check.Not(check.Matches), `(?s).*Running work.*`)
+}
+
 func (s *Suite) TestCheckNamesWhatIsBrokenWithTheBuiltInQueue(c *check.C) {
 	s.startCluster(c, nil)
 	store := func(name, content string) string {

@@ -115,7 +115,12 @@ func (c *Client) call(ctx context.Context, method, path string) ([]byte, error) 
 	}
 	resp, err := c.http.Do(req)
 	if err != nil {
-		return nil, fmt.Errorf("cannot reach the service: %w", errors.Unwrap(err))
+		const unreachable = "cannot reach the service"
+		// A caller's own dialer may have said so already.
+		if err = errors.Unwrap(err); !strings.HasPrefix(err.Error(), unreachable) {
+			err = fmt.Errorf("%s: %w", unreachable, err)
+		}
+		return nil, err
 	}
 	defer func() { _ = resp.Body.Close() }()
 	body, err := io.ReadAll(http.MaxBytesReader(nil, resp.Body, maxReplyBytes))

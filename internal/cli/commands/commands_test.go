@@ -191,6 +191,10 @@ func (s *Suite) TestTheActiveDispatcherIsPreferred(c *check.C) {
 	}
 	server.Close()
 	c.Check(s.ok(c, "status"), check.Matches, "(?s).*On standby.*")
+	c.Check(s.ok(c, "list"), check.Matches, "(?s).*on standby, so it knows no containers.*")
+	s.cfg.Management.Listen = server.Listener.Addr().String()
+	_, err := s.run("status")
+	c.Check(err, check.ErrorMatches, "cannot reach the service: dial .*")
 }
 
 func (s *Suite) TestOnlyTheServicesOwnCertificateIsTrusted(c *check.C) {

@@ -136,6 +136,9 @@ func (o *listOptions) listContainers(ctx context.Context, c *call, ids []string)
 			}
 		}
 	}
+	if status, err := c.manage.Status(ctx); err == nil && status.Standby {
+		c.note("This dispatcher is on standby, so it knows no containers.")
+	}
 	return show(c, o, containers, false, containerColumns, containerRow)
 }
 
