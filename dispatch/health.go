@@ -27,17 +27,13 @@ func (l *loop) viewTrouble() (Explanation, bool) {
 	return Explanation{}, false
 }
 
-// requestTrouble explains an upstream that can be polled, but fails every call
-// of some other kind, as on a full disk. It is over once none is being retried.
-func (l *loop) requestTrouble() (Explanation, bool) {
-	for _, name := range []string{"get", "load", "lock", "start", "unlock", "cancel", "finish"} {
-		if c := l.complaints[name]; c != nil && c.inARow >= mostFailures && l.now()-c.errAt <= 2*l.backoff(c.inARow) {
-			why := l.words.quoting(ReasonUpstreamDown, c.err.Error())
-			why.Sentence = "The upstream queue fails every request of one kind, which holds up the work."
-			return why, true
-		}
+// keepsFailing returns the latest error of a kind of call that fails every
+// time. That is over once none is being retried.
+func (l *loop) keepsFailing(name string) error {
+	if c := l.complaints[name]; c != nil && c.inARow >= mostFailures && l.now()-c.errAt <= 2*l.backoff(c.inARow) {
+		return c.err
 	}
-	return Explanation{}, false
+	return nil
 }
 
 // problemReasons are the reasons that a problem can have.
@@ -59,8 +55,12 @@ func (l *loop) findProblems() []Explanation {
 	if cause, stale := l.stale(l.upstream.freshness); stale {
 		add(l.words.quoting(ReasonUpstreamDown, cause))
 	}
-	if why, failing := l.requestTrouble(); failing {
-		add(why)
+	for _, name := range []string{"get", "load", "lock", "start", "unlock", "cancel", "finish"} {
+		if err := l.keepsFailing(name); err != nil { // Though it can be polled, as on a full disk.
+			why := l.words.quoting(ReasonUpstreamDown, err.Error())
+			why.Sentence = "The upstream queue fails every request of one kind, which holds up the work."
+			add(why)
+		}
 	}
 	for _, g := range l.allGates() {
 		switch {
@@ -69,6 +69,11 @@ func (l *loop) findProblems() []Explanation {
 		case len(g.failed) >= several && g.suspect.Reason != "":
 			add(g.suspect)
 		}
+	}
+	if err := l.keepsFailing("kill"); err != nil && l.jobs.err == nil {
+		why := l.words.quoting(ReasonSiteFault, err.Error())
+		why.Sentence = "Jobs that are no longer wanted cannot be killed."
+		add(why)
 	}
 	if n := l.jobs.vanished; n >= manyVanished {
 		why := l.words.usual[ReasonJobsVanished]

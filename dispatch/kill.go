@@ -43,9 +43,13 @@ func (l *loop) markKilled(t task) {
 		e.kills = &kills{}
 	}
 	e.kills.at = l.now()
+	why := l.words.usual[t.reason]
+	if e.cancelledByUs() {
+		why = e.verdict.Value()
+	}
 	for _, job := range t.jobs {
 		l.metrics.acted(kill)
-		line := l.log(e, l.words.usual[t.reason]).WithField("job", job.ID)
+		line := l.log(e, why).WithField("job", job.ID)
 		switch {
 		case !e.kills.has(job):
 			e.kills.ids = append(e.kills.ids, job.ID)

@@ -104,7 +104,8 @@ func (l *loop) view(e *entry) view {
 	}
 	_, v.starter = l.opts.Upstream.(Starter)
 	// A back end that keeps ended jobs has room for only one in an attempt.
-	v.keepLock = e.excused && !releases && (l.dying.closed() || e.deaths >= several || l.avoid.avoids(e.ended.Host))
+	// Attempts count beside deaths, which a restart forgets.
+	v.keepLock = e.excused && !releases && (l.dying.closed() || max(int(e.deaths), e.Attempt) >= several || l.avoid.avoids(e.ended.Host))
 	v.needsSpec = e.curious || v.limitsNeedSpec()
 	return v
 }

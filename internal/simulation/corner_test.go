@@ -216,3 +216,32 @@ func (s *CornerSuite) TestAnUpstreamThatGivesNoSpecsTurnsHealthRed(c *check.C) {
 		w.settleWithin(9)
 	})
 }
+
+func (s *CornerSuite) TestRestartsOnBrokenHostsCostNoMoreAttempts(c *check.C) {
+	s.play(c, setup{cluster: slots(2, 4)}, func(w *world) {
+		w.setBroken(func(string) bool { return true })
+		id := w.add(plan{})
+		for range 8 {
+			w.pass(10 * settle)
+			w.stop()
+			w.start()
+		}
+		c.Check(w.state(id), check.Equals, dispatch.Locked)
+		c.Check(w.mostAttempts(), check.Equals, 3)
+	})
+}
+
+func (s *CornerSuite) TestKillsThatAreAlwaysDeniedTurnHealthRed(c *check.C) {
+	w := s.play(c, setup{cluster: slots(1, 1)}, func(w *world) {
+		id := w.add(plan{work: forever, ignoredSignals: 9})
+		w.pass(settle)
+		w.refuse("bkill", fakelsf.Fault{Kind: fakelsf.Refuse, Text: "Job <1>: User permission denied"})
+		c.Assert(w.dispatcher.Cancel(context.Background(), id), check.IsNil)
+		w.pass(10 * settle)
+		c.Assert(w.problems(), check.DeepEquals, []dispatch.Reason{dispatch.ReasonSiteFault})
+		c.Check(w.dispatcher.Status().Problems[0].Quote, check.Matches, ".*permission denied.*")
+		w.setLSFFault(nil)
+		w.settleWithin(12)
+	})
+	c.Check(w.log.String(), check.Matches, `(?s).*msg="killing job"[^\n]* reason=operator.*`)
+}
