@@ -123,13 +123,26 @@ type Standalone struct {
 	// MaxRetryMemory and MaxRetryRunTime cap what a retry may ask for.
 	MaxRetryMemory  int64
 	MaxRetryRunTime time.Duration
+	Apptainer       Apptainer
 	TES             TES
+}
+
+// Apptainer says how compute nodes run the tasks that name an image.
+type Apptainer struct {
+	// Program is a name or a path on the nodes. If it is empty, apptainer and
+	// then singularity are sought.
+	Program string
+	// Arguments are added to each exec.
+	Arguments []string
 }
 
 // TES configures the Task Execution Service.
 type TES struct {
 	// AllowedDirectories are those in which tasks may name inputs and outputs.
 	AllowedDirectories []string
+	// WorkDir, on the nodes, holds a task's files while it runs. If it is
+	// empty, they are in the shared directory.
+	WorkDir string
 }
 
 // Kubernetes configures kube-dispatch.

@@ -108,6 +108,7 @@ func (c *Config) resolvePaths(d *document) error {
 		{"Management.TLS.Certificate", &c.Management.TLS.Certificate},
 		{"Management.TLS.Key", &c.Management.TLS.Key},
 		{"Standalone.SharedDir", &c.Standalone.SharedDir},
+		{"Standalone.TES.WorkDir", &c.Standalone.TES.WorkDir},
 		{"Kubernetes.Kubeconfig", &c.Kubernetes.Kubeconfig},
 	}
 	for i := range c.Standalone.TES.AllowedDirectories {

@@ -17,6 +17,7 @@ import (
 
 	"github.com/lsf-dispatch/lsf-dispatch/internal/cli/commands"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/standalone/runner"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/standalone/tes/executor"
 )
 
 const (
@@ -27,15 +28,18 @@ const (
 )
 
 func runTaskCommand() *cobra.Command {
-	return &cobra.Command{
+	var containers executor.Options
+	cmd := &cobra.Command{
 		Use:    runTask + " PATH",
 		Short:  "Run one attempt of a task on a compute node",
 		Hidden: true,
 		Args:   cobra.ExactArgs(1),
 		RunE: func(_ *cobra.Command, args []string) error {
-			return commands.ExitError(runner.Main(args[0], runner.Options{}))
+			return commands.ExitError(runner.Main(args[0], runner.Options{Executor: containers.Run}))
 		},
 	}
+	addExecutorFlags(cmd, &containers)
+	return cmd
 }
 
 // runnerCommand returns what a job runs: a copy of this program in the shared
@@ -52,7 +56,7 @@ func (s *service) runnerCommand(sharedDir string) ([]string, error) {
 		s.warnings = append(s.warnings, fmt.Sprintf("cannot copy this program for compute nodes (%v), so they must have it at %s", err, self))
 		path = self
 	}
-	return []string{path, runTask}, nil
+	return append([]string{path, runTask}, executorFlags(s.started.Standalone)...), nil
 }
 
 // publish copies a program into dir under a name that follows from its content.

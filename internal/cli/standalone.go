@@ -48,7 +48,7 @@ func (s *service) serveStandalone(ctx context.Context) (err error) {
 		}
 	}
 	view := store.View(s.dispatcher)
-	management, tasks := s.openManagement("standalone", view, managementToken), api.Handler(view)
+	management, tasks := s.openManagement("standalone", view, managementToken), s.withTES(view, api.Handler(view))
 
 	fields := logrus.Fields{"StateDir": cfg.StateDir}
 	urlFile := filepath.Join(cfg.StateDir, "url")
@@ -138,7 +138,7 @@ func (s *service) listenForUsers(handler http.Handler) (endpoint.Endpoint, error
 // path meets one of their guards.
 func byPrefix(tasks, management http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if strings.HasPrefix(r.URL.Path, api.Prefix) {
+		if strings.HasPrefix(r.URL.Path, api.Prefix) || isTES(r.URL.Path) {
 			tasks.ServeHTTP(w, r)
 		} else {
 			management.ServeHTTP(w, r)

@@ -50,12 +50,12 @@ func Handler(view *standalone.View) http.Handler {
 			if err != nil && r.Context().Err() != nil {
 				panic(http.ErrAbortHandler) // The service is stopping: a broken connection has the client try again.
 			} else if err != nil {
-				writeError(w, err)
+				WriteError(w, err)
 			}
 		})
 	}
 	router.NotFound = http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		writeError(w, task.Errorf(task.NotFound, "", "there is no route %q; see %sopenapi.yaml", r.URL.Path, Prefix))
+		WriteError(w, task.Errorf(task.NotFound, "", "there is no route %q; see %sopenapi.yaml", r.URL.Path, Prefix))
 	})
 	router.MethodNotAllowed = http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		writeJSON(w, http.StatusMethodNotAllowed, errorReply{task.Errorf(task.Invalid, "", "this route does not take %s", r.Method)})
@@ -73,7 +73,7 @@ func (s server) submit(w http.ResponseWriter, r *http.Request) error {
 		writeJSON(w, http.StatusCreated, receipt)
 		return nil
 	}
-	return reply(w, receipt, err)
+	return Reply(w, receipt, err)
 }
 
 func (s server) list(w http.ResponseWriter, r *http.Request) error {
@@ -83,12 +83,12 @@ func (s server) list(w http.ResponseWriter, r *http.Request) error {
 		return err
 	}
 	page, err := s.view.List(r.Context(), f)
-	return reply(w, page, err)
+	return Reply(w, page, err)
 }
 
 func (s server) get(w http.ResponseWriter, r *http.Request) error {
 	t, err := s.view.Get(r.Context(), taskID(r))
-	return reply(w, t, err)
+	return Reply(w, t, err)
 }
 
 func (s server) progress(w http.ResponseWriter, r *http.Request) error {
@@ -98,7 +98,7 @@ func (s server) progress(w http.ResponseWriter, r *http.Request) error {
 		return err
 	}
 	p, err := s.view.Progress(r.Context(), selection, since)
-	return reply(w, p, err)
+	return Reply(w, p, err)
 }
 
 func (s server) cancel(w http.ResponseWriter, r *http.Request) error {
@@ -115,7 +115,7 @@ func steer[Body any](w http.ResponseWriter, r *http.Request, act func(context.Co
 		return err
 	}
 	change, err := act(r.Context(), body)
-	return reply(w, change, err)
+	return Reply(w, change, err)
 }
 
 func (s server) output(w http.ResponseWriter, r *http.Request) error {

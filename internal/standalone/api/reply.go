@@ -35,22 +35,23 @@ func RequireToken(token string, next http.Handler) http.Handler {
 		}
 		if got := sha256.Sum256([]byte(given)); subtle.ConstantTimeCompare(got[:], want[:]) == 0 || token == "" {
 			w.Header().Set("WWW-Authenticate", "Bearer")
-			writeError(w, task.Errorf(task.Unauthorized, "", "this needs the queue's token, which is not the management token, as \"Authorization: Bearer TOKEN\""))
+			WriteError(w, task.Errorf(task.Unauthorized, "", "this needs the queue's token, which is not the management token, as \"Authorization: Bearer TOKEN\""))
 			return
 		}
 		next.ServeHTTP(w, r)
 	})
 }
 
-// reply answers with v, unless there is an error to pass on.
-func reply(w http.ResponseWriter, v any, err error) error {
+// Reply answers with v, unless there is an error to pass on.
+func Reply(w http.ResponseWriter, v any, err error) error {
 	if err == nil {
 		writeJSON(w, http.StatusOK, v)
 	}
 	return err
 }
 
-func writeError(w http.ResponseWriter, err error) {
+// WriteError answers with a refusal, or takes err for the service's own trouble.
+func WriteError(w http.ResponseWriter, err error) {
 	refusal, ok := errors.AsType[*task.Error](err)
 	if !ok {
 		refusal = task.Errorf(task.Internal, "", "%v", err)

@@ -3,6 +3,7 @@ package runner
 import (
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
 	"os/exec"
@@ -25,8 +26,11 @@ type Execution struct {
 	Order
 	// Home is the task's own directory on the shared file system.
 	Home string
+	// Images is where the store's tasks keep container images.
+	Images string
 	// Environ is the whole environment for a command on this host.
 	Environ        []string
+	Stdin          io.Reader
 	Stdout, Stderr *os.File
 	Signals        <-chan os.Signal
 }
@@ -43,7 +47,7 @@ func Exec(e Execution) Result {
 		return failure(ExitNotFound, "cannot find the command %q in the task's PATH", e.Command[0])
 	}
 	start := func(path string, args []string) (*exec.Cmd, error) {
-		cmd := &exec.Cmd{Path: path, Args: args, Dir: dir, Env: e.Environ, Stdout: e.Stdout, Stderr: e.Stderr}
+		cmd := &exec.Cmd{Path: path, Args: args, Dir: dir, Env: e.Environ, Stdin: e.Stdin, Stdout: e.Stdout, Stderr: e.Stderr}
 		return cmd, cmd.Start()
 	}
 	cmd, err := start(path, e.Command)

@@ -133,7 +133,7 @@ func (a *Attempt) spool(kind string, sync bool) error {
 
 // execute runs the order with its output kept, and notes whether a signal came.
 func (a *Attempt) execute(custom Executor, signals <-chan os.Signal) (result Result) {
-	e := Execution{Order: a.Order, Home: a.dir.Task(a.Order.Task)}
+	e := Execution{Order: a.Order, Home: a.dir.Task(a.Order.Task), Images: filepath.Join(string(a.dir), "images")}
 	e.Dir = cmp.Or(e.Dir, task.Text(e.Home))
 	e.Environ = environ(e.Order, os.Environ())
 	for stream, file := range map[string]**os.File{task.Stdout: &e.Stdout, task.Stderr: &e.Stderr} {

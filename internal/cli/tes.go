@@ -1,0 +1,67 @@
+package cli
+
+import (
+	"net/http"
+	"os"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/lsf-dispatch/lsf-dispatch/config"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/standalone"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/standalone/tes"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/standalone/tes/executor"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/version"
+)
+
+func isTES(path string) bool {
+	return strings.HasPrefix(path, tes.Prefix) || strings.HasPrefix(path, tes.OldPrefix)
+}
+
+// withTES adds the Task Execution Service to the queue's own API, unless the
+// program has no runner for its tasks.
+func (s *service) withTES(view *standalone.View, queueAPI http.Handler) http.Handler {
+	if s.flags.program.Direct {
+		return queueAPI
+	}
+	allowed := s.started.Standalone.TES.AllowedDirectories
+	for _, dir := range allowed {
+		if _, err := os.Stat(dir + "/."); err != nil {
+			s.log.WithError(err).Warn("TES tasks cannot use one of Standalone.TES.AllowedDirectories")
+		}
+	}
+	release, _ := version.Get()
+	service := tes.Handler(tes.Options{Queue: view, AllowedDirectories: allowed, Version: release})
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if isTES(r.URL.Path) {
+			service.ServeHTTP(w, r)
+		} else {
+			queueAPI.ServeHTTP(w, r)
+		}
+	})
+}
+
+// executorFlags carry the settings to compute nodes, which cannot read the file.
+func executorFlags(cfg config.Standalone) (flags []string) {
+	add := func(name string, values ...string) {
+		for _, value := range values {
+			if value != "" {
+				flags = append(flags, "--"+name+"="+value)
+			}
+		}
+	}
+	add("apptainer", cfg.Apptainer.Program)
+	add("apptainer-arg", cfg.Apptainer.Arguments...)
+	add("allow", cfg.TES.AllowedDirectories...)
+	add("work-dir", cfg.TES.WorkDir)
+	return flags
+}
+
+// addExecutorFlags has a command read what executorFlags writes.
+func addExecutorFlags(cmd *cobra.Command, o *executor.Options) {
+	set := cmd.Flags()
+	set.StringVar(&o.Program, "apptainer", "", "run containers with `PROGRAM`")
+	set.StringArrayVar(&o.Arguments, "apptainer-arg", nil, "add one `WORD` to its exec")
+	set.StringArrayVar(&o.AllowedDirectories, "allow", nil, "let TES tasks name files in `DIR`")
+	set.StringVar(&o.WorkDir, "work-dir", "", "keep a TES task's files in `DIR` while it runs")
+}

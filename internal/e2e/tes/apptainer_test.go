@@ -1,0 +1,111 @@
+//go:build tes
+
+package tes_test
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"gopkg.in/check.v1"
+
+	"github.com/lsf-dispatch/lsf-dispatch/internal/standalone/tes/document"
+)
+
+// RealSuite has real Apptainer and real clients.
+type RealSuite struct {
+	site
+	*registry
+	// tools is the conda environment that holds them.
+	tools string
+}
+
+var _ = check.Suite(&RealSuite{})
+
+func (s *RealSuite) SetUpSuite(c *check.C) {
+	if s.tools = os.Getenv("TES_TOOLS"); s.tools == "" {
+		c.Fatal("TES_TOOLS is not set; run make test-tes")
+	}
+	s.registry = newRegistry(c)
+}
+
+func (s *RealSuite) TearDownSuite(*check.C) {
+	if s.registry != nil {
+		s.Close()
+	}
+}
+
+func (s *RealSuite) begin(c *check.C, arguments ...string) {
+	s.open(c, s.tools+"/bin", fmt.Sprintf("{Arguments: [%s]}", strings.Join(append(arguments, "--userns"), ", ")))
+	s.pulls.Store(0)
+}
+
+func (s *RealSuite) TestContainers(c *check.C) {
+	s.begin(c)
+	write(c, s.data, `big, "odd": name`, strings.Repeat("x", 2<<20))
+	write(c, s.data, "reference/genome", "ACGT\n")
+	const value = "$(echo no) `no` 'a' \"b\" \\ ,c=d\nline"
+	whole := s.create(c, document.Task{
+		Inputs: []document.Input{
+			{Path: "/work/in,put:1", URL: s.data + `/big, "odd": name`},
+			{Path: "/reference", URL: "file://" + s.data + "/reference", Type: document.Directory},
+			{Path: "/opt/tool/added", Content: new("added\n")},
+		},
+		Volumes: []string{"/work"},
+		Executors: []document.Executor{
+			{Image: s.image, Command: []string{"cat", "own", "added", "-"}, Workdir: "/opt/tool", Stdin: "/reference/genome", Stdout: "/log/first"},
+			{Image: s.image, Command: []string{"sh", "-c", `echo >>/work/in,put:1 || touch /reference/new || ls ` + s.data}, IgnoreError: true},
+			{Image: s.image, Workdir: "/new/dir", Env: map[string]string{"V": value, "HOME": "/work"}, Command: []string{"sh", "-c",
+				`printf '%s|' "$V" "$0" "$HOME" "$PWD" "$FROM_IMAGE"; ln -s /work/in,put:1 /out/linked; cp /log/first /out`, "$HOME `x`"}},
+			{Image: s.image, Command: []string{"sh", "-c", "echo top >/top"}},
+		},
+		Outputs: []document.Output{{Path: "/out/*", PathPrefix: "/out", URL: s.data + "/out"}, {Path: "/top", URL: s.data + "/top"}},
+	})
+	crowd := document.Task{Executors: []document.Executor{shell(s.image, "cat /inputs/*/* | wc -l")}}
+	for i := range 1100 {
+		crowd.Inputs = append(crowd.Inputs, document.Input{Path: fmt.Sprintf("/inputs/%090d", i), URL: s.data + "/reference"})
+	}
+	crowded := s.create(c, crowd)
+	unknown := s.create(c, document.Task{Executors: []document.Executor{shell(s.image+"1", "true")}})
+	absent := s.create(c, document.Task{Executors: []document.Executor{{Image: s.image, Command: []string{"absent"}}}})
+	plain := s.sh(c, "cd "+s.data+" && SECRET=1 lsf-dispatch submit --image "+s.image+` --env A=b -- sh -c 'echo "$A$SECRET $FROM_IMAGE" >plain' 2>/dev/null`)
+
+	logs := s.await(c, whole, "COMPLETE").Logs[0].Logs
+	c.Check(logs[1].ExitCode, check.Equals, 1)
+	c.Check(logs[1].Stderr, check.Matches, "(?s).*Read-only.*Read-only.*No such file.*")
+	c.Check(logs[2].Stdout, check.Equals, value+"|$HOME `x`|/work|/new/dir|yes|")
+	c.Check(logs[2].Stderr, check.Equals, "")
+	c.Check(read(s.data, "out/first")+read(s.data, "top"), check.Equals, "the image's\nadded\nACGT\ntop\n")
+	c.Check(len(read(s.data, "out/linked")), check.Equals, 2<<20)
+	c.Check(s.await(c, crowded, "COMPLETE").Logs[0].Logs[0].Stdout, check.Equals, "1100\n")
+	c.Check(s.await(c, unknown, "SYSTEM_ERROR").Logs[0].SystemLogs[0], check.Matches, ".*cannot get the image.*manifest unknown.*")
+	c.Check(s.await(c, absent, "EXECUTOR_ERROR").Logs[0].SystemLogs[1], check.Matches, `.*"absent": executable file not found.*`)
+	s.sh(c, "lsf-dispatch wait "+plain)
+	c.Check(read(s.data, "plain"), check.Equals, "b yes\n")
+	c.Check(s.pulls.Load(), check.Equals, int32(1))
+}
+
+func (s *RealSuite) TestPyTES(c *check.C) {
+	s.begin(c)
+	c.Check(s.sh(c, fmt.Sprintf("python3 %s %s %s %s %s", absolute(c, "testdata/client.py"), s.url, token, s.image, s.data)), check.Matches, "(?s).*\nok\n")
+}
+
+// Snakemake runs itself in each task. Its image here is an empty one, with the
+// host's /usr bound.
+func (s *RealSuite) TestSnakemake(c *check.C) {
+	s.begin(c, "--bind=/usr")
+	client, err := filepath.Glob(s.tools + "/lib/python3*/site-packages/tes")
+	c.Assert(err, check.IsNil)
+	s.sh(c, fmt.Sprintf(`set -e
+		mkdir modules && ln -s %s modules/tes
+		cd %s && mkdir -p image/usr image/sbin image/etc flow
+		ln -s usr/bin usr/lib usr/lib64 image && ln -s /usr/bin/python3 image/sbin/python
+		cp /etc/passwd /etc/group image/etc && apptainer --silent build image.sif image
+		cp %s flow && cd flow && echo one >a.txt && echo two >b.txt
+		PYTHONPATH=$HOME/modules TES_TOKEN=%s /usr/bin/snakemake --jobs 2 --tes %s --container-image %[2]s/image.sif ||
+			{ cat "$HOME"/.local/state/*/shared/*/tasks/*/*/*.stderr; exit 1; }`,
+		client[0], s.data, absolute(c, "testdata/Snakefile"), token, s.url))
+	c.Check(read(s.data, "flow/out/all.txt"), check.Equals, "ONE\nTWO\n")
+	c.Check(s.cluster.Jobs(), check.HasLen, 3)
+}

@@ -1,0 +1,106 @@
+// Package apptainer knows the command line of Apptainer and Singularity, and
+// keeps the images that they pull in a directory that many hosts share.
+package apptainer
+
+import (
+	"errors"
+	"fmt"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+)
+
+// Runtime is the program on this host.
+type Runtime struct {
+	Program string
+	// Arguments are the site's own, for each exec.
+	Arguments []string
+	// Environ is the environment of the program, not of its containers.
+	Environ []string
+}
+
+// Find returns the path of the given program, or else of apptainer or
+// singularity, by the PATH of environ or of this process.
+func Find(program string, environ []string) (string, error) {
+	names := []string{"apptainer", "singularity"}
+	if program != "" {
+		names = []string{program}
+	}
+	var dirs []string
+	for _, pair := range environ {
+		if value, ok := strings.CutPrefix(pair, "PATH="); ok {
+			dirs = filepath.SplitList(value)
+		}
+	}
+	for _, name := range names {
+		for _, dir := range dirs {
+			if path, err := exec.LookPath(filepath.Join(dir, name)); err == nil && filepath.IsAbs(dir) && !filepath.IsAbs(name) {
+				return path, nil
+			}
+		}
+		if path, err := exec.LookPath(name); err == nil {
+			return path, nil
+		}
+	}
+	return "", errors.New("cannot find " + strings.Join(names, " or ") + " on this host; install it, or set Standalone.Apptainer.Program to its path")
+}
+
+// Mount shows a file or directory of the host in a container.
+type Mount struct {
+	Source, Target string
+	ReadOnly       bool
+}
+
+// String quotes the paths as CSV, so that they may hold commas and colons.
+func (m Mount) String() string {
+	quote := func(field string) string { return `"` + strings.ReplaceAll(field, `"`, `""`) + `"` }
+	s := fmt.Sprintf("type=bind,%s,%s", quote("source="+m.Source), quote("destination="+m.Target))
+	if m.ReadOnly {
+		s += ",ro"
+	}
+	return s
+}
+
+// Container is one command in an image.
+type Container struct {
+	// Image is a path on this host.
+	Image   string
+	Command []string
+	Dir     string
+	// Env holds NAME=value pairs. The container gets these and the image's alone.
+	Env []string
+	// Mounts are made in order.
+	Mounts []Mount
+	// Scratch, if set, hides the host's directories, and backs the container's
+	// home and temporary directories.
+	Scratch string
+	GPUs    bool
+}
+
+// Exec returns the command and the environment that run a container. No shell
+// reads an argument or a value, and no value is in an argument.
+func (r Runtime) Exec(c Container) (command, environ []string) {
+	command = []string{r.Program, "--silent", "exec", "--cleanenv", "--no-eval"}
+	if c.Scratch != "" {
+		command = append(command, "--contain", "--workdir", c.Scratch, "--writable-tmpfs")
+	}
+	if c.GPUs {
+		command = append(command, "--nv")
+	}
+	if c.Dir != "" {
+		command = append(command, "--pwd", c.Dir)
+	}
+	for _, m := range c.Mounts {
+		command = append(command, "--mount", m.String())
+	}
+	environ = slices.Clone(r.Environ)
+	for _, pair := range c.Env {
+		if home, ok := strings.CutPrefix(pair, "HOME="); ok { // It can be set only so.
+			command = append(command, "--no-mount", "home", "--home", home)
+		} else {
+			environ = append(environ, "APPTAINERENV_"+pair, "SINGULARITYENV_"+pair)
+		}
+	}
+	return slices.Concat(command, r.Arguments, []string{c.Image}, c.Command), environ
+}
