@@ -75,9 +75,6 @@ func decide(v view) decision {
 		d = decision{action: read} // The container may have ended by itself.
 	}
 	if v.now < v.retryAt && d.action != kill && d.action != lock && d.action != retire {
-		if d.reason == "" && v.State == Queued {
-			d.reason = ReasonBackingOff
-		}
 		return decision{action: wait, reason: d.reason}
 	}
 	return d

@@ -72,7 +72,9 @@ func (l *loop) wrote(e *entry, c Container, err error) bool {
 	if err != nil {
 		e.stale, e.asOf = true, l.now()
 		l.pools.failures++
-		l.retryLater(e)
+		if l.retryLater(e); e.doing == lock {
+			l.say(e, l.words.quoting(ReasonBackingOff, err.Error()))
+		}
 		return false
 	}
 	e.failures, l.pools.failures = 0, 0

@@ -121,6 +121,7 @@ func (s *CornerSuite) TestAnUpstreamThatTakesNoWritesTurnsHealthRed(c *check.C) 
 		w.pass(10 * settle)
 		c.Check(w.problems(), check.DeepEquals, []dispatch.Reason{dispatch.ReasonUpstreamDown})
 		c.Check(w.explain(ids[0]).Reason, check.Equals, dispatch.ReasonBackingOff)
+		c.Check(w.explain(ids[0]).Quote, check.Matches, "cannot lock .*")
 		for _, id := range ids { // It turns green even if no write is left to succeed.
 			w.site.setPriority(id, 0)
 		}
