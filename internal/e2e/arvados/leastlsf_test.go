@@ -52,6 +52,7 @@ func (s *Suite) TestWholeLifeCycleOnThreeShellScripts(c *check.C) {
 		}
 	}
 	rig.Eventually(c, "it has a second job", func() bool { return times("submitted", retried) == 2 })
+	awaitReason(c, p, retried, "starting") // A bsub still under way would die with the dispatcher, job and all.
 	s.checkStory(c, requeued+", Locked by dispatcher", retried)
 
 	p.Kill()
