@@ -147,13 +147,25 @@ func (v *View) Explain(ctx context.Context, id string) (dispatch.Detail, error) 
 		for _, e := range live.Timeline {
 			stored := e.Reason == dispatch.ReasonRunning || e.Reason == dispatch.ReasonJobEnded ||
 				e.State == dispatch.Complete || e.State == dispatch.Cancelled
-			if !stored {
+			if !stored && !r.outdates(e) {
 				d.Timeline = append(d.Timeline, e)
 			}
 		}
 		slices.SortStableFunc(d.Timeline, func(a, b dispatch.Event) int { return a.Time.Compare(b.Time) })
 	}
 	return d, nil
+}
+
+// outdates reports whether the dispatcher spoke of waiting when the command had
+// begun already: a runner's word takes a moment to reach it.
+func (r *record) outdates(e dispatch.Event) bool {
+	var during task.Attempt
+	for _, a := range r.Attempts {
+		if !a.CreatedAt.After(e.Time) {
+			during = a
+		}
+	}
+	return e.State == dispatch.Locked && !during.StartedAt.IsZero() && e.Time.After(during.StartedAt)
 }
 
 func (r *record) history() []dispatch.Event {

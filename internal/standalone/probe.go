@@ -14,11 +14,7 @@ func Probe(stateDir string) (found bool, err error) {
 			err = fmt.Errorf("cannot open the queue in %s: %w", stateDir, err)
 		}
 	}()
-	info, err := os.Stat(stateDir)
-	if err != nil {
-		return false, err
-	}
-	if err := checkOwner(info); err != nil {
+	if _, err := checkDir(stateDir); err != nil {
 		return false, err
 	}
 	exists := func(name string) bool {

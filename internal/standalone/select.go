@@ -188,6 +188,9 @@ func (t *tx) compile(sel task.Selection) (query, error) {
 	for _, key := range sel.TagKeys {
 		q.and("EXISTS (SELECT 1 FROM tags WHERE seq = x.seq AND instr(tag, ?) = 1)", key+"=")
 	}
+	if sel.Name != "" {
+		q.and("EXISTS (SELECT 1 FROM tasks WHERE seq = x.seq AND name = ?)", sel.Name)
+	}
 	if sel.NamePrefix != "" {
 		q.and("EXISTS (SELECT 1 FROM tasks WHERE seq = x.seq AND instr(name, ?) = 1)", sel.NamePrefix)
 	}

@@ -8,7 +8,6 @@ import (
 	"github.com/lsf-dispatch/lsf-dispatch/dispatch"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/standalone/runner"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/standalone/task"
-	"github.com/lsf-dispatch/lsf-dispatch/internal/units"
 )
 
 // SpecOf returns the spec that a back end which runs commands itself would get
@@ -39,7 +38,8 @@ func (s *Store) spec(t *tx, r *record) (dispatch.Spec, error) {
 		largest := slices.MaxFunc(s.opts.Hosts, func(a, b dispatch.Size) int {
 			return cmp.Or(cmp.Compare(a.Memory, b.Memory), cmp.Compare(a.CPUs, b.CPUs))
 		})
-		spec.Unrunnable = fmt.Sprintf("it asks for %s, which no declared host has; the largest has %s", describe(spec.Size), describe(largest))
+		spec.Unrunnable = fmt.Sprintf("it asks for %s, which no declared host has; the largest has %s",
+			task.Describe(spec.Size), task.Describe(largest))
 	}
 	if s.opts.Direct {
 		order, err := t.inputs(r.seq)
@@ -57,23 +57,6 @@ func fits(need, host dispatch.Size) bool {
 	within := func(need, have int64) bool { return have == dispatch.Unknown || need <= have }
 	return within(int64(need.CPUs), int64(host.CPUs)) && within(need.Memory, host.Memory) &&
 		within(int64(need.GPUs), int64(host.GPUs)) && (host.Scratch == 0 || within(need.Scratch, host.Scratch))
-}
-
-func describe(size dispatch.Size) string {
-	text := fmt.Sprintf("%d CPUs", max(size.CPUs, 1))
-	if size.CPUs <= 1 {
-		text = "1 CPU"
-	}
-	if size.Memory > 0 {
-		text += ", " + units.FormatSize(size.Memory) + " of memory"
-	}
-	if size.Scratch > 0 {
-		text += ", " + units.FormatSize(size.Scratch) + " of scratch"
-	}
-	if size.GPUs > 0 {
-		text += fmt.Sprintf(", GPUs: %d", size.GPUs)
-	}
-	return text
 }
 
 // inputs returns an order with only the task's own environment and document.

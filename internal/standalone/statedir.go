@@ -8,19 +8,20 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
-	"syscall"
 	"time"
 
 	"github.com/gofrs/flock"
-	"github.com/sirupsen/logrus"
 
+	"github.com/lsf-dispatch/lsf-dispatch/internal/private"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/standalone/address"
 )
 
 const (
 	lockFile     = "queue.lock"
 	databaseFile = "queue.db"
+	sharedDir    = "shared"
 	// lockPatience lets a service that has just been killed finish dying.
 	lockPatience = time.Second
 	// heartbeat is how often the holder's record is renewed.
@@ -30,19 +31,16 @@ const (
 // ErrHeld is wrapped by the error of Open if another service holds the store.
 var ErrHeld = errors.New("another service holds it")
 
-// hold makes dir private and takes it for this process.
-func hold(dir string, log logrus.FieldLogger) (*flock.Flock, error) {
-	if err := makePrivate(dir); err != nil {
-		return nil, err
+// hold makes the state directory private and takes it for this process.
+func (s *Store) hold() (err error) {
+	if err := makePrivate(s.opts.StateDir); err != nil {
+		return err
 	}
-	lock, err := takeLock(dir, lockPatience)
-	if err != nil {
-		return nil, err
+	s.former, _ = address.Lookup(s.opts.StateDir)
+	if s.lock, err = takeLock(s.opts.StateDir, lockPatience); err != nil {
+		return err
 	}
-	if err := address.Announce(dir); err != nil { // A full disk must not keep users from their results.
-		log.WithError(err).Warn("cannot record which host holds the state directory")
-	}
-	return lock, nil
+	return s.renew()
 }
 
 func takeLock(dir string, patience time.Duration) (*flock.Flock, error) {
@@ -74,22 +72,58 @@ func makePrivate(dir string) error {
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return err
 	}
-	info, err := os.Stat(dir)
-	if err != nil {
-		return err
-	}
-	if err := checkOwner(info); err != nil || info.Mode().Perm() == 0o700 {
+	if open, err := checkDir(dir); err != nil || !open {
 		return err
 	}
 	return os.Chmod(dir, 0o700)
 }
 
-func checkOwner(dir fs.FileInfo) error {
-	stat, ok := dir.Sys().(*syscall.Stat_t)
-	if ok && int(stat.Uid) != os.Geteuid() || dir.Mode()&fs.ModeSticky != 0 {
-		return errors.New("the directory belongs to another user, or to all; choose one of your own")
+// checkDir refuses a directory that cannot be a state directory, and reports
+// whether it has yet to be closed to others.
+func checkDir(dir string) (open bool, err error) {
+	info, err := os.Stat(dir)
+	switch {
+	case err != nil:
+		return false, err
+	case !private.Owns(info) || info.Mode()&fs.ModeSticky != 0:
+		return false, errors.New("the directory belongs to another user, or to all; choose one of your own")
+	case info.Mode().Perm() == 0o700:
+		return false, nil
+	}
+	entries, err := os.ReadDir(dir)
+	ours := func(e fs.DirEntry) bool { return e.Name() == lockFile || e.Name() == databaseFile }
+	other := func(e fs.DirEntry) bool { return e.Name() != sharedDir && e.Name() != "lost+found" }
+	if !slices.ContainsFunc(entries, ours) && slices.ContainsFunc(entries, other) {
+		// Such as a project's, from which a chmod would lock out the colleagues.
+		return false, errors.New("it must be private, and it holds files that others may need; choose a new directory, or chmod 700 this one")
+	}
+	return true, err
+}
+
+// renew marks our hold on the state directory as fresh. If a service on another
+// host took over while this one stood still, the database is abandoned: even
+// closing it would write to it.
+func (s *Store) renew() error {
+	if holder, known := address.Lookup(s.opts.StateDir); known && holder.Host != address.Self().Host && holder != s.former {
+		s.ousted.CompareAndSwap(nil, new(fmt.Errorf("cannot go on with the queue in %s: %w: process %d on %s",
+			s.opts.StateDir, ErrHeld, holder.PID, holder.Host)))
+	}
+	if err := s.ousted.Load(); err != nil {
+		return *err
+	}
+	s.renewed.Store(time.Now().UnixNano())
+	if err := address.Announce(s.opts.StateDir); err != nil { // A full disk must not keep users from their results.
+		s.log.WithError(err).Debug("cannot record which host holds the state directory")
 	}
 	return nil
+}
+
+// checkHold fails once the store is another's. It looks only if a heartbeat is overdue.
+func (s *Store) checkHold() error {
+	if s.ousted.Load() == nil && time.Since(time.Unix(0, s.renewed.Load())) < 2*heartbeat {
+		return nil
+	}
+	return s.renew()
 }
 
 // Token returns the secret in the state directory's file NAME.token, which it
@@ -104,8 +138,8 @@ func (s *Store) Token(name string) (string, error) {
 		return token, nil
 	}
 	token := rand.Text()
-	if err := os.WriteFile(path+".new", []byte(token+"\n"), 0o600); err != nil {
+	if err := private.WriteFile(path, strings.NewReader(token+"\n"), 0o600, true); err != nil {
 		return "", fmt.Errorf("cannot store the %s token: %w", name, err)
 	}
-	return token, os.Rename(path+".new", path)
+	return token, nil
 }

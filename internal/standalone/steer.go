@@ -84,7 +84,7 @@ func (r *record) reopen() {
 // targets counts a selection, and returns those of its tasks that are in one
 // of the given states, in order.
 func (t *tx) targets(sel task.Selection, states []task.State) (matched int, seqs []int64, err error) {
-	if !sel.All && len(sel.IDs)+len(sel.Tags)+len(sel.TagKeys)+len(sel.States) == 0 && sel.Batch == 0 && sel.NamePrefix == "" {
+	if !sel.All && len(sel.IDs)+len(sel.Tags)+len(sel.TagKeys)+len(sel.States) == 0 && sel.Batch == 0 && sel.Name+sel.NamePrefix == "" {
 		return 0, nil, task.Errorf(task.Invalid, "ids", "name some tasks by id, tag, batch, state or name, or ask for all")
 	}
 	q, err := t.compile(sel)

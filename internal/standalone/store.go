@@ -13,6 +13,7 @@ import (
 	"net"
 	"path/filepath"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/gofrs/flock"
@@ -69,15 +70,23 @@ type Store struct {
 	ids    namer
 	shared runner.Dir
 
-	// pending holds the writes that wait for the next commit.
-	pendingMu sync.Mutex
-	pending   []*write
+	// former is the record that the last holder left. renewed is when ours was
+	// last renewed, and ousted is set once another has replaced it.
+	former  address.Holder
+	renewed atomic.Int64
+	ousted  atomic.Pointer[error]
 
-	// mu guards the database and all below.
-	mu sync.Mutex
-	db *database
+	// turn holds a value while someone uses db and dirty. A caller can give up
+	// waiting for it, as it could not for a mutex.
+	turn chan struct{}
+	db   *database
 	// dirty holds what Changes has yet to return.
 	dirty map[string]dispatch.Container
+
+	// mu guards all below, and is never held for long.
+	mu sync.Mutex
+	// pending holds the writes that wait for the next commit.
+	pending []*write
 	// changed is closed, and replaced, by each commit that changes a task.
 	changed chan struct{}
 	// awaited holds since when a task's result or log has been missing.
@@ -92,7 +101,7 @@ func Open(o Options) (_ *Store, err error) {
 	if o.StateDir, err = filepath.Abs(o.StateDir); err != nil {
 		return nil, err
 	}
-	if o.SharedDir, err = filepath.Abs(cmp.Or(o.SharedDir, filepath.Join(o.StateDir, "shared"))); err != nil {
+	if o.SharedDir, err = filepath.Abs(cmp.Or(o.SharedDir, filepath.Join(o.StateDir, sharedDir))); err != nil {
 		return nil, err
 	}
 	o.SettleTime = cmp.Or(o.SettleTime, time.Minute)
@@ -103,15 +112,14 @@ func Open(o Options) (_ *Store, err error) {
 		o.Logger = quiet
 	}
 	s := &Store{
-		opts: o, log: o.Logger, changed: make(chan struct{}),
+		opts: o, log: o.Logger, turn: make(chan struct{}, 1), changed: make(chan struct{}),
 		dirty: map[string]dispatch.Container{}, awaited: map[string]time.Time{},
 	}
-	if s.lock, err = hold(o.StateDir, s.log); err == nil {
-		if err = s.load(); err != nil {
-			_ = s.Close()
-		}
+	if err = s.hold(); err == nil {
+		err = s.load()
 	}
 	if err != nil {
+		_ = s.Close()
 		return nil, fmt.Errorf("cannot open the queue in %s: %w", o.StateDir, err)
 	}
 	return s, nil
@@ -130,10 +138,13 @@ func (s *Store) load() (err error) {
 
 // Close lets go of the store. It loses nothing and touches no job.
 func (s *Store) Close() error {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if !s.lock.Locked() {
+	s.turn <- struct{}{}
+	defer func() { <-s.turn }()
+	if s.lock == nil || !s.lock.Locked() {
 		return nil
+	}
+	if s.checkHold() != nil {
+		return s.lock.Unlock()
 	}
 	var err error
 	if s.db != nil {
@@ -146,9 +157,12 @@ func (s *Store) Close() error {
 func (s *Store) Listen() (net.Listener, error) { return address.Listen(s.opts.StateDir) }
 
 // Run records runners' starts and results as they come, and removes old tasks,
-// until ctx ends. Trouble is logged and tried again, so the error is nil.
+// until ctx ends. Trouble is logged and tried again, unless it is [ErrHeld].
 func (s *Store) Run(ctx context.Context) error {
 	var wg sync.WaitGroup
+	defer wg.Wait()
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
 	if !s.opts.Direct {
 		wg.Go(func() { s.every(ctx, s.opts.ScanInterval, "read results", s.collectAll) })
 	}
@@ -157,16 +171,16 @@ func (s *Store) Run(ctx context.Context) error {
 			s.every(ctx, min(max(s.opts.Retention/10, time.Second), time.Hour), "remove old tasks", s.expire)
 		})
 	}
-	if !s.opts.Volatile {
-		wg.Go(func() {
-			s.every(ctx, heartbeat, "renew the hold on the state directory", func(context.Context) error {
-				return address.Renew(s.opts.StateDir)
-			})
-		})
+	for {
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-time.After(heartbeat):
+		}
+		if err := s.renew(); err != nil {
+			return err
+		}
 	}
-	<-ctx.Done()
-	wg.Wait()
-	return nil
 }
 
 // every does work now and then at each interval. It logs a lasting failure once.

@@ -1,6 +1,7 @@
 package standalone
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -8,6 +9,8 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"testing"
+	"testing/synctest"
 	"time"
 
 	"gopkg.in/check.v1"
@@ -124,5 +127,75 @@ func (*Suite) TestAClosedStoreRefusesCalls(c *check.C) {
 		_, submitErr := f.Submit(ctx, batchOf(task.Request{}))
 		_, listErr := f.List(ctx, task.Filter{})
 		f.is(submitErr, listErr)(errClosed, errClosed)
+	})
+}
+
+func (*Suite) TestADirectoryThatOthersUseIsNotClosedToThem(c *check.C) {
+	project := c.MkDir()
+	c.Assert(os.WriteFile(filepath.Join(project, "reads.fq"), nil, 0o644), check.IsNil)
+	c.Assert(os.Chmod(project, 0o775), check.IsNil)
+	_, err := Open(Options{StateDir: project, Direct: true})
+	c.Check(err, check.ErrorMatches, ".*holds files that others may need.*")
+	info, err := os.Stat(project)
+	c.Assert(err, check.IsNil)
+	c.Check(info.Mode().Perm(), check.Equals, fs.FileMode(0o775))
+}
+
+func (*Suite) TestASharedDirectoryThatOthersCanChangeIsRefused(c *check.C) {
+	o := Options{StateDir: c.MkDir(), SharedDir: c.MkDir(), ID: "abc123", Direct: true}
+	taken := filepath.Join(o.SharedDir, o.ID)
+	c.Assert(errors.Join(os.Mkdir(taken, 0o777), os.Chmod(taken, 0o777)), check.IsNil)
+	_, err := Open(o)
+	c.Check(err, check.ErrorMatches, ".*others can write to "+taken)
+}
+
+// Where locks hold on one host only, another may take over from a service that stands still.
+func (*Suite) TestAnOustedServiceWritesNothingMore(c *check.C) {
+	dir := c.MkDir()
+	synctest.Test(rootT, func(*testing.T) {
+		s, err := Open(Options{StateDir: dir, Direct: true, Volatile: true})
+		if !c.Check(err, check.IsNil) {
+			return
+		}
+		defer func() { _ = s.db.close() }()
+		files := func() (all []byte) {
+			for _, name := range []string{"service.json", "queue.db", "queue.db-wal"} {
+				data, _ := os.ReadFile(filepath.Join(dir, name))
+				all = append(all, data...)
+			}
+			return all
+		}
+		time.Sleep(3 * heartbeat)
+		c.Check(os.WriteFile(filepath.Join(dir, "service.json"), []byte(`{"host":"login9","pid":5}`), 0o600), check.IsNil)
+		before := files()
+		_, err = s.Submit(ctx, batchOf(task.Request{}))
+		c.Check(err, check.ErrorMatches, "cannot go on .* process 5 on login9")
+		c.Check(errors.Is(s.Run(ctx), ErrHeld), check.Equals, true)
+		c.Check(s.Close(), check.IsNil)
+		c.Check(slices.Equal(files(), before), check.Equals, true)
+	})
+}
+
+func (*Suite) TestCallsBehindALongOneKeepTheirDeadlines(c *check.C) {
+	withStore(c, Options{}, func(f *fixture) {
+		go func() {
+			_, _ = update(ctx, f.Store, func(*tx) (int, error) {
+				time.Sleep(time.Hour)
+				return 0, nil
+			})
+		}()
+		synctest.Wait()
+		began := time.Now()
+		brief, cancel := context.WithTimeout(ctx, time.Minute)
+		defer cancel()
+		listed := make(chan error)
+		go func() {
+			_, err := f.List(brief, task.Filter{})
+			listed <- err
+		}()
+		_, err := f.Submit(brief, batchOf(task.Request{}))
+		f.is(err, <-listed, time.Since(began))(context.DeadlineExceeded, context.DeadlineExceeded, time.Minute)
+		patient := f.add(task.Request{})
+		f.is(f.listed(task.Filter{}))([]string{patient})
 	})
 }

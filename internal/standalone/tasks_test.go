@@ -5,11 +5,11 @@ import (
 	"io/fs"
 	"math/rand/v2"
 	"os"
-	"runtime"
 	"slices"
 	"strings"
 	"sync"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"gopkg.in/check.v1"
@@ -85,16 +85,12 @@ func (*Suite) TestARefusedWriteSparesThoseThatShareItsCommit(c *check.C) {
 	withStore(c, Options{}, func(f *fixture) {
 		var wg sync.WaitGroup
 		errs := make([]error, 10)
-		f.mu.Lock()
+		f.turn <- struct{}{}
 		for i := range errs {
 			wg.Go(func() { _, errs[i] = f.Submit(ctx, batchOf(after("", []string{"nope"}[:i%2]...))) })
 		}
-		for waiting := 0; waiting < len(errs); runtime.Gosched() {
-			f.pendingMu.Lock()
-			waiting = len(f.pending)
-			f.pendingMu.Unlock()
-		}
-		f.mu.Unlock()
+		synctest.Wait()
+		<-f.turn
 		wg.Wait()
 		for i, err := range errs {
 			f.is(err != nil)(i%2 == 1)
@@ -124,6 +120,7 @@ func (*Suite) TestSelections(c *check.C) {
 			{task.Selection{Batch: 9}, nil},
 			{task.Selection{TagKeys: []string{"k"}}, []int{0, 2}},
 			{task.Selection{NamePrefix: "a%"}, []int{0}},
+			{task.Selection{Name: "a"}, nil},
 			{task.Selection{IDs: []string{ids[3], strings.ToUpper(ids[2][:4]), ids[3][:9]}}, []int{2, 3}},
 			{task.Selection{IDs: ids[1:], Tags: []string{"x"}}, []int{1, 3}},
 		} {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/lsf-dispatch/lsf-dispatch/dispatch"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/standalone/runner"
@@ -40,44 +41,64 @@ type tally struct {
 // write is a change that waits to be committed.
 type write struct {
 	apply func(*tx) error
-	done  bool
+	done  chan struct{}
 	err   error
 	over  []runner.Ref
 }
 
 // read returns what look finds in the database.
 func read[T any](ctx context.Context, s *Store, look func(*tx) (T, error)) (v T, err error) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
+	select {
+	case s.turn <- struct{}{}:
+		defer func() { <-s.turn }()
+	case <-ctx.Done():
+	}
 	if err := ctx.Err(); err != nil {
 		return v, err
-	} else if s.db == nil {
-		return v, errClosed
 	}
-	return look(&tx{database: s.db, ids: s.ids})
+	t, err := s.begin()
+	if err != nil {
+		return v, err
+	}
+	return look(t)
+}
+
+// begin is for the caller whose turn it is.
+func (s *Store) begin() (*tx, error) {
+	if s.db == nil {
+		return nil, errClosed
+	}
+	return &tx{database: s.db, ids: s.ids, counts: map[tally]int{}}, s.checkHold()
 }
 
 // update commits a change, whole or not at all. Changes that arrive during
 // another commit share the next one, and so one sync of the disk. If one of
 // them fails each is run again by itself, so change must be safe to repeat.
+// If ctx ends before its turn has come, it is never made.
 func update[T any](ctx context.Context, s *Store, change func(*tx) (T, error)) (T, error) {
 	var v, zero T
 	if err := ctx.Err(); err != nil {
 		return zero, err
 	}
-	w := &write{apply: func(t *tx) (err error) {
+	w := &write{done: make(chan struct{}), apply: func(t *tx) (err error) {
 		v, err = change(t)
 		return err
 	}}
-	s.pendingMu.Lock()
-	s.pending = append(s.pending, w)
-	s.pendingMu.Unlock()
-
 	s.mu.Lock()
-	if !w.done {
-		s.commitPending()
-	}
+	s.pending = append(s.pending, w)
 	s.mu.Unlock()
+
+	select {
+	case s.turn <- struct{}{}:
+		s.commitPending()
+		<-s.turn
+	case <-ctx.Done():
+		if s.withdraw(w) {
+			return zero, ctx.Err()
+		}
+	case <-w.done:
+	}
+	<-w.done
 	if w.err != nil {
 		return zero, w.err
 	}
@@ -89,26 +110,40 @@ func update[T any](ctx context.Context, s *Store, change func(*tx) (T, error)) (
 	return v, nil
 }
 
+// withdraw takes a write back, unless its commit has begun.
+func (s *Store) withdraw(w *write) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	i := slices.Index(s.pending, w)
+	if i >= 0 {
+		s.pending = slices.Delete(s.pending, i, i+1)
+	}
+	return i >= 0
+}
+
 func (s *Store) commitPending() {
-	s.pendingMu.Lock()
+	s.mu.Lock()
 	group := s.pending
 	s.pending = nil
-	s.pendingMu.Unlock()
+	s.mu.Unlock()
+	if len(group) == 0 {
+		return
+	}
 
 	err := s.commit(group...)
 	for _, w := range group {
-		w.done, w.err = true, err
-		if err != nil && len(group) > 1 {
+		if w.err = err; err != nil && len(group) > 1 {
 			w.err = s.commit(w)
 		}
+		close(w.done)
 	}
 }
 
 func (s *Store) commit(group ...*write) error {
-	if s.db == nil {
-		return errClosed
+	t, err := s.begin()
+	if err != nil {
+		return err
 	}
-	t := &tx{database: s.db, ids: s.ids, counts: map[tally]int{}}
 	if err := t.run(group); err != nil {
 		_ = t.script(`ROLLBACK`) // After some errors SQLite has done so itself.
 		if _, refusal := errors.AsType[*task.Error](err); refusal {
@@ -116,6 +151,8 @@ func (s *Store) commit(group ...*write) error {
 		}
 		return fmt.Errorf("cannot write to the queue in %s: %w", s.opts.StateDir, err)
 	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
 	for _, c := range t.dirty {
 		s.dirty[c.ID] = c
 		if c.State != dispatch.Running {

@@ -187,3 +187,14 @@ func (*Suite) TestWatchWakesOnASubmit(c *check.C) {
 		f.is(len(wakes))(1)
 	})
 }
+
+func (*Suite) TestTheTimelineHasNoWaitAfterAStart(c *check.C) {
+	withStore(c, Options{}, func(f *fixture) {
+		id := f.add(task.Request{})
+		f.run(id, runner.Result{})
+		time.Sleep(time.Second)
+		late := dispatch.Summary{ID: id, State: dispatch.Locked, Attempt: 1, Explanation: because(dispatch.ReasonSubmitted, "It waits.")}
+		d, err := f.View(scripted{known: []dispatch.Summary{late}}).Explain(ctx, id)
+		f.is(len(d.Timeline), d.Timeline[2].Sentence, err)(3, "It succeeded on node1.", nil)
+	})
+}

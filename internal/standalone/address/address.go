@@ -3,6 +3,7 @@
 package address
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
@@ -11,6 +12,7 @@ import (
 	"net"
 	"os"
 	"path/filepath"
+	"syscall"
 	"time"
 )
 
@@ -36,18 +38,17 @@ func Self() Holder {
 	return Holder{Host: host, PID: os.Getpid()}
 }
 
-// Announce records this process as the holder of dir.
+// Announce records this process as the holder of dir, or renews that record.
 func Announce(dir string) error {
 	data, err := json.Marshal(Self())
 	if err != nil {
 		return err
 	}
-	return os.WriteFile(filepath.Join(dir, holderFile), data, 0o600)
-}
-
-// Renew marks the record of dir's holder as fresh.
-func Renew(dir string) error {
-	return os.Chtimes(filepath.Join(dir, holderFile), time.Time{}, time.Now())
+	path := filepath.Join(dir, holderFile)
+	if old, _ := os.ReadFile(path); bytes.Equal(old, data) { // This works on a full disk too.
+		return os.Chtimes(path, time.Time{}, time.Now())
+	}
+	return os.WriteFile(path, data, 0o600)
 }
 
 // Withdraw removes the record of dir's holder.
@@ -83,11 +84,45 @@ func Listen(dir string) (net.Listener, error) {
 	return l, nil
 }
 
+// ErrUnfit is wrapped by the error of Dial if what listens must not or cannot be asked.
+var ErrUnfit = errors.New("cannot use it")
+
 // Dial connects to the socket in dir.
 func Dial(ctx context.Context, dir string) (net.Conn, error) {
-	return atSocket(dir, func(path string) (net.Conn, error) {
+	conn, err := atSocket(dir, func(path string) (net.Conn, error) {
 		return new(net.Dialer).DialContext(ctx, "unix", path)
 	})
+	if err != nil {
+		return nil, err
+	}
+	peer, err := peerOf(conn.(*net.UnixConn))
+	switch user := os.Geteuid(); {
+	case err != nil:
+	case int(peer.Uid) != user && user != 0: // A submit would give it our environment.
+		err = fmt.Errorf("another user (%d) serves %s, so you %w", peer.Uid, dir, ErrUnfit)
+	case suspended(peer.Pid):
+		err = fmt.Errorf("it is suspended, as by Ctrl-Z, so you %w until `bg` or `kill -CONT %d`", ErrUnfit, peer.Pid)
+	default:
+		return conn, nil
+	}
+	return nil, errors.Join(err, conn.Close())
+}
+
+func peerOf(conn *net.UnixConn) (peer *syscall.Ucred, err error) {
+	raw, err := conn.SyscallConn()
+	if err != nil {
+		return nil, err
+	}
+	closed := raw.Control(func(fd uintptr) {
+		peer, err = syscall.GetsockoptUcred(int(fd), syscall.SOL_SOCKET, syscall.SO_PEERCRED)
+	})
+	return peer, errors.Join(closed, err)
+}
+
+// suspended reports whether a process is stopped. Its socket still takes calls.
+func suspended(pid int32) bool {
+	status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
+	return bytes.Contains(status, []byte("\nState:\tT"))
 }
 
 // atSocket calls use with a path to dir's socket. If the plain one is too long

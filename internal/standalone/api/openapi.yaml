@@ -35,6 +35,7 @@ paths:
         - $ref: "#/components/parameters/tag"
         - $ref: "#/components/parameters/batch"
         - $ref: "#/components/parameters/state"
+        - $ref: "#/components/parameters/name"
         - $ref: "#/components/parameters/name_prefix"
         - {name: newest, in: query, description: Reverse the order., schema: {type: boolean}}
         - {name: after, in: query, description: The `next` of the page before., schema: {type: string}}
@@ -79,6 +80,7 @@ paths:
         - $ref: "#/components/parameters/tag"
         - $ref: "#/components/parameters/batch"
         - $ref: "#/components/parameters/state"
+        - $ref: "#/components/parameters/name"
         - $ref: "#/components/parameters/name_prefix"
         - name: since
           in: query
@@ -126,6 +128,7 @@ components:
     tag: {name: tag, in: query, description: Tags that must all be on a task., schema: {type: array, items: {type: string}}}
     batch: {name: batch, in: query, schema: {type: integer, format: int64}}
     state: {name: state, in: query, schema: {type: array, items: {$ref: "#/components/schemas/State"}}}
+    name: {name: name, in: query, schema: {type: string}}
     name_prefix: {name: name_prefix, in: query, schema: {type: string}}
   responses:
     Change:
@@ -244,6 +247,7 @@ components:
         tags: {type: array, items: {type: string}}
         batch: {type: integer, format: int64}
         states: {type: array, items: {$ref: "#/components/schemas/State"}}
+        name: {type: string}
         name_prefix: {type: string}
         all: {type: boolean}
     Retry:

@@ -118,7 +118,7 @@ func (p *parameters) flag(name string) bool {
 }
 
 func (p *parameters) selection() task.Selection {
-	s := task.Selection{Tags: p.list("tag"), Batch: p.number("batch"), NamePrefix: p.text("name_prefix")}
+	s := task.Selection{Tags: p.list("tag"), Batch: p.number("batch"), Name: p.text("name"), NamePrefix: p.text("name_prefix")}
 	for _, ids := range p.list("id") {
 		s.IDs = append(s.IDs, strings.Split(ids, ",")...)
 	}

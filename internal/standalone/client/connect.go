@@ -76,7 +76,7 @@ func (o Options) dialOnce(ctx context.Context, network, addr string) (net.Conn, 
 }
 
 func (o Options) diagnose(err error) string {
-	if o.URL != "" || errors.Is(err, fs.ErrPermission) {
+	if o.URL != "" || errors.Is(err, fs.ErrPermission) || errors.Is(err, address.ErrUnfit) {
 		return err.Error()
 	}
 	holder, ok := address.Lookup(o.StateDir)

@@ -1,6 +1,7 @@
 package runner
 
 import (
+	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -12,6 +13,7 @@ import (
 	"time"
 
 	"github.com/lsf-dispatch/lsf-dispatch/dispatch"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/private"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/standalone/task"
 )
 
@@ -69,8 +71,13 @@ type Record struct {
 // Dir is one store's directory on the shared file system.
 type Dir string
 
-// Create makes the directory, private to its owner.
-func (d Dir) Create() error { return os.MkdirAll(d.spool(), 0o700) }
+// Create makes the directory, private to its owner. Job names give away its name.
+func (d Dir) Create() error {
+	if err := private.MakeDir(string(d)); err != nil {
+		return err
+	}
+	return os.MkdirAll(d.spool(), 0o700)
+}
 
 func (d Dir) spool() string { return filepath.Join(string(d), "spool") }
 
@@ -158,22 +165,12 @@ func readJSON[T any](path string) (v T, err error) {
 	return v, nil
 }
 
-// writeJSON makes the file appear whole or not at all.
 func writeJSON(path string, v any, sync bool) error {
-	f, err := os.CreateTemp(filepath.Dir(path), ".new-")
+	data, err := json.Marshal(v)
 	if err != nil {
 		return err
 	}
-	if err = json.NewEncoder(f).Encode(v); err == nil && sync {
-		err = f.Sync()
-	}
-	if err = errors.Join(err, f.Close()); err == nil {
-		err = os.Rename(f.Name(), path)
-	}
-	if err != nil {
-		_ = os.Remove(f.Name())
-	}
-	return err
+	return private.WriteFile(path, bytes.NewReader(data), 0o600, sync)
 }
 
 func ignoreAbsent(err error) error {

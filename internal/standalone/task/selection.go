@@ -16,6 +16,7 @@ type Selection struct {
 	Tags       []string `json:"tags,omitempty"`
 	Batch      int64    `json:"batch,omitempty"`
 	States     []State  `json:"states,omitempty"`
+	Name       string   `json:"name,omitempty"`
 	NamePrefix string   `json:"name_prefix,omitempty"`
 	// All must be set to cancel or retry with an otherwise empty selection.
 	All bool `json:"all,omitempty"`
@@ -37,6 +38,9 @@ func (s Selection) Values() url.Values {
 	}
 	if s.Batch != 0 {
 		v.Set("batch", strconv.FormatInt(s.Batch, 10))
+	}
+	if s.Name != "" {
+		v.Set("name", s.Name)
 	}
 	if s.NamePrefix != "" {
 		v.Set("name_prefix", s.NamePrefix)

@@ -87,7 +87,7 @@ func (s Selection) Validate() error {
 	if len(s.Tags)+len(s.TagKeys) > MaxTags {
 		return Errorf(Invalid, "tag", "a selection has at most %d tags", MaxTags)
 	}
-	if err := cmp.Or(checkLabels("id", s.IDs), checkLabels("tag", s.Tags), checkLabel("name_prefix", s.NamePrefix)); err != nil {
+	if err := cmp.Or(checkLabels("id", s.IDs), checkLabels("tag", s.Tags), checkLabel("name", s.Name), checkLabel("name_prefix", s.NamePrefix)); err != nil {
 		return err
 	}
 	return nil
