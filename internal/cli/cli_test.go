@@ -22,6 +22,7 @@ import (
 	"github.com/lsf-dispatch/lsf-dispatch/config"
 	"github.com/lsf-dispatch/lsf-dispatch/dispatch"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/e2e/binaries"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/private"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/standalone/address"
 )
 
@@ -57,7 +58,7 @@ func (s *Suite) TearDownTest(*check.C) {
 
 func (s *Suite) write(c *check.C, name, text string) string {
 	path := filepath.Join(s.dir, name)
-	c.Assert(writeWhole(path, strings.NewReader(text), 0o600), check.IsNil)
+	c.Assert(private.WriteFile(path, strings.NewReader(text), 0o600, false), check.IsNil)
 	return path
 }
 
@@ -186,6 +187,24 @@ func (*Suite) TestLogFormats(c *check.C) {
 		log.Info("too quiet")
 		log.Warn("a\nb")
 		c.Check(out.String(), check.Matches, want)
+	}
+}
+
+func (s *Suite) TestTheLogFileIsBounded(c *check.C) {
+	log := logFile{filepath.Join(s.dir, logName), 4}
+	for _, line := range []string{"1\n", "2\n", "3\n", "4\n", "5\n"} {
+		_, err := log.Write([]byte(line))
+		c.Assert(err, check.IsNil)
+	}
+	for path, want := range map[string]string{log.path: "5\n", log.path + ".old": "3\n4\n"} {
+		data, _ := os.ReadFile(path)
+		c.Check(string(data), check.Equals, want)
+	}
+}
+
+func (*Suite) TestADirectProgramsHelpIsItsOwn(c *check.C) {
+	for _, cmd := range Root(Program{Name: "prog", Direct: true}).Commands() {
+		c.Check(cmd.Short+cmd.Long+cmd.UsageString(), check.Not(check.Matches), "(?is).*(arvados|--standalone).*")
 	}
 }
 

@@ -62,6 +62,7 @@ func (f *flags) addServing(cmd *cobra.Command) {
 		})
 	}
 	if f.program.Direct {
+		set.Lookup("standalone").Hidden = true // It has no other mode.
 		return
 	}
 	// Every Arvados service takes these, so unit files may have them.

@@ -16,8 +16,17 @@ const preciseTime = "2006-01-02T15:04:05.000000000Z07:00"
 // newLogger gives a cluster's lines the fields that its other services' have.
 func newLogger(cfg *config.Config, out io.Writer) *logrus.Entry {
 	logger := logrus.New()
-	logger.SetOutput(out)
 	setLevel(logger, cfg)
+	setOutput(logger, cfg, out)
+	if cfg.Cluster == nil {
+		return logrus.NewEntry(logger)
+	}
+	return logger.WithFields(logrus.Fields{"PID": os.Getpid(), "ClusterID": cfg.Cluster.ID})
+}
+
+// setOutput makes a new formatter, since each looks only once for a terminal.
+func setOutput(logger *logrus.Logger, cfg *config.Config, out io.Writer) {
+	logger.SetOutput(out)
 	switch cfg.Log.Format {
 	case "json":
 		logger.SetFormatter(&logrus.JSONFormatter{TimestampFormat: preciseTime, DisableHTMLEscape: true})
@@ -26,10 +35,6 @@ func newLogger(cfg *config.Config, out io.Writer) *logrus.Entry {
 	case "plain":
 		logger.SetFormatter(&logrus.TextFormatter{DisableColors: true, DisableTimestamp: true})
 	}
-	if cfg.Cluster == nil {
-		return logrus.NewEntry(logger)
-	}
-	return logger.WithFields(logrus.Fields{"PID": os.Getpid(), "ClusterID": cfg.Cluster.ID})
 }
 
 func setLevel(logger *logrus.Logger, cfg *config.Config) {

@@ -36,6 +36,7 @@ func Root(p Program) *cobra.Command {
 	root.SetVersionTemplate("{{.Name}} {{.Version}}\n")
 	root.SilenceErrors, root.SilenceUsage, root.DisableAutoGenTag = true, true, true
 	root.Flags().VisitAll(func(f *pflag.Flag) { f.Hidden = true })
+	root.SetFlagErrorFunc(commands.SuggestFlag)
 	flags.addPersistent(root)
 
 	own := []*cobra.Command{serve, checkCommand(flags)}

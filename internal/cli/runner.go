@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"cmp"
 	"crypto/sha256"
 	"fmt"
 	"io"
@@ -9,13 +8,13 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"syscall"
 	"time"
 
 	"github.com/spf13/cobra"
 	"golang.org/x/sys/unix"
 
 	"github.com/lsf-dispatch/lsf-dispatch/internal/cli/commands"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/private"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/standalone/runner"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/standalone/tes/executor"
 )
@@ -61,15 +60,8 @@ func (s *service) runnerCommand(sharedDir string) ([]string, error) {
 
 // publish copies a program into dir under a name that follows from its content.
 func publish(program, dir string) (string, error) {
-	if err := os.MkdirAll(dir, 0o700); err != nil {
+	if err := private.MakeDir(dir); err != nil {
 		return "", err
-	}
-	info, err := os.Lstat(dir)
-	if err != nil {
-		return "", err
-	}
-	if int(info.Sys().(*syscall.Stat_t).Uid) != os.Geteuid() || info.Mode()&0o022 != 0 {
-		return "", fmt.Errorf("others can write to %s", dir)
 	}
 	source, err := os.Open(program)
 	if err != nil {
@@ -83,7 +75,7 @@ func publish(program, dir string) (string, error) {
 	}
 	path := filepath.Join(dir, fmt.Sprintf("%s-%.6x", filepath.Base(program), hash.Sum(nil)))
 	if info, err := os.Stat(path); err != nil || info.Size() != size {
-		if err := writeWhole(path, io.NewSectionReader(source, 0, size), 0o700); err != nil {
+		if err := private.WriteFile(path, io.NewSectionReader(source, 0, size), 0o700, true); err != nil {
 			return "", err
 		}
 	}
@@ -110,18 +102,4 @@ func removeReplaced(dir string) {
 	for i := 1; i < len(copies) && time.Since(copies[i].ModTime()) > runnerLife; i++ {
 		_ = os.Remove(filepath.Join(dir, copies[i-1].Name()))
 	}
-}
-
-// writeWhole lets no reader see the file half written, even after a crash.
-func writeWhole(path string, content io.Reader, mode fs.FileMode) error {
-	f, err := os.CreateTemp(filepath.Dir(path), ".new-")
-	if err != nil {
-		return err
-	}
-	defer func() { _ = os.Remove(f.Name()) }()
-	_, err = io.Copy(f, content)
-	if err := cmp.Or(err, f.Chmod(mode), f.Sync(), f.Close()); err != nil {
-		return err
-	}
-	return os.Rename(f.Name(), path)
 }

@@ -27,15 +27,16 @@ func serveCommand(f *flags) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "serve",
 		Short: "Run the service",
-		Long: "Run the service in the foreground, logging to standard error.\n\n" +
+		Long: "Run the service, logging to standard error. In the background of a terminal, the\n" +
+			"built-in queue logs to " + logName + " in the state directory.\n\n" +
 			"SIGTERM stops it and touches no job: the next start adopts them.\n" +
 			"SIGHUP applies new limits, routes, templates and log level.",
-		Example: "  " + name + " serve --standalone &",
+		Example: "  " + name + " serve &",
 		Args:    cobra.NoArgs,
 		RunE:    func(cmd *cobra.Command, _ []string) error { return serve(cmd.Context(), f, cmd.ErrOrStderr()) },
 	}
 	if !f.program.Direct {
-		cmd.Example = "  " + name + " -config " + defaultArvadosFile + "\n" + cmd.Example
+		cmd.Example = "  " + name + " -config " + defaultArvadosFile + "\n  " + name + " serve --standalone &"
 	}
 	f.addServing(cmd)
 	return cmd
@@ -51,6 +52,8 @@ type service struct {
 	backend    Backend
 	dispatcher *dispatch.Dispatcher
 	pause      *pause
+	// background is set if the log is to leave the terminal once the start is sure.
+	background bool
 	// lockTrouble says why the cluster lock cannot be reached, if so.
 	lockTrouble func() error
 	// oneQueue is what the settings in force say to [dispatch.Options.OneQueue].
@@ -72,12 +75,16 @@ func serve(ctx context.Context, f *flags, logTo io.Writer) error {
 	if err != nil {
 		return err
 	}
-	ctx, stop := signal.NotifyContext(ctx, syscall.SIGTERM, syscall.SIGINT)
+	background, stops := cfg.Cluster == nil && inBackground(logTo), []os.Signal{syscall.SIGTERM}
+	if !signal.Ignored(syscall.SIGINT) { // Else a script's Ctrl-C is meant for its other commands.
+		stops = append(stops, syscall.SIGINT)
+	}
+	ctx, stop := signal.NotifyContext(ctx, stops...)
 	defer stop()
 	context.AfterFunc(ctx, stop) // A second signal ends the process at once.
 
 	paceCollector()
-	s := &service{flags: f, started: cfg, log: newLogger(cfg, logTo), lockTrouble: func() error { return nil }}
+	s := &service{flags: f, started: cfg, log: newLogger(cfg, logTo), background: background, lockTrouble: func() error { return nil }}
 	s.metrics = newMetrics(func() error { return s.lockTrouble() })
 	s.metrics.loaded(cfg)
 	s.loops = append(s.loops, s.notifySystemd, func(ctx context.Context) error { return s.reloadOn(ctx, hangups) })
@@ -183,6 +190,9 @@ func (s *service) run(ctx context.Context, fields logrus.Fields) error {
 		s.log.Warn(warning)
 	}
 	s.log.WithFields(fields).Infof("started %s %s", s.flags.program.Name, version.String())
+	if s.background {
+		s.leaveTerminal()
+	}
 	group, ctx := errgroup.WithContext(ctx)
 	for _, loop := range s.loops {
 		group.Go(func() error {
@@ -193,7 +203,11 @@ func (s *service) run(ctx context.Context, fields logrus.Fields) error {
 			return err
 		})
 	}
-	return group.Wait()
+	err := group.Wait()
+	if err != nil && s.background { // The terminal may be gone by now.
+		s.log.WithError(err).Error("stopped")
+	}
+	return err
 }
 
 // settleTime is the dispatcher's, which the built-in queue must share.

@@ -17,6 +17,7 @@ import (
 	"github.com/lsf-dispatch/lsf-dispatch/config"
 	"github.com/lsf-dispatch/lsf-dispatch/dispatch"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/cli/endpoint"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/private"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/standalone"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/standalone/api"
 )
@@ -58,7 +59,7 @@ func (s *service) serveStandalone(ctx context.Context) (err error) {
 		if err != nil {
 			return err
 		}
-		if err := writeWhole(urlFile, strings.NewReader(at.LocalURL()+"\n"), 0o600); err != nil {
+		if err := private.WriteFile(urlFile, strings.NewReader(at.LocalURL()+"\n"), 0o600, true); err != nil {
 			return err
 		}
 		defer func() { _ = os.Remove(urlFile) }()

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/spf13/cobra"
 
@@ -15,12 +16,12 @@ func (a *app) cancel() *cobra.Command {
 	var s selector
 	cmd := a.command(&cobra.Command{
 		Use: "cancel [ID...]", SuggestFor: []string{"kill", "bkill", "rm"}, GroupID: taskGroup,
-		Short: "Cancel tasks, or Arvados's containers, and kill their jobs",
-		Long: `Cancel tasks, or Arvados's containers. Their jobs are killed until they are gone.
-Tasks that come after a cancelled one are skipped.
+		Short: "Cancel tasks, " + a.ifArvados("or Arvados's containers, ") + "and kill their jobs",
+		Long: `Cancel tasks. Their jobs are killed until they are gone.
+Tasks that come after a cancelled one are skipped.` + a.ifArvados(`
 
-Arvados may start a replacement for a cancelled container. To stop the work for
-good, cancel its container request in Arvados.`,
+It also cancels Arvados's containers, for which Arvados may start a replacement.
+To stop the work for good, cancel its container request in Arvados.`),
 		Example: `  PROGRAM cancel k3f9x2ab-7q
   PROGRAM cancel --tag run7 --state waiting,queued,submitted`,
 	}, func(ctx context.Context, c *call, ids []string) error {
@@ -89,9 +90,10 @@ succeeded or have not finished are left alone.`,
 		if err != nil {
 			return err
 		}
-		if err := c.report(r.Selection, change, "Queued again:", "succeeded or unfinished", "queued again"); err != nil {
+		if err := c.report(r.Selection, change, "Queued again:", "succeeded, unfinished or still skipped", "queued again"); err != nil {
 			return err
 		}
+		c.warnOfSkipped(ctx, r.Selection)
 		if !wait {
 			c.warnOfTrouble(ctx)
 			return nil
@@ -107,6 +109,18 @@ succeeded or have not finished are left alone.`,
 	f.BoolVarP(&wait, "wait", "w", false, "then wait, as the wait command does")
 	addJSONFlag(cmd, "the counts")
 	return cmd
+}
+
+// warnOfSkipped names a task that a retry could not bring back, and why.
+func (c *call) warnOfSkipped(ctx context.Context, sel task.Selection) {
+	if len(sel.States) > 0 && !slices.Contains(sel.States, task.Skipped) {
+		return
+	}
+	sel.States = []task.State{task.Skipped}
+	page, _ := c.queue.List(ctx, task.Filter{Selection: sel, Limit: 1}) // The retry stands all the same.
+	for _, t := range page.Tasks {
+		c.note("%s is still skipped: %s", t.ID, sentence(t.Explanation))
+	}
 }
 
 // report says what was done, why the other tasks were not touched, and what

@@ -29,10 +29,10 @@ type ExitError int
 func (e ExitError) Error() string { return fmt.Sprintf("exit status %d", int(e)) }
 
 // New returns the commands, for a root whose name is program. They call
-// settings once the flags are parsed, to find the service. inImage says that
-// every task runs in an image, even one that names none.
-func New(program string, inImage bool, settings func() (*config.Config, error)) []*cobra.Command {
-	a := &app{program: program, inImage: inImage, settings: settings}
+// settings once the flags are parsed, to find the service. A direct program
+// runs every task in an image, and serves the built-in queue only.
+func New(program string, direct bool, settings func() (*config.Config, error)) []*cobra.Command {
+	a := &app{program: program, direct: direct, settings: settings}
 	all := []*cobra.Command{
 		a.submit(), a.list(), a.logs(), a.wait(), a.explain(), a.cancel(), a.retry(),
 		a.status(), a.pause(), a.resume(), a.avoidedHosts(),
@@ -52,8 +52,16 @@ func Groups() []*cobra.Group {
 // app is what all commands share.
 type app struct {
 	program  string
-	inImage  bool
+	direct   bool
 	settings func() (*config.Config, error)
+}
+
+// ifArvados returns a piece of help, unless the program cannot serve Arvados.
+func (a *app) ifArvados(text string) string {
+	if a.direct {
+		return ""
+	}
+	return text
 }
 
 // call is one run of a command.

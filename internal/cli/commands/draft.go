@@ -43,7 +43,7 @@ func (o *submitOptions) draft(cmd *cobra.Command, args []string) (d draft, err e
 	case len(args) == 0:
 		return d, errors.New("nothing to submit: give a command after --, or --file FILE")
 	case dash != 0:
-		return d, fmt.Errorf("put -- before the command, so that its options stay its own: submit -- %s", terminal.ShellLine(args))
+		return d, missingDashes(args)
 	case len(args) == 1 && isShellLine(args[0]):
 		d.lines = []taskfile.Task{{Shell: args[0]}}
 	default:

@@ -2,6 +2,7 @@ package commands
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -18,20 +19,21 @@ import (
 const afterShown = 10
 
 func (a *app) explain() *cobra.Command {
+	var last bool
 	cmd := a.command(&cobra.Command{
-		Use: "explain ID", SuggestFor: []string{"show", "why", "describe"}, GroupID: taskGroup,
+		Use: "explain (ID | --last)", SuggestFor: []string{"show", "why", "describe"}, GroupID: taskGroup,
 		Short: "Say why one task or container is where it is, and what has happened to it",
-		Example: `  PROGRAM explain k3f9x2ab-7q
-  PROGRAM explain -config /etc/arvados/config.yml zzzzz-dz642-0123456789abcde`,
-		Args: cobra.ExactArgs(1), ValidArgsFunction: a.completeIDs,
+		Example: `  PROGRAM explain k3f9x2ab-7q` + a.ifArvados(`
+  PROGRAM explain -config /etc/arvados/config.yml zzzzz-dz642-0123456789abcde`),
+		Args: cobra.MaximumNArgs(1), ValidArgsFunction: a.completeIDs,
 	}, func(ctx context.Context, c *call, args []string) (err error) {
 		var story struct {
 			dispatch.Detail
 			Task *task.Task `json:"task,omitempty"`
 		}
-		id := args[0]
-		if id == "" {
-			return errNoMatch
+		id, err := c.oneID(ctx, args, last)
+		if err != nil {
+			return err
 		}
 		if !c.arvados {
 			t, err := c.queue.Get(ctx, id)
@@ -51,8 +53,22 @@ func (a *app) explain() *cobra.Command {
 		}
 		return c.sections(c.explainTask(*story.Task), timeline(story.Timeline))
 	})
+	cmd.Flags().BoolVar(&last, "last", false, "the task that was submitted last")
 	addJSONFlag(cmd, "everything")
 	return cmd
+}
+
+func (c *call) oneID(ctx context.Context, args []string, last bool) (string, error) {
+	switch id := strings.Join(args, ""); {
+	case last == (id != ""):
+		return "", errors.New("say which: one id, or --last")
+	case !last:
+		return id, nil
+	case c.arvados:
+		return "", errNoQueue
+	}
+	t, err := c.lastTask(ctx)
+	return t.ID, err
 }
 
 // explainTask prints the facts of a task, and returns the table of its attempts.
@@ -66,7 +82,7 @@ func (c *call) explainTask(t task.Task) *table {
 	c.field("Command", terminal.ShellLine(t.Command))
 	c.field("Directory", string(t.Dir))
 	c.field("Image", t.Image)
-	c.field("Asks for", asked(dispatch.Size{CPUs: t.CPUs, Memory: t.Memory, Scratch: t.Scratch, GPUs: t.GPUs}))
+	c.field("Asks for", task.Describe(dispatch.Size{CPUs: t.CPUs, Memory: t.Memory, Scratch: t.Scratch, GPUs: t.GPUs}))
 	c.field("Time limit", limit(t.TimeLimit))
 	c.field("Queue", t.Queue)
 	c.field("Priority", number(t.Priority))
@@ -92,7 +108,7 @@ func (c *call) explainContainer(d dispatch.Detail) *table {
 	c.headline(d.ID, string(d.State), d.Explanation)
 	c.field("Name", d.Name)
 	c.field("Since", clock(d.Since))
-	c.field("Asks for", asked(d.Size))
+	c.field("Asks for", task.Describe(d.Size))
 	c.field("Priority", fmt.Sprint(d.Priority))
 	c.field("Attempt", number(d.Attempt))
 
@@ -146,23 +162,6 @@ func (c *call) sections(tables ...*table) error {
 		}
 	}
 	return nil
-}
-
-func asked(s dispatch.Size) string {
-	var parts []string
-	if s.CPUs > 0 {
-		parts = append(parts, count(s.CPUs, "CPU"))
-	}
-	if s.Memory > 0 {
-		parts = append(parts, size(s.Memory)+" of memory")
-	}
-	if s.Scratch > 0 {
-		parts = append(parts, size(s.Scratch)+" of scratch")
-	}
-	if s.GPUs > 0 {
-		parts = append(parts, count(s.GPUs, "GPU"))
-	}
-	return strings.Join(parts, ", ")
 }
 
 // clock is a moment in local time, or "" for the zero time.

@@ -30,16 +30,16 @@ func (a *app) list() *cobra.Command {
 	var o listOptions
 	cmd := a.command(&cobra.Command{
 		Use: "list [ID...]", Aliases: []string{"ls"}, GroupID: taskGroup,
-		Short: "List tasks, or Arvados's containers, and why each is where it is",
-		Long: `List tasks, or Arvados's containers, and why each is where it is. The table has
-the newest ` + number(defaultRows) + ` tasks, oldest first; --all, --json and --quiet give every match.
+		Short: "List tasks, " + a.ifArvados("or Arvados's containers, ") + "and why each is where it is",
+		Long: `List tasks, and why each is where it is. The table has the newest ` + number(defaultRows) + `, oldest
+first; --all, --json and --quiet give every match.` + a.ifArvados(`
 
 With Arvados, --state takes one of queued, locked, running, complete and
-cancelled, and containers come in order of id.`,
+cancelled, and containers come in order of id.`),
 		Example: `  PROGRAM list
   PROGRAM list --tag run7 --state failed
-  PROGRAM list --json | jq -r 'select(.exit_code == 3) | .id'
-  PROGRAM list -config /etc/arvados/config.yml --reason no_suitable_host`,
+  PROGRAM list --json | jq -r 'select(.exit_code == 3) | .id'` + a.ifArvados(`
+  PROGRAM list -config /etc/arvados/config.yml --reason no_suitable_host`),
 	}, o.run)
 	a.addSelector(cmd, &o.selector)
 	addStateFlag(cmd, &o.selector)

@@ -30,8 +30,8 @@ func (a *app) status() *cobra.Command {
 		Short: "Show the service's health, and what the work is waiting for",
 		Long: `Show the service's health, and what the work is waiting for. The exit status is 1
 if the service has a problem or cannot be reached.`,
-		Example: `  PROGRAM status
-  PROGRAM status -config /etc/arvados/config.yml --json`,
+		Example: `  PROGRAM status` + a.ifArvados(`
+  PROGRAM status -config /etc/arvados/config.yml --json`),
 	}, func(ctx context.Context, c *call, _ []string) (err error) {
 		var o overview
 		if !c.arvados {

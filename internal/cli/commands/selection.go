@@ -1,6 +1,7 @@
 package commands
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -29,7 +30,7 @@ type selector struct {
 func (a *app) addSelector(cmd *cobra.Command, s *selector) {
 	f := cmd.Flags()
 	f.StringArrayVarP(&s.tags, "tag", "t", nil, "tasks with this `TAG` (repeat it to need several)")
-	f.StringVar(&s.name, "name", "", "tasks whose name starts with `TEXT`")
+	f.StringVar(&s.name, "name", "", "tasks with this `NAME`; end it with * for all that start so")
 	f.Int64Var(&s.batch, "batch", 0, "the tasks of one submit, by its `NUMBER`")
 	f.BoolVar(&s.last, "last", false, "the tasks of the latest submit")
 	f.BoolVar(&s.all, "all", false, "every task")
@@ -50,7 +51,10 @@ func (s selector) narrows() bool { return len(s.tags) > 0 || s.name != "" || s.b
 // selection turns ids and flags into a selection. It refuses an empty one, so
 // that a script's unset variable never means every task.
 func (c *call) selection(ctx context.Context, s selector, ids []string) (task.Selection, error) {
-	sel := task.Selection{IDs: ids, Tags: s.tags, NamePrefix: s.name, Batch: s.batch, All: s.all}
+	sel := task.Selection{IDs: ids, Tags: s.tags, Name: s.name, Batch: s.batch, All: s.all}
+	if prefix, ok := strings.CutSuffix(s.name, "*"); ok {
+		sel.Name, sel.NamePrefix = "", prefix
+	}
 	for _, state := range s.states {
 		if state = strings.ToLower(state); state == "unfinished" {
 			sel.States = append(sel.States, task.Unfinished()...)
@@ -61,7 +65,7 @@ func (c *call) selection(ctx context.Context, s selector, ids []string) (task.Se
 	switch {
 	case c.arvados:
 		return sel, errNoQueue
-	case c.cmd.Flags().Changed("name") && s.name == "":
+	case c.cmd.Flags().Changed("name") && sel.Name+sel.NamePrefix == "":
 		return sel, errors.New("--name must not be empty")
 	case c.cmd.Flags().Changed("batch") && s.batch < 1:
 		return sel, errors.New("--batch must be 1 or more")
@@ -73,15 +77,17 @@ func (c *call) selection(ctx context.Context, s selector, ids []string) (task.Se
 	if err := sel.Validate(); err != nil || !s.last {
 		return sel, err
 	}
+	last, err := c.lastTask(ctx)
+	sel.Batch = last.Batch
+	return sel, err
+}
+
+func (c *call) lastTask(ctx context.Context) (task.Task, error) {
 	page, err := c.queue.List(ctx, task.Filter{Newest: true, Limit: 1})
-	if err != nil {
-		return sel, err
+	if err != nil || len(page.Tasks) == 0 {
+		return task.Task{}, cmp.Or(err, errNoMatch)
 	}
-	if len(page.Tasks) == 0 {
-		return sel, errNoMatch
-	}
-	sel.Batch = page.Tasks[0].Batch
-	return sel, nil
+	return page.Tasks[0], nil
 }
 
 // arguments is the inverse of selection, less the states, for hints.
@@ -90,8 +96,10 @@ func arguments(sel task.Selection) []string {
 	for _, tag := range sel.Tags {
 		args = append(args, "--tag", tag)
 	}
-	if sel.NamePrefix != "" {
-		args = append(args, "--name", sel.NamePrefix)
+	if sel.Name != "" {
+		args = append(args, "--name", sel.Name)
+	} else if sel.NamePrefix != "" {
+		args = append(args, "--name", sel.NamePrefix+"*")
 	}
 	if sel.Batch != 0 {
 		args = append(args, "--batch", strconv.FormatInt(sel.Batch, 10))

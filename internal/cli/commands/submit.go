@@ -26,7 +26,7 @@ type submitOptions struct {
 }
 
 func (a *app) submit() *cobra.Command {
-	o := submitOptions{inImage: a.inImage}
+	o := submitOptions{inImage: a.direct}
 	cmd := a.command(&cobra.Command{
 		Use: "submit [flags] (-- COMMAND [ARGUMENT...] | --file FILE)", DisableFlagsInUseLine: true,
 		GroupID: taskGroup,
@@ -48,6 +48,7 @@ If any line is bad, nothing is queued.`,
   for f in *.fq; do echo "gzip $f"; done | PROGRAM submit -`,
 		ValidArgsFunction: cobra.FixedCompletions(nil, cobra.ShellCompDirectiveDefault),
 	}, o.run)
+	cmd.SetFlagErrorFunc(a.suggestForSubmit)
 	f := cmd.Flags()
 	f.StringVarP(&o.file, "file", "f", "", "read tasks from `FILE`, or from standard input if it is -")
 	f.IntVarP(&o.CPUs, "cpus", "n", 0, "use this `NUMBER` of CPUs, on one host")
@@ -104,6 +105,7 @@ func (o *submitOptions) run(ctx context.Context, c *call, args []string) error {
 		return fmt.Errorf("%w\nThe tasks may have been queued. To be sure that they run once, repeat the command with --key %s", err, terminal.ShellLine([]string{d.Key}))
 	}
 
+	receipt.Repeat = receipt.Repeat && o.key != "" // Else the first sending was this command's own.
 	sel := task.Selection{Batch: receipt.Batch}
 	if len(receipt.IDs) == 1 {
 		sel = task.Selection{IDs: receipt.IDs}

@@ -53,6 +53,14 @@ func (s *Suite) TestBadInputQueuesNothing(c *check.C) {
 	for args, want := range map[string]string{
 		"submit":                     "nothing to submit",
 		"submit echo hi":             "put -- before the command",
+		"submit ls -l":               "put -- before the command.* -- ls ...",
+		"submit quote":               "say submit --file quote",
+		"submit --mem 8G -- true":    "did you mean --memory",
+		"submit -o out -- true":      "output is kept",
+		"submit -P mine -- true":     "serve --bsub-arg",
+		"list --failed":              "did you mean --state failed",
+		"explain":                    "one id, or --last",
+		"cancel --name '*'":          "must not be empty",
 		"submit -M 8000 -- true":     "say 8000M, 8000G or 8000T",
 		"submit -W 90 -- true":       "say 90m",
 		"submit --cpus -1 -- true":   "cpus: must be from 0",
@@ -87,6 +95,13 @@ func (s *Suite) TestNoService(c *check.C) {
 	rig.Has(c, s.exits(c, 1, "submit -- true").stderr, "none is running.*serve --standalone")
 }
 
+func (s *Suite) TestASuspendedServiceIsNamed(c *check.C) {
+	s.startSite(c, fakelsf.Options{})
+	c.Assert(s.service.cmd.Process.Signal(syscall.SIGSTOP), check.IsNil)
+	defer func() { c.Check(s.service.cmd.Process.Signal(syscall.SIGCONT), check.IsNil) }()
+	rig.Has(c, s.exits(c, 1, "status").stderr, "suspended.*kill -CONT")
+}
+
 func (s *Suite) TestKeyAndPrefixes(c *check.C) {
 	s.startSite(c, fakelsf.Options{})
 	id := s.ok(c, "submit --key once -- 'echo x >>ran'")
@@ -111,6 +126,10 @@ func (s *Suite) TestFailuresAndRetry(c *check.C) {
 	s.exits(c, 3, "wait --name bad")
 	rig.Has(c, s.ok(c, "logs --name bad --stderr"), `^cat: .*input`)
 	rig.Has(c, s.exits(c, 0, "logs --name next").stderr, `\(skipped\) has no output`)
+	rig.Has(c, s.ok(c, "explain --last"), `^Name +next$`)
+	rig.Has(c, s.exits(c, 0, "retry --name next").stderr, `is still skipped: .* before it failed`)
+	rig.Has(c, s.exits(c, 1, "retry --name ba").stderr, "no task matches")
+	c.Check(s.tasks(c, "--name 'ba*'"), check.HasLen, 1)
 
 	s.write(c, "input", "mended\n")
 	rig.Has(c, s.ok(c, "retry --name bad --memory 2G --wait"), `Queued again: 1 task\. Dependent tasks queued again: 1\.`)

@@ -1,15 +1,19 @@
 package standalone_test
 
 import (
+	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"strconv"
 	"strings"
 	"syscall"
 
+	"golang.org/x/sys/unix"
 	"gopkg.in/check.v1"
 
+	"github.com/lsf-dispatch/lsf-dispatch/fakelsf"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/e2e/binaries"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/e2e/rig"
 )
@@ -49,6 +53,40 @@ lsf-dispatch logs --follow --batch 1
 	c.Check(s.read("one.txt")+s.read("two.txt"), check.Equals, "one\nTWO\n")
 }
 
+// onTerminal gives a script's standard input and error to a new terminal, and
+// returns the terminal's other end.
+func (s *Suite) onTerminal(c *check.C, script string) (*process, *os.File) {
+	screen, err := os.OpenFile("/dev/ptmx", os.O_RDWR|syscall.O_NOCTTY, 0)
+	c.Assert(err, check.IsNil)
+	s.cleanups = append(s.cleanups, func() { _ = screen.Close() })
+	c.Assert(unix.IoctlSetPointerInt(int(screen.Fd()), unix.TIOCSPTLCK, 0), check.IsNil)
+	n, err := unix.IoctlGetInt(int(screen.Fd()), unix.TIOCGPTN)
+	c.Assert(err, check.IsNil)
+	tty, err := os.OpenFile("/dev/pts/"+strconv.Itoa(n), os.O_RDWR|syscall.O_NOCTTY, 0)
+	c.Assert(err, check.IsNil)
+	defer func() { _ = tty.Close() }()
+	return s.start(c, script, func(cmd *exec.Cmd) {
+		cmd.Stdin, cmd.Stderr, cmd.SysProcAttr = tty, tty, &syscall.SysProcAttr{Setsid: true, Setctty: true}
+	}), screen
+}
+
+func (s *Suite) TestAServiceInTheBackgroundLeavesTheTerminalAlone(c *check.C) {
+	s.startSite(c, fakelsf.Options{})
+	s.killService(c)
+	for i, jobControl := range []string{"set -m", "set +m"} {
+		p, screen := s.onTerminal(c, jobControl+`
+			lsf-dispatch serve --standalone -config settings.yml &
+			trap 'kill $!; wait' EXIT
+			until lsf-dispatch list 2>/dev/null; do :; done
+			lsf-dispatch submit --wait -- true`)
+		shown, _ := io.ReadAll(screen) // It fails when the last process has gone.
+		c.Check(p.result().status, check.Equals, 0)
+		c.Check(string(shown), check.Matches, `(?s).*the log goes on in .* succeeded.*`)
+		c.Check(string(shown), check.Not(check.Matches), `(?s).*(job submitted|stopped;).*`)
+		c.Check(strings.Count(s.read(".local/state/lsf-dispatch/service.log"), `msg="stopped;`), check.Equals, i+1)
+	}
+}
+
 // TestManual runs every sh block of the manual's page, in order, as one session.
 func (s *Suite) TestManual(c *check.C) {
 	page, err := os.ReadFile(repository + "/docs/standalone.md")
@@ -66,6 +104,22 @@ func (s *Suite) TestManual(c *check.C) {
 	for _, flag := range flags {
 		c.Check(flag == "--help" || strings.Contains(string(page), flag[1:]), check.Equals, true, check.Commentf("the page lacks %s", flag))
 	}
+}
+
+func (s *Suite) TestAnotherUsersServiceIsNotTrusted(c *check.C) {
+	if os.Geteuid() != 0 {
+		c.Skip("it takes two users")
+	}
+	s.startSite(c, fakelsf.Options{})
+	state := filepath.Join(s.home, ".local/state/lsf-dispatch")
+	for path := filepath.Join(state, "service.sock"); path != filepath.Dir(s.home); path = filepath.Dir(path) {
+		c.Assert(os.Chmod(path, 0o777), check.IsNil)
+	}
+	r := s.start(c, "lsf-dispatch submit -- true", func(cmd *exec.Cmd) {
+		cmd.SysProcAttr.Credential = &syscall.Credential{Uid: nobody, Gid: nobody}
+	}).result()
+	rig.Has(c, r.stderr, `another user \(0\) serves`)
+	c.Check(s.tasks(c, ""), check.HasLen, 0)
 }
 
 func (s *Suite) startDemo(c *check.C, flags string) *process {

@@ -1,0 +1,63 @@
+package commands
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+
+	"github.com/agnivade/levenshtein"
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/lsf-dispatch/lsf-dispatch/internal/standalone/task"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/terminal"
+)
+
+// SuggestFlag adds to the error for an unknown flag what was probably meant.
+func SuggestFlag(cmd *cobra.Command, err error) error {
+	unknown, ok := errors.AsType[*pflag.NotExistError](err)
+	if !ok || len(unknown.GetSpecifiedName()) < 2 {
+		return err
+	}
+	name, meant := unknown.GetSpecifiedName(), ""
+	cmd.Flags().VisitAll(func(f *pflag.Flag) {
+		near := strings.HasPrefix(f.Name, name) || strings.HasPrefix(name, f.Name) || levenshtein.ComputeDistance(f.Name, name) <= len(name)/3
+		if near && !f.Hidden && meant == "" {
+			meant = f.Name
+		}
+	})
+	if cmd.Flag("state") != nil && (task.Selection{States: []task.State{task.State(name)}}).Validate() == nil {
+		meant = "state " + name
+	}
+	if meant == "" {
+		return err
+	}
+	return fmt.Errorf("%w; did you mean --%s?", err, meant)
+}
+
+// suggestForSubmit also knows the habits of bsub's users.
+func (a *app) suggestForSubmit(cmd *cobra.Command, err error) error {
+	unknown, ok := errors.AsType[*pflag.NotExistError](err)
+	switch {
+	case !ok:
+	case cmd.Flags().NArg() > 0 && cmd.Flags().Arg(0) != "-":
+		return missingDashes(append(cmd.Flags().Args(), "..."))
+	case unknown.GetSpecifiedName() == "o" || unknown.GetSpecifiedName() == "oo":
+		return fmt.Errorf("%w; output is kept for the logs command, or redirect it: submit -- 'COMMAND >FILE'", err)
+	case unknown.GetSpecifiedName() == "R" && !a.direct:
+		return fmt.Errorf("%w; use --memory, --scratch or --gpus, or for all tasks serve --bsub-arg", err)
+	case len(unknown.GetSpecifiedName()) == 1 && !a.direct:
+		return fmt.Errorf("%w; bsub's other options go, for all tasks, in serve --bsub-arg", err)
+	}
+	return SuggestFlag(cmd, err)
+}
+
+// missingDashes is the error for arguments that do not follow "--".
+func missingDashes(args []string) error {
+	line := terminal.ShellLine(args)
+	if info, err := os.Stat(args[0]); err == nil && len(args) == 1 && info.Mode().IsRegular() {
+		return fmt.Errorf("to queue each line of that file, say submit --file %s; to run it, submit -- %[1]s", line)
+	}
+	return fmt.Errorf("put -- before the command, so that its options stay its own: submit -- %s", line)
+}
