@@ -39,8 +39,8 @@ func (s *Suite) TestEditsOfTheSource(c *check.C) {
 		{goAPI, "config", "MaxDispatchAttempts ", "Attempts ", "removed: config.Cluster.Containers.MaxDispatchAttempts"},
 
 		{settings, "config", "PendingJobs ", "Pending ", "removed: Limits.PendingJobs: int"},
-		{settings, "config", "StateDir   string", "StateDir string `config:\"-\"`", "removed: StateDir"},
-		{settings, "config", "Partition     string", "Partition []string", "removed: LSF.Routes[].Partition"},
+		{settings, "config", "StateDir string", "StateDir string `config:\"-\"`", "removed: StateDir"},
+		{settings, "config", "Partition string", "Partition []string", "removed: LSF.Routes[].Partition"},
 
 		{commands, "cmd/fakelsf", `"no-exec"`, `"dry"`, "removed: fakelsf run --no-exec"},
 		{commands, "cmd/fakelsf", `"latency"`, `"lag"`, "removed: fakelsf run --latency"},
@@ -50,12 +50,13 @@ func (s *Suite) TestEditsOfTheSource(c *check.C) {
 
 		{environment, "internal/cli", `"XDG_STATE_HOME"`, `"STATE_HOME"`, "removed: XDG_STATE_HOME"},
 		{environment, "internal/cli", `"_STATE_DIR"`, `"_HOME"`, "removed: PROGRAM_STATE_DIR"},
-		{environment, "internal/standalone/runner", "LSF_DISPATCH_TASK=", "TASK=", "removed: LSF_DISPATCH_TASK"},
+		{environment, "fakelsf", "LSB_QUEUE=", "QUEUE=", "removed: LSB_QUEUE"},
 
 		{routes, "internal/manage", `"/pause"`, `"/hold"`, "removed: /manage/v1/pause POST"},
 		{routes, "internal/manage", ":container", ":id", ""},
 		{routes, "internal/standalone/api", `MethodPost, "retry"`, `MethodPut, "retry"`, "removed: /queue/v1/retry POST"},
 		{routes, "internal/standalone/api", "/queue/v1/", "/queue/v2/", "removed: /queue/v1/tasks GET"},
+		{routes, "internal/standalone/tes", `"service-info"`, `"info"`, "removed: /ga4gh/tes/v1/service-info GET"},
 
 		{jsonFields, "internal/manage", `json:"healthy"`, `json:"ok"`, "removed: manage.Status healthy"},
 		{jsonFields, "internal/manage", `json:"healthy"`, `json:"healthy,omitempty"`, "changed: manage.Status healthy"},

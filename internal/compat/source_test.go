@@ -14,6 +14,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 )
@@ -94,11 +95,12 @@ func (t *tree) check(l listing, edit func(string) string) (*source, error) {
 }
 
 // edited returns the tree as if old were replaced throughout one package.
+// A space in old stands for any number.
 func (t *tree) edited(name, old, replacement string) (*tree, error) {
-	found := false
+	found, pattern := false, regexp.MustCompile(strings.ReplaceAll(regexp.QuoteMeta(old), " ", " +"))
 	s, err := t.check(t.source(name).listing, func(text string) string {
-		found = found || strings.Contains(text, old)
-		return strings.ReplaceAll(text, old, replacement)
+		found = found || pattern.MatchString(text)
+		return pattern.ReplaceAllLiteralString(text, replacement)
 	})
 	if err == nil && !found {
 		err = fmt.Errorf("package %s does not hold %q", name, old)
