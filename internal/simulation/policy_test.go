@@ -1,6 +1,8 @@
 package simulation
 
 import (
+	"context"
+	"errors"
 	"slices"
 	"strings"
 	"time"
@@ -228,6 +230,24 @@ func (s *PolicySuite) TestABlockedQueueStarvesNoOther(c *check.C) {
 			c.Check(w.problems(), check.HasLen, 0)
 		})
 	}
+}
+
+func (s *PolicySuite) TestTheOnlyQueueIsNotSearchedWhileFull(c *check.C) {
+	s.play(c, setup{cluster: slots(1, 1), limits: dispatch.Limits{PendingJobs: 2}, oneQueue: true}, func(w *world) {
+		w.addMany(1200, plan{priority: 1000, work: forever})
+		last := w.add(plan{priority: 1})
+		known := func() bool {
+			_, err := w.dispatcher.Explain(context.Background(), last)
+			return !errors.Is(err, dispatch.ErrNotFound)
+		}
+		c.Check(w.until(settle, known), check.Equals, false)
+		c.Check(w.liveJobs(""), check.HasLen, 3)
+
+		w.stop()
+		w.oneQueue = false
+		w.start()
+		c.Check(w.until(settle, known), check.Equals, true)
+	})
 }
 
 func (s *PolicySuite) TestPendingTimeLeavesOutOutagesAndHolds(c *check.C) {

@@ -85,6 +85,7 @@ type setup struct {
 	quiet   bool // Log at the default level, not at debug.
 
 	keepsJobs bool // The back end lists ended jobs until they are released.
+	oneQueue  bool // The dispatcher is told that all containers go to one queue.
 }
 
 // A world is a cluster, an upstream and at most one dispatcher at a time.
@@ -221,6 +222,7 @@ func (w *world) start() {
 	opts := dispatch.Options{
 		Upstream: upstream, Backend: w.backend, Scheduler: "LSF", PollInterval: poll, UnknownHostGrace: 3 * settle,
 		MinRetryPeriod: w.retry, Limits: w.limits, Logger: log, Registry: w.registry,
+		OneQueue: func() bool { return w.oneQueue },
 	}
 	if w.keepsJobs {
 		opts.Backend = &keeper{Backend: w.backend, cluster: w.cluster}
