@@ -275,6 +275,10 @@ func (s *Suite) TestEachAttemptHasALog(c *check.C) {
 	c.Assert(t.Logs, check.HasLen, 2)
 	c.Check(t.Logs[0].Metadata["cause"], check.Equals, "memory_limit")
 	c.Check([]string{string(t.State), t.Outputs[0].Type, t.Outputs[1].Type}, check.DeepEquals, []string{"COMPLETE", "FILE", "DIRECTORY"})
+
+	old := get[shown](s, OldPrefix+"tasks/"+id+"?view=FULL").Logs
+	c.Assert(old, check.HasLen, 1)
+	c.Check(strings.Join(old[0].SystemLogs, " "), check.Matches, "It succeeded on node1. Attempt 1: .*too much memory.*TERM_MEMLIMIT")
 }
 
 func (s *Suite) TestFilters(c *check.C) {

@@ -83,11 +83,12 @@ func (s server) show(ctx context.Context, t task.Task, v view) (shown, error) {
 	}
 	reply.explain(t, stored.Warnings)
 	reply.fillTypes(report.Directories)
+	if s.old {
+		reply.foldLogs()
+		reply.dropNew()
+	}
 	if v == basic {
 		reply.dropBulk()
-	}
-	if s.old {
-		reply.dropNew()
 	}
 	return reply, nil
 }
@@ -176,6 +177,16 @@ func (reply *shown) dropBulk() {
 			log.Logs[j].Stdout, log.Logs[j].Stderr = "", ""
 		}
 	}
+}
+
+// foldLogs leaves only the last log, with a line for each earlier one: Nextflow
+// takes the first log's exit code for the task's.
+func (reply *shown) foldLogs() {
+	last := reply.Logs[len(reply.Logs)-1]
+	for i, log := range reply.Logs[:len(reply.Logs)-1] {
+		last.add(fmt.Sprintf("Attempt %d: %s", i+1, strings.Join(log.SystemLogs, " ")))
+	}
+	reply.Logs = []taskLog{last}
 }
 
 // dropNew removes the fields that came with TES 1.1, which older clients reject.

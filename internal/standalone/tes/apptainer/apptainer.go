@@ -3,8 +3,8 @@
 package apptainer
 
 import (
-	"errors"
 	"fmt"
+	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
@@ -20,30 +20,32 @@ type Runtime struct {
 	Environ []string
 }
 
-// Find returns the path of the given program, or else of apptainer or
-// singularity, by the PATH of environ or of this process.
-func Find(program string, environ []string) (string, error) {
+// Find returns the given program, or else apptainer or singularity, by the PATH
+// of environ or of this process. It puts the program's directory on its PATH,
+// since installations outside the system's directories keep its helpers there.
+func Find(program string, environ []string) (Runtime, error) {
 	names := []string{"apptainer", "singularity"}
 	if program != "" {
 		names = []string{program}
 	}
-	var dirs []string
+	search := os.Getenv("PATH")
 	for _, pair := range environ {
 		if value, ok := strings.CutPrefix(pair, "PATH="); ok {
-			dirs = filepath.SplitList(value)
+			search = value
 		}
+	}
+	dirs := append(filepath.SplitList(search), "")
+	if filepath.IsAbs(program) {
+		dirs = []string{""}
 	}
 	for _, name := range names {
 		for _, dir := range dirs {
-			if path, err := exec.LookPath(filepath.Join(dir, name)); err == nil && filepath.IsAbs(dir) && !filepath.IsAbs(name) {
-				return path, nil
+			if path, err := exec.LookPath(filepath.Join(dir, name)); err == nil && filepath.IsAbs(path) {
+				return Runtime{Program: path, Environ: append(slices.Clone(environ), "PATH="+search+":"+filepath.Dir(path))}, nil
 			}
 		}
-		if path, err := exec.LookPath(name); err == nil {
-			return path, nil
-		}
 	}
-	return "", errors.New("cannot find " + strings.Join(names, " or ") + " on this host; install it, or set Standalone.Apptainer.Program to its path")
+	return Runtime{}, fmt.Errorf("cannot find %s on this host; install it, or set Standalone.Apptainer.Program to its path", strings.Join(names, " or "))
 }
 
 // Mount shows a file or directory of the host in a container.

@@ -102,9 +102,10 @@ func (*Suite) TestSource(c *check.C) {
 func (*Suite) TestFind(c *check.C) {
 	dir := c.MkDir()
 	c.Assert(os.WriteFile(dir+"/tool", nil, 0o700), check.IsNil)
-	for _, name := range []string{"tool", dir + "/tool"} {
-		path, err := Find(name, []string{"PATH=/nowhere:" + dir})
-		c.Check([]any{path, err}, check.DeepEquals, []any{dir + "/tool", nil})
+	for name, path := range map[string]string{"tool": "PATH=/nowhere:" + dir, dir + "/tool": "PATH=/nowhere"} {
+		found, err := Find(name, []string{path})
+		c.Check(err, check.IsNil)
+		c.Check(found, check.DeepEquals, Runtime{Program: dir + "/tool", Environ: []string{path, path + ":" + dir}})
 	}
 	_, err := Find("no-such-tool", nil)
 	c.Check(err, check.ErrorMatches, "cannot find no-such-tool on this host; .*Standalone.Apptainer.Program.*")

@@ -72,11 +72,12 @@ func (o Options) Run(e runner.Execution) runner.Result {
 	})
 	e.Signals = passed
 
-	program, err := apptainer.Find(o.Program, e.Environ)
+	runtime, err := apptainer.Find(o.Program, e.Environ)
 	if err != nil {
 		return failure(ctx, err)
 	}
-	r := run{e, o, apptainer.Runtime{Program: program, Arguments: o.Arguments, Environ: e.Environ}}
+	runtime.Arguments = o.Arguments
+	r := run{e, o, runtime}
 	if e.Document != nil {
 		return r.document(ctx)
 	}
