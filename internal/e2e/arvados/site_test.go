@@ -226,7 +226,8 @@ func (s *site) command(ctx context.Context, args ...string) *exec.Cmd {
 		file = "ours.yml"
 	}
 	cmd := exec.CommandContext(ctx, binaries.Path("lsf-dispatch"), append(args, "-config", file)...)
-	cmd.Dir, cmd.Env = s.dir, []string{"PATH=" + s.path, "STATE_DIRECTORY=" + s.dir}
+	// To LSF it is root, who may kill the submit user's jobs, whoever runs the tests.
+	cmd.Dir, cmd.Env = s.dir, []string{"PATH=" + s.path, "STATE_DIRECTORY=" + s.dir, "FAKELSF_USER=root"}
 	return cmd
 }
 
