@@ -71,9 +71,10 @@ func (w *world) spoilCommands(share float64) {
 				lastHook = time.Now()
 			}
 		}
-		if f.Kind == fakelsf.Slow {
+		switch f.Kind {
+		case fakelsf.Slow:
 			f.Duration = about(r, 2*poll)
-		} else if f.Kind == fakelsf.UnknownField {
+		case fakelsf.UnknownField:
 			f.Text = pick(r, "queue", "exec_host", "exit_code", "exit_reason", "max_mem")
 		}
 		return f

@@ -300,7 +300,7 @@ func (s *PolicySuite) TestUnsuitableHosts(c *check.C) {
 			c.Check(w.state(id), check.Equals, dispatch.Locked)
 			w.pass(3 * poll)
 			c.Check(w.state(id) == dispatch.Cancelled, check.Equals, tc.after != forever)
-			c.Check(w.explain(id).Explanation.String(), check.Matches, ".*"+tc.says+".*There are no suitable hosts for the job.*")
+			c.Check(w.explain(id).String(), check.Matches, ".*"+tc.says+".*There are no suitable hosts for the job.*")
 		})
 	}
 }

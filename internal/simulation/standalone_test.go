@@ -106,9 +106,10 @@ func (s *builtInSite) add(p plan) string {
 		return ""
 	}
 	r := task.Request{Command: task.Strings{"work"}, CPUs: p.cpus, Memory: 1 << 30, Priority: p.priority, Supervisor: p.supervisor, Queue: p.queue}
-	if p.flaw == tooBig {
+	switch p.flaw {
+	case tooBig:
 		r.Memory = 1 << 40
-	} else if p.flaw == givesUp {
+	case givesUp:
 		r.Retries = 1
 	}
 	receipt, err := s.store.Submit(context.Background(), task.Batch{Dir: "/", Env: task.Strings{"PASSWORD=" + usersSecret}, Tasks: []task.Request{r}})
