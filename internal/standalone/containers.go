@@ -3,9 +3,11 @@ package standalone
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"io"
 	"math"
 	"os"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -106,11 +108,18 @@ func (t *tx) candidates(f dispatch.Filter, live []int64, inLine dispatch.Reason)
 		WHEN 'submitted' THEN 'submitting' WHEN 'running' THEN 'running' ELSE x.progress ->> '$.why.reason' END`)
 	test(f.Queue, `x.request ->> '$.queue' = ?`)
 	test(f.Host, `instr(x.progress, '"host"') AND x.progress ->> '$.attempts[#-1].host' = ?`)
-	test(f.Search, `instr(x.id, ?) OR instr(lower(x.name), ?) OR instr(x.progress, ?) AND instr(x.progress ->> '$.attempts[#-1].job_id', ?)`)
+	// Stored JSON spells some characters otherwise, so one word narrows the search.
+	test(longestWord(f.Search), `instr(x.id, ?) OR instr(lower(x.request), ?) OR instr(x.progress, ?) AND instr(x.progress ->> '$.attempts[#-1].job_id', ?)`)
 	if tests != nil {
 		q.and("(x.seq IN (SELECT value FROM json_each(?)) OR "+strings.Join(tests, " AND ")+")", args...)
 	}
 	return q, err
+}
+
+var word = regexp.MustCompile(`[a-z0-9]+`)
+
+func longestWord(text string) string {
+	return slices.MaxFunc(append(word.FindAllString(text, -1), ""), func(a, b string) int { return len(a) - len(b) })
 }
 
 func matches(f dispatch.Filter, s dispatch.Summary) bool {
@@ -124,7 +133,7 @@ func (v *View) summary(ctx context.Context, r *record, inLine dispatch.Explanati
 	live := v.enliven(ctx, &t, inLine)
 	last := t.Last()
 	s := dispatch.Summary{
-		ID: t.ID, Name: t.Name, State: r.container().State, Priority: int64(t.Priority), Attempt: last.Number,
+		ID: t.ID, Name: fmt.Sprintf("%.*s", task.MaxLabel, t.Label()), State: r.container().State, Priority: int64(t.Priority), Attempt: last.Number,
 		Explanation: t.Explanation, Queue: cmp.Or(live.Queue, t.Queue),
 		Since: cmp.Or(live.Since, t.EndedAt, last.EndedAt, last.StartedAt, last.CreatedAt, t.CreatedAt),
 	}

@@ -47,7 +47,7 @@ func (d scripted) Explain(_ context.Context, id string) (dispatch.Detail, error)
 
 func (*Suite) TestTheViewAddsLiveReasons(c *check.C) {
 	withStore(c, Options{}, func(f *fixture) {
-		ids := f.addAll(task.Request{}, task.Request{Name: "Align"}, task.Request{Queue: "long"}, after("", "Align"), task.Request{})
+		ids := f.addAll(task.Request{}, task.Request{Name: "Align"}, task.Request{Queue: "long", Command: task.Strings{"bash", "-c", "bwa a.fq >A.sam"}}, after("", "Align"), task.Request{})
 		f.take(ids[0])
 		f.take(ids[1])
 		f.run(ids[4], runner.Result{})
@@ -72,6 +72,7 @@ func (*Suite) TestTheViewAddsLiveReasons(c *check.C) {
 			{Queue: "long"}:                               {ids[0], ids[2]},
 			{Host: "node1"}:                               ids[4:],
 			{Search: "aLIGN"}:                             ids[1:2],
+			{Search: "fq >a.s"}:                           ids[2:3],
 			{Search: "job-41"}:                            ids[:1],
 		} {
 			summaries, err := v.Containers(ctx, filter)

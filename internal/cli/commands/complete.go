@@ -48,7 +48,7 @@ func (a *app) completeIDs(_ *cobra.Command, _ []string, prefix string) ([]string
 			return ids
 		}
 		for _, t := range s.recentTasks(ctx) {
-			ids = append(ids, cobra.CompletionWithDesc(t.ID, string(t.State)+": "+clip(label(t), 60)))
+			ids = append(ids, cobra.CompletionWithDesc(t.ID, string(t.State)+": "+clip(t.Label(), 60)))
 		}
 		return ids
 	})

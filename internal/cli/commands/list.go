@@ -101,7 +101,7 @@ func taskRow(t task.Task) []string {
 	if last.Number > 1 {
 		attempts = number(last.Number)
 	}
-	return []string{t.ID, stateOf(t), brief(t), clip(t.Name, 40), attempts, last.Host, runTime(last), size(last.PeakMemory), commandLine(t)}
+	return []string{t.ID, stateOf(t), brief(t), clip(t.Name, 40), attempts, last.Host, runTime(last), size(last.PeakMemory), t.CommandLine()}
 }
 
 var containerColumns = []string{"ID", "STATE", "REASON", "FOR", "JOB", "QUEUE", "HOST", "WHY"}

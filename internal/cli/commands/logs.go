@@ -71,7 +71,7 @@ func (c *call) copyOutput(ctx context.Context, sel task.Selection, o logOptions)
 			return err
 		}
 		if len(first.Tasks) > 1 {
-			c.note("==> %s  %s <==", t.ID, clip(label(t), lineWidth))
+			c.note("==> %s  %s <==", t.ID, clip(t.Label(), lineWidth))
 		}
 		if !o.follow && !o.report && o.attempt == 0 && t.Last().StartedAt.IsZero() {
 			c.note("%s (%s) has no output: %s", t.ID, stateOf(t), sentence(t.Explanation))

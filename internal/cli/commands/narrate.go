@@ -50,7 +50,7 @@ func (c *call) narrate(ctx context.Context, sel task.Selection) error {
 
 func (c *call) tell(t task.Task, before told) told {
 	say := func(state, text string) {
-		c.note("%s  %s  %-12s  %-10s  %s", time.Now().Format(time.TimeOnly), t.ID, clip(label(t), 24), state, text)
+		c.note("%s  %s  %-12s  %-10s  %s", time.Now().Format(time.TimeOnly), t.ID, clip(t.Label(), 24), state, text)
 	}
 	now := told{line: stateOf(t) + string(t.Reason) + number(len(t.Attempts)), failures: before.failures}
 	for _, a := range t.Attempts[min(before.failures, len(t.Attempts)):] {

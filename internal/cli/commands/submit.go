@@ -172,7 +172,7 @@ func (c *call) showDraft(d draft) error {
 			continue
 		}
 		t.add(r.Name, number(r.CPUs), size(r.Memory), size(r.Scratch), number(r.GPUs), limit(r.TimeLimit),
-			r.Queue, terminal.ShellLine(r.Tags), terminal.ShellLine(r.After), commandLine(task.Task{Request: r}))
+			r.Queue, terminal.ShellLine(r.Tags), terminal.ShellLine(r.After), r.CommandLine())
 	}
 	defer c.note("This would queue %s.", count(len(d.Tasks), "task"))
 	return t.print(c.out)

@@ -57,7 +57,7 @@ func (c *call) sumUp(ctx context.Context, sel task.Selection, counts task.Counts
 			if i == 0 && t.Reason != dispatch.ReasonComplete && t.Reason != dispatch.ReasonCancelled {
 				c.note("  %s", sentence(t.Explanation))
 			}
-			c.note("  %s  %s", t.ID, clip(label(t), lineWidth))
+			c.note("  %s  %s", t.ID, clip(t.Label(), lineWidth))
 			if tails {
 				c.showTail(ctx, t)
 			}

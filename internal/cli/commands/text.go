@@ -30,17 +30,6 @@ func clip(text string, width int) string {
 	return text[:end] + "…"
 }
 
-// commandLine shows a task's command; a shell's is shown as it was written.
-func commandLine(t task.Task) string {
-	if n := len(t.Command); n >= 3 && t.Command[n-2] == "-c" && strings.HasSuffix(t.Command[0], "sh") {
-		return terminal.Harmless(t.Command[n-1])
-	}
-	return terminal.ShellLine(t.Command)
-}
-
-// label is what a person knows a task by.
-func label(t task.Task) string { return cmp.Or(terminal.Harmless(t.Name), commandLine(t)) }
-
 // stateOf is the task's state, or that it is on its way to cancelled.
 func stateOf(t task.Task) string {
 	if t.Cancelling {

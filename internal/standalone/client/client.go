@@ -31,8 +31,8 @@ var errBroken = errors.New("lost the connection to the service")
 
 // Client talks to one service. It is safe for concurrent use.
 type Client struct {
-	base, token string
-	http        *http.Client
+	base string
+	http *http.Client
 }
 
 // Submit queues a batch. It gives a key to one that has none, so that a lost
@@ -154,9 +154,6 @@ func (c *Client) exchange(ctx context.Context, path string, body []byte, w io.Wr
 	}
 	if body != nil {
 		req.Header.Set("Content-Type", "application/json")
-	}
-	if c.token != "" {
-		req.Header.Set("Authorization", "Bearer "+c.token)
 	}
 	resp, err := c.http.Do(req)
 	if err != nil {

@@ -131,13 +131,10 @@ func (s *Suite) TestALostReplyQueuesNothingTwice(c *check.C) {
 	c.Check(ids, check.DeepEquals, receipt.IDs)
 }
 
-func (s *Suite) TestSteeringOverTCP(c *check.C) {
-	server := httptest.NewServer(api.RequireToken("sesame", s.handler))
+func (s *Suite) TestSteering(c *check.C) {
+	server := httptest.NewServer(s.handler)
 	defer server.Close()
-	_, err := New(Options{URL: server.URL}).Get(ctx, "a")
-	c.Check(err, check.ErrorMatches, "this needs the queue's token.*")
-
-	client := New(Options{URL: server.URL + "/", Token: "sesame"})
+	client := New(Options{URL: server.URL + "/"})
 	receipt, err := client.Submit(ctx, batch(3, "true"))
 	c.Assert(err, check.IsNil)
 	change, err := client.Cancel(ctx, task.Selection{Tags: []string{"a,b&c"}})

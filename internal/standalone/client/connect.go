@@ -25,9 +25,10 @@ const redialPause = 50 * time.Millisecond
 type Options struct {
 	// StateDir is the state directory of a service on this host.
 	StateDir string
-	// URL, Token and TLS are for a service's TCP address.
-	URL, Token string
-	TLS        *tls.Config
+	// URL and TLS are for a service's TCP address. Only the callers of
+	// [Client.HTTP] can bear the token that it asks for.
+	URL string
+	TLS *tls.Config
 	// Patience is how long a call waits for a service that is starting or
 	// restarting: five seconds by default.
 	Patience time.Duration
@@ -38,13 +39,13 @@ func New(o Options) *Client {
 	o.Patience = cmp.Or(o.Patience, 5*time.Second)
 	base := strings.TrimRight(cmp.Or(o.URL, "http://localhost"), "/")
 	transport := &http.Transport{DialContext: o.dial, TLSClientConfig: o.TLS, TLSHandshakeTimeout: time.Minute}
-	return &Client{base: base, token: o.Token, http: &http.Client{Transport: transport}}
+	return &Client{base: base, http: &http.Client{Transport: transport}}
 }
 
 // URL and HTTP serve to call the service's other routes, such as the management API's.
 func (c *Client) URL() string { return c.base }
 
-// HTTP returns the client that carries the requests. It adds no token.
+// HTTP returns the client that carries the requests.
 func (c *Client) HTTP() *http.Client { return c.http }
 
 // Close releases idle connections.

@@ -6,8 +6,25 @@ import (
 	"github.com/dustin/go-humanize/english"
 
 	"github.com/lsf-dispatch/lsf-dispatch/dispatch"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/terminal"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/units"
 )
+
+// CommandLine shows the command on one line; a shell's is shown as it was written.
+func (r Request) CommandLine() string {
+	if n := len(r.Command); n >= 3 && r.Command[n-2] == "-c" && strings.HasSuffix(r.Command[0], "sh") {
+		return terminal.Harmless(r.Command[n-1])
+	}
+	return terminal.ShellLine(r.Command)
+}
+
+// Label is what a person knows a task by.
+func (r Request) Label() string {
+	if r.Name != "" {
+		return terminal.Harmless(r.Name)
+	}
+	return r.CommandLine()
+}
 
 // Describe words the amounts of a size that are above zero.
 func Describe(s dispatch.Size) string {
