@@ -9,6 +9,8 @@ import (
 
 	"github.com/sirupsen/logrus"
 	"golang.org/x/time/rate"
+
+	"github.com/lsf-dispatch/lsf-dispatch/internal/shrink"
 )
 
 // A loop is one Run. Two goroutines refresh its views, workers carry out
@@ -38,6 +40,7 @@ type loop struct {
 	admission
 	promotion
 
+	mostEntries         int
 	startedAt, tickedAt moment
 	problems            []Explanation         // As last logged.
 	complaints          map[string]*complaint // By the name of the call.
@@ -116,6 +119,7 @@ func (l *loop) tick() {
 	l.expireAvoidance()
 	l.seekDeadlock()
 	l.evict()
+	l.entries = shrink.Map(l.entries, &l.mostEntries)
 	l.logProblems()
 	if !l.ready() {
 		l.explainNotReady()

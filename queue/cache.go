@@ -6,6 +6,8 @@ import (
 	"slices"
 	"sync/atomic"
 	"time"
+
+	"github.com/lsf-dispatch/lsf-dispatch/internal/shrink"
 )
 
 // Options configures a Cache. Only Source is required.
@@ -21,9 +23,10 @@ type Options struct {
 // Cache holds the latest good Snapshot. One goroutine refreshes it, and any
 // may read it.
 type Cache struct {
-	opts    Options
-	current atomic.Pointer[Snapshot]
-	ended   map[key]time.Time // When each recently ended job was first seen so.
+	opts      Options
+	current   atomic.Pointer[Snapshot]
+	ended     map[key]time.Time // When each recently ended job was first seen so.
+	mostEnded int
 }
 
 type key struct{ container, id string }
@@ -48,6 +51,7 @@ func (c *Cache) Snapshot() *Snapshot { return c.current.Load() }
 // After an error the old snapshot stands.
 func (c *Cache) Refresh(ctx context.Context, sought []Job) ([]Job, error) {
 	began, old := time.Now(), c.Snapshot()
+	c.ended = shrink.Map(c.ended, &c.mostEnded)
 	maps.DeleteFunc(c.ended, func(_ key, at time.Time) bool { return began.Sub(at) > c.opts.SettleTime })
 	for _, job := range sought {
 		delete(c.ended, keyOf(job)) // Its id has been given out again.

@@ -5,6 +5,7 @@ import (
 	"sync"
 
 	"github.com/lsf-dispatch/lsf-dispatch/dispatch"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/shrink"
 )
 
 // key is the random part of a container's uuid.
@@ -25,7 +26,8 @@ type heldSet struct {
 	mu  sync.Mutex
 	now round
 	// seen is when each container was last seen held.
-	seen map[key]round
+	seen     map[key]round
+	mostSeen int
 	// zero has those seen with priority 0, whose release leaves no other trace.
 	zero map[key]struct{}
 }
@@ -35,6 +37,7 @@ func (h *heldSet) begin() (round, int) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	h.now++
+	h.seen = shrink.Map(h.seen, &h.mostSeen)
 	return h.now, len(h.seen)
 }
 

@@ -10,7 +10,7 @@ import (
 )
 
 // helpers know nothing of the product, so any package may import them.
-var helpers = []string{"internal/private", "internal/proctree", "internal/terminal", "internal/units", "internal/version"}
+var helpers = []string{"internal/private", "internal/proctree", "internal/shrink", "internal/terminal", "internal/units", "internal/version"}
 
 var adapters = []string{"lsf", "internal/arvados", "internal/kube", "internal/manage", "internal/standalone"}
 
