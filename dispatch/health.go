@@ -9,11 +9,14 @@ import (
 // stale reports whether a view is too old to lock more work by, with the cause.
 // One failed refresh is not enough, unless none has ever succeeded.
 func (l *loop) stale(f freshness) (string, bool) {
-	age := l.now() - max(f.goodAt, l.startedAt)
-	if f.err != nil && (f.goodAt == 0 || age > killEvery*l.opts.PollInterval) {
+	age, lapse := l.now()-max(f.goodAt, l.startedAt), 3*l.opts.PollInterval
+	if f.err != nil && (f.goodAt == 0 || age > lapse) {
 		return f.err.Error(), true
 	}
-	return "", age > max(l.opts.SettleTime, killEvery*l.opts.PollInterval)
+	if patience := max(l.opts.SettleTime, lapse); age > patience {
+		return "no answer for over " + patience.String(), true
+	}
+	return "", false
 }
 
 // viewTrouble explains the first view that is stale, if any.

@@ -25,7 +25,7 @@ func (d *Dispatcher) Status() Status {
 	maps.Copy(s.Jobs, l.jobs.phases)
 	for _, e := range l.jobs.seekers {
 		for _, search := range e.searches {
-			if search.job.ID != "" {
+			if search.job.ID != "" && !e.State.finished() {
 				s.Jobs[search.job.Phase]++
 			}
 		}

@@ -60,7 +60,7 @@ func (s *OutageSuite) TestALongTimeWithAWrongQueueName(c *check.C) {
 }
 
 func (s *OutageSuite) TestLSFStalls(c *check.C) {
-	s.endure(c, 20*time.Minute, dispatch.ReasonSchedulerDown, "", func(w *world) func() { return daemon(fakelsf.DaemonStalled)(w, nil) })
+	s.endure(c, 20*time.Minute, dispatch.ReasonSchedulerDown, ".", func(w *world) func() { return daemon(fakelsf.DaemonStalled)(w, nil) })
 }
 
 func (s *OutageSuite) TestEveryBsubFails(c *check.C) {
@@ -151,5 +151,20 @@ func (s *OutageSuite) TestLshostsIsMissingForAMoment(c *check.C) {
 		id, _ := pend(w, "There are no suitable hosts for the job")
 		w.pass(3 * settle)
 		c.Check(w.state(id), check.Equals, dispatch.Locked)
+	})
+}
+
+func (s *OutageSuite) TestAnAdminEmptiesTheQueue(c *check.C) {
+	s.play(c, setup{cluster: slots(1, 1)}, func(w *world) {
+		w.add(plan{work: forever})
+		w.pass(poll)
+		w.addMany(10, plan{})
+		w.pass(2 * poll)
+		for _, job := range w.liveJobs("")[1:] {
+			c.Assert(w.cluster.End(job.ID, 0, "TERM_ADMIN"), check.IsNil)
+		}
+		w.pass(settle)
+		c.Check(w.problems(), check.HasLen, 0)
+		c.Check(w.liveJobs(""), check.HasLen, 11)
 	})
 }
