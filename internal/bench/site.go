@@ -112,21 +112,32 @@ func (s *site) crunchRun(ctx context.Context, p *fakelsf.Process) int {
 	return 0
 }
 
-// preload adds containers as an earlier dispatcher left them: some that run,
-// and some whose jobs pend because the hosts are full. It returns them all.
-func (s *site) preload(running, pending int) ([]string, error) {
-	uuids := s.arvados.AddMany(running, arvadostest.Request{State: arvadostest.Running, Age: 2 * time.Hour})
-	uuids = append(uuids, s.arvados.AddMany(pending, arvadostest.Request{State: arvadostest.Locked, Age: time.Hour})...)
+// The kinds of job that an earlier dispatcher leaves.
+var (
+	running = fakelsf.Job{User: submitUser, Status: fakelsf.Running}
+	pending = fakelsf.Job{User: submitUser, Status: fakelsf.Pending, PendReason: "Job slot limit reached"}
+)
+
+// preload adds containers that run and containers whose jobs pend, and returns
+// the first kind.
+func (s *site) preload(run, pend int) ([]string, error) {
+	uuids := s.arvados.AddMany(run, arvadostest.Request{State: arvadostest.Running, Age: 2 * time.Hour})
+	if _, err := s.addJobs(uuids, running); err != nil {
+		return nil, err
+	}
+	_, err := s.addJobs(s.arvados.AddMany(pend, arvadostest.Request{State: arvadostest.Locked, Age: time.Hour}), pending)
+	return uuids, err
+}
+
+func (s *site) addJobs(uuids []string, kind fakelsf.Job) (ids []int, err error) {
+	ids = make([]int, len(uuids))
 	for i, uuid := range uuids {
-		job := fakelsf.Job{Name: uuid, User: submitUser, Status: fakelsf.Running}
-		if i >= running {
-			job.Status, job.PendReason = fakelsf.Pending, "Job slot limit reached"
-		}
-		if _, err := s.lsf.Add(job); err != nil {
+		kind.Name = uuid
+		if ids[i], err = s.lsf.Add(kind); err != nil {
 			return nil, err
 		}
 	}
-	return uuids, nil
+	return ids, nil
 }
 
 // sleep and await end early if the dispatcher does.
