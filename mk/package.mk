@@ -11,7 +11,9 @@ package: $(NFPM) ## Build deb, rpm and tar files into dist/
 $(NFPM):
 	GOBIN=$(@D) $(GO) install github.com/goreleaser/nfpm/v2/cmd/nfpm@$(NFPM_VERSION)
 
-test-package: package ## Install the packages in a sandbox and run a task with each (needs root)
+# Another architecture compiles everything again, and cannot be run.
+test-package: ARCHES = $(shell $(GO) env GOHOSTARCH)
+test-package: package ## Install the packages in a sandbox and run work with each (needs root)
 	scripts/need apt systemd-analyze systemd
 	scripts/need apt visudo sudo
 	scripts/need apt rpm rpm

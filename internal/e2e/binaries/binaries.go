@@ -15,7 +15,8 @@ const commands = "github.com/lsf-dispatch/lsf-dispatch/cmd/"
 var dir string
 
 // Main is the body of a TestMain: it builds the named programs of cmd/ once,
-// runs the tests, removes the programs and exits.
+// runs the tests, removes the programs and exits. If $TEST_PROGRAMS names a
+// directory, the programs installed there are tested instead.
 func Main(m *testing.M, programs ...string) {
 	code, err := run(m, programs)
 	if err != nil {
@@ -32,6 +33,9 @@ func Dir() string { return dir }
 func Path(program string) string { return filepath.Join(dir, program) }
 
 func run(m *testing.M, programs []string) (code int, err error) {
+	if dir = os.Getenv("TEST_PROGRAMS"); dir != "" {
+		return m.Run(), nil
+	}
 	if dir, err = os.MkdirTemp("", "binaries-"); err != nil {
 		return 0, err
 	}
