@@ -21,10 +21,8 @@ var (
 func defaultCluster() *Cluster {
 	c := &Cluster{}
 	c.SystemLogs.LogLevel, c.SystemLogs.Format = "info", "json"
-	c.API.MaxItemsPerResponse = 1000
 	cs := &c.Containers
 	cs.CloudVMs.PollInterval = 10 * time.Second
-	cs.MaxDispatchAttempts = 10
 	cs.CrunchRunCommand = "crunch-run"
 	cs.RuntimeEngine = "docker"
 	cs.ReserveExtraRAM = 550 << 20

@@ -31,7 +31,6 @@ func (*Suite) TestSiteOn27(c *check.C) {
 	c.Check(cl.ID, check.Equals, "hpc27")
 	c.Check(cl.Services.Websocket.ExternalURL, check.Equals, "wss://ws.hpc27.example.org/websocket")
 	c.Check(cl.PostgreSQL.Connection["password"], check.Equals, Secret("example pass#word"))
-	c.Check(cl.API.MaxItemsPerResponse, check.Equals, 500)
 	c.Check(cl.Containers.LocalKeepBlobBuffersPerVCPU, check.Equals, 0)
 	c.Check(cl.InstanceTypes, check.DeepEquals, map[string]InstanceType{
 		"standard": {VCPUs: 32, RAM: 192 << 30, IncludedScratch: 900e9},
@@ -87,7 +86,7 @@ func (*Suite) TestArvadosReading(c *check.C) {
 		want any
 	}{
 		"TLS: {Insecure: y}":                          {func(cl *Cluster) any { return cl.TLS.Insecure }, true},
-		"API: {MaxItemsPerResponse: 010}":             {func(cl *Cluster) any { return cl.API.MaxItemsPerResponse }, 8},
+		"InstanceTypes: {a: {VCPUs: 010}}":            {func(cl *Cluster) any { return cl.InstanceTypes["a"].VCPUs }, 8},
 		"Containers: {LSF: {BsubSudoUser: }}":         {func(cl *Cluster) any { return cl.Containers.LSF.BsubSudoUser }, "crunch"},
 		"Containers: {LSF: {BsubSudoUser: 'no'}}":     {func(cl *Cluster) any { return cl.Containers.LSF.BsubSudoUser }, "no"},
 		"Containers: {LSF: {BsubSudoUser: 2020-1-1}}": {func(cl *Cluster) any { return cl.Containers.LSF.BsubSudoUser }, "2020-1-1"},

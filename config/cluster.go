@@ -31,11 +31,9 @@ type Cluster struct {
 		// Connection holds the libpq keywords that have a value.
 		Connection map[string]Secret
 	}
-	API        struct{ MaxItemsPerResponse int }
 	Containers struct {
 		CloudVMs                    struct{ PollInterval time.Duration }
 		MinRetryPeriod              time.Duration
-		MaxDispatchAttempts         int
 		CrunchRunCommand            string
 		CrunchRunArgumentsList      []string
 		RuntimeEngine               string

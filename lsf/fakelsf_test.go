@@ -146,3 +146,17 @@ func (*Suite) TestDefaultTemplateFillsAHostThatCountsPerSlot(c *check.C) {
 	c.Assert(err, check.IsNil)
 	c.Check(hosts[1], check.Equals, s.Spec.Size)
 }
+
+func (*Suite) TestJobsAreKilledWhereRootHasNoPower(c *check.C) {
+	cluster := fakelsf.New(fakelsf.Options{Quirks: fakelsf.Quirks{RefuseRoot: true}})
+	defer cluster.Close()
+	for _, user := range []string{"crunch", "eve"} {
+		_, err := cluster.Add(fakelsf.Job{User: user, Status: fakelsf.Running})
+		c.Assert(err, check.IsNil)
+	}
+	results := onCluster(cluster).Kill(ctx, withIDs("1", "2"), false)
+	c.Check(results[0], check.IsNil)
+	c.Check(results[1], check.ErrorMatches, ".*permission denied.*")
+	c.Check(cluster.Jobs()[0].ExitReason, check.Equals, "TERM_OWNER")
+	c.Check(cluster.Jobs()[1].Status, check.Equals, fakelsf.Running)
+}

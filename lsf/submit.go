@@ -69,13 +69,14 @@ func (b *Backend) Submit(ctx context.Context, s dispatch.Submission) (string, er
 // awaitSurvivor returns an error while an earlier bsub for the container runs
 // on, and once more when it has ended: until then, it may queue its job.
 func (b *Backend) awaitSurvivor(container string) error {
-	left, found := b.survivors.Load(container)
+	stored, _ := b.survivors.Load(container)
+	left, found := stored.(survivor)
 	if !found {
 		return nil
 	}
 	text := "an earlier bsub, which could not be killed, is still running"
 	select {
-	case <-left.(survivor):
+	case <-left:
 		b.survivors.Delete(container)
 		text = "an earlier bsub, which could not be killed, has only now ended"
 	default:

@@ -36,7 +36,7 @@ func (s *Suite) TestEditsOfTheSource(c *check.C) {
 		{goAPI, "queue", "type Job struct {", "type Job struct {\nTags []string", "removed: queue.Job can be compared"},
 		{goAPI, "queue", "type Job struct {", "type Job struct {\nUser string", ""},
 		{goAPI, "queue", "Of(container string)", "Of(id string)", ""},
-		{goAPI, "config", "MaxDispatchAttempts ", "Attempts ", "removed: config.Cluster.Containers.MaxDispatchAttempts"},
+		{goAPI, "config", "RuntimeEngine ", "Engine ", "removed: config.Cluster.Containers.RuntimeEngine"},
 
 		{settings, "config", "PendingJobs ", "Pending ", "removed: Limits.PendingJobs: int"},
 		{settings, "config", "StateDir string", "StateDir string `config:\"-\"`", "removed: StateDir"},
