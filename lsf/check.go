@@ -210,6 +210,8 @@ func (c *checker) mayKill(ctx context.Context) check.Finding {
 	switch {
 	case found:
 		return check.Pass("%s is an LSF administrator", self)
+	case c.sudo != nil && c.ask(ctx, slices.Concat(c.sudo, []string{"bkill", "-V"})...).succeeded():
+		return check.Pass("%s may run bkill as %s through sudo", self, c.user)
 	case !told:
 		return check.Warn(fmt.Sprintf("lsclusters does not say whether %s is an LSF administrator, as it must be to kill the jobs of %s", self, c.user), fix)
 	}

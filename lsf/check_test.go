@@ -107,9 +107,9 @@ func (*CheckSuite) TestEachFaultHasOneFindingWithItsCauseAndFix(c *check.C) {
 		`failure\|bjobs\|.*Bad configuration environment\|.*profile.lsf.*`:                 {replies: replies{"-json": {Stderr: "Bad configuration environment", Exit: 255}}},
 		`failure\|bjobs\|.*illegal option.*\|.*Fix Pack 2.*`:                               {replies: replies{"-json": {Stderr: "bjobs: illegal option -- o", Exit: 255}}},
 		`warning\|Fields of bjobs\|bjobs lacks pend_reason and max_mem.*\|.*PendingTime.*`: {cluster: fakelsf.Options{Quirks: fakelsf.Quirks{MissingFields: []string{"pend_reason", "max_mem"}}}},
-		`failure\|Right to kill\|ada is no LSF administrator.*\|Run the service as root.*`: {self: "ada", replies: replies{"lsclusters -l": admins}},
-		`warning\|Right to kill\|lsclusters does not say whether ada.*\|Run .*`:            {self: "ada"},
-		`warning\|Right to kill\|.*only in the queues.*\|Run .*`:                           {self: "ada", replies: replies{"lsclusters -l": admins, "bqueues -l": {Stdout: "ADMINISTRATORS:  ada\n"}}},
+		`failure\|Right to kill\|ada is no LSF administrator.*\|Run the service as root.*`: {self: "ada", faults: faults{"bkill": fakelsf.SudoDenied}, replies: replies{"lsclusters -l": admins}},
+		`warning\|Right to kill\|lsclusters does not say whether ada.*\|Run .*`:            {self: "ada", faults: faults{"bkill": fakelsf.SudoDenied}},
+		`warning\|Right to kill\|.*only in the queues.*\|Run .*`:                           {self: "ada", faults: faults{"bkill": fakelsf.SudoDenied}, replies: replies{"lsclusters -l": admins, "bqueues -l": {Stdout: "ADMINISTRATORS:  ada\n"}}},
 		`warning\|Memory per slot\|LSF multiplies.*\|.*MemoryPerSlot to reservation.*`:     {cluster: fakelsf.Options{PerSlotMemory: true}},
 		`warning\|Memory per slot\|.*too little\|.*auto.*`:                                 {settings: lsf.Settings{ExtraArguments: plain, MemoryPerSlot: lsf.PerSlotReservation}},
 		`failure\|Queue bigmen\|LSF has no such queue\|.*normal, shut, night.`:             {cluster: queues, settings: lsf.Settings{ExtraArguments: plain, Routes: []lsf.Route{{MinGPUs: 9, Arguments: []string{"-q", "normal bigmen"}}}}},
@@ -157,4 +157,9 @@ func (*CheckSuite) TestOfflineRunsNothing(c *check.C) {
 	findings, commands := setUp{offline: true, settings: settings}.run(c)
 	c.Check(commands, check.HasLen, 0)
 	c.Check(strings.Join(findings, "\n"), check.Matches, `info\|Sample job\|.*\nwarning\|Units\|.*`)
+}
+
+func (*CheckSuite) TestSudoGivesTheRightToKill(c *check.C) {
+	findings, _ := setUp{self: "ada"}.run(c)
+	c.Check(strings.Join(findings, "\n"), check.Matches, `(?s).*ok\|Right to kill\|ada may run bkill as crunch through sudo.*`)
 }

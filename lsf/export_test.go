@@ -1,4 +1,4 @@
 package lsf
 
-// Survivor returns the error of a command that cannot be killed, and ends at a value on ended.
-func Survivor(ended <-chan error) error { return survivor(ended) }
+// Survivor returns the error of a command that cannot be killed, and ends when ended is closed.
+func Survivor(ended <-chan struct{}) error { return survivor(ended) }

@@ -18,8 +18,8 @@ import (
 // one's children to let go of its output.
 const waitDelay = 2 * time.Second
 
-// survivor is the error of a command that runs on. It yields a value when that ends.
-type survivor <-chan error
+// survivor is the error of a command that runs on. It is closed when that ends.
+type survivor <-chan struct{}
 
 func (survivor) Error() string { return "it could not be killed" }
 
@@ -39,13 +39,16 @@ func processRunner(env []string) Runner {
 		cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGTERM) }
 		cmd.WaitDelay = waitDelay
 
-		done := make(chan error, 1)
-		go func() { done <- runProcess(ctx, cmd, slices.Contains(argv, "bsub")) }()
+		done := make(chan struct{})
+		go func() {
+			defer close(done)
+			err = runProcess(ctx, cmd, slices.Contains(argv, "bsub"))
+		}()
 		select {
-		case err = <-done:
+		case <-done:
 		case <-ctx.Done():
 			select {
-			case err = <-done:
+			case <-done:
 			case <-time.After(2 * waitDelay): // Some versions of sudo take no signal from their caller.
 				return 0, fmt.Errorf("%w, and %w", context.Cause(ctx), survivor(done))
 			}

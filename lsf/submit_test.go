@@ -140,7 +140,7 @@ func (*Suite) TestSecretsGoOnlyInBsubsEnvironment(c *check.C) {
 
 // A service that is not root may be unable to signal sudo.
 func (*Suite) TestNoSecondBsubWhileTheFirstCannotBeKilled(c *check.C) {
-	ended := make(chan error, 1)
+	ended := make(chan struct{})
 	site := always(reply{err: lsf.Survivor(ended)})
 	b, s := site.backend(named), submission(dispatch.Spec{})
 	unknown := func() {
@@ -151,7 +151,7 @@ func (*Suite) TestNoSecondBsubWhileTheFirstCannotBeKilled(c *check.C) {
 	unknown()
 	site.answer = always(reply{stdout: "Job <2> is submitted to queue <q>.\n"}).answer
 	unknown()
-	ended <- nil
+	close(ended)
 	unknown()
 	id, err := b.Submit(ctx, s)
 	c.Check(err, check.IsNil)

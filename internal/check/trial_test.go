@@ -100,6 +100,7 @@ func (*TrialSuite) TestJobThatCannotBeKilledIsNamed(c *check.C) {
 	checkup.InBubble(func(ctx context.Context) {
 		cluster := fakelsf.New(idle)
 		defer cluster.Close()
+		cluster.Inject("bkill", -1, fakelsf.Fault{Kind: fakelsf.SudoDenied})
 		c.Check(try(ctx, backendOn(c, cluster, "ada")), check.Matches,
 			`(?s).*failure: the job may still be there: .*permission denied.*Remove the job 1 named check-trial-x by hand.\n`)
 	})
