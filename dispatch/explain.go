@@ -60,7 +60,7 @@ var wording = []Explanation{
 	{Reason: ReasonCannotStart, Sentence: "@ says that its job cannot start as submitted.", NeedsPerson: true},
 	{Reason: ReasonPendingTooLong, Sentence: "Its job was pending for longer than the dispatcher allows.", Help: "The setting is Limits.PendingTime."},
 	{Reason: ReasonOperator, Sentence: "An operator cancelled it."},
-	{Reason: ReasonComplete, Sentence: "It ran to its end."},
+	{Reason: ReasonComplete, Sentence: "It ran to its end, whatever its exit code."},
 	{Reason: ReasonCancelled, Sentence: "It was cancelled."},
 }
 

@@ -33,7 +33,12 @@ func (l *loop) viewTrouble() (Explanation, bool) {
 // keepsFailing returns the latest error of a kind of call that fails every
 // time. That is over once none is being retried.
 func (l *loop) keepsFailing(name string) error {
-	if c := l.complaints[name]; c != nil && c.inARow >= mostFailures && l.now()-c.errAt <= 2*l.backoff(c.inARow) {
+	c := l.complaints[name]
+	if c == nil || l.now()-c.errAt > 2*l.backoff(c.inARow) {
+		return nil
+	}
+	// A lone container, backing off, would take thirty polls to fail so often.
+	if c.inARow >= mostFailures || c.inARow >= several && c.errAt-c.since >= killEvery*l.opts.PollInterval {
 		return c.err
 	}
 	return nil

@@ -227,8 +227,8 @@ const complaintEvery = 360
 type complaint struct {
 	at               moment // Of the last warning.
 	failures, inARow int
-	err              error // The latest.
-	errAt            moment
+	err              error  // The latest.
+	since, errAt     moment // Of the first and the latest in the row.
 }
 
 // tally records how a call went.
@@ -243,6 +243,9 @@ func (l *loop) tally(name string, err error) {
 	if err == nil {
 		c.inARow = 0
 		return
+	}
+	if c.inARow == 0 {
+		c.since = l.now()
 	}
 	c.failures, c.inARow, c.err, c.errAt = c.failures+1, c.inARow+1, err, l.now()
 	level := logrus.DebugLevel

@@ -129,6 +129,19 @@ func (s *CornerSuite) TestAnUpstreamThatTakesNoWritesTurnsHealthRed(c *check.C) 
 	})
 }
 
+func (s *CornerSuite) TestALoneContainerThatCannotBeLockedSoonTurnsHealthRed(c *check.C) {
+	s.play(c, setup{cluster: slots(1, 4)}, func(w *world) {
+		w.failCalls(arvadostest.KindLock)
+		id := w.add(plan{})
+		w.pass(2 * poll)
+		c.Check(w.problems(), check.HasLen, 0)
+		w.pass(settle)
+		c.Check(w.problems(), check.DeepEquals, []dispatch.Reason{dispatch.ReasonUpstreamDown})
+		w.site.setPriority(id, 0)
+		w.settleWithin(24)
+	})
+}
+
 func (s *CornerSuite) TestPendingJobsThatFillTheLimitAreNoDeadlock(c *check.C) {
 	s.play(c, setup{cluster: slots(5, 2), limits: dispatch.Limits{Jobs: 3}}, func(w *world) {
 		for range 9 {
