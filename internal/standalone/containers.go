@@ -48,7 +48,7 @@ func (v *View) Containers(ctx context.Context, f dispatch.Filter) ([]dispatch.Su
 		var records []*record
 		records, err = read(ctx, v.Store, func(t *tx) ([]*record, error) { return t.records(window, wanted) })
 		for _, r := range records {
-			if s := v.summary(ctx, r, inLine); matches(f, s) {
+			if s := v.summary(ctx, r, inLine); matches(f, s, r.state) {
 				found = append(found, s)
 			}
 		}
@@ -109,7 +109,7 @@ func (t *tx) candidates(f dispatch.Filter, live []int64, inLine dispatch.Reason)
 	test(f.Queue, `x.request ->> '$.queue' = ?`)
 	test(f.Host, `instr(x.progress, '"host"') AND x.progress ->> '$.attempts[#-1].host' = ?`)
 	// Stored JSON spells some characters otherwise, so one word narrows the search.
-	test(longestWord(f.Search), `instr(x.id, ?) OR instr(lower(x.request), ?) OR instr(x.progress, ?) AND instr(x.progress ->> '$.attempts[#-1].job_id', ?)`)
+	test(longestWord(f.Search), `x.state = ? OR instr(x.id, ?) OR instr(lower(x.request), ?) OR instr(x.progress, ?) AND instr(x.progress ->> '$.attempts[#-1].job_id', ?)`)
 	if tests != nil {
 		q.and("(x.seq IN (SELECT value FROM json_each(?)) OR "+strings.Join(tests, " AND ")+")", args...)
 	}
@@ -122,10 +122,11 @@ func longestWord(text string) string {
 	return slices.MaxFunc(append(word.FindAllString(text, -1), ""), func(a, b string) int { return len(a) - len(b) })
 }
 
-func matches(f dispatch.Filter, s dispatch.Summary) bool {
+// matches lets a search name a task's state, since a container's does not tell failure from success.
+func matches(f dispatch.Filter, s dispatch.Summary, state task.State) bool {
 	return cmp.Or(f.State, s.State) == s.State && cmp.Or(f.Reason, s.Reason) == s.Reason &&
 		cmp.Or(f.Queue, s.Queue) == s.Queue && cmp.Or(f.Host, s.Host) == s.Host &&
-		(strings.Contains(s.ID, f.Search) || strings.Contains(strings.ToLower(s.Name), f.Search) || strings.Contains(s.JobID, f.Search))
+		(f.Search == string(state) || strings.Contains(s.ID, f.Search) || strings.Contains(strings.ToLower(s.Name), f.Search) || strings.Contains(s.JobID, f.Search))
 }
 
 func (v *View) summary(ctx context.Context, r *record, inLine dispatch.Explanation) dispatch.Summary {

@@ -73,6 +73,7 @@ func (*Suite) TestTheViewAddsLiveReasons(c *check.C) {
 			{Host: "node1"}:                               ids[4:],
 			{Search: "aLIGN"}:                             ids[1:2],
 			{Search: "fq >a.s"}:                           ids[2:3],
+			{Search: "Succeeded"}:                         ids[4:],
 			{Search: "job-41"}:                            ids[:1],
 		} {
 			summaries, err := v.Containers(ctx, filter)
