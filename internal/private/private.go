@@ -19,10 +19,15 @@ func MakeDir(dir string) error {
 		return err
 	}
 	info, err := os.Lstat(dir)
-	if err == nil && (!Owns(info) || info.Mode()&0o022 != 0) {
+	switch {
+	case err != nil:
+		return err
+	case !Owns(info) || info.Mode()&0o002 != 0:
 		return fmt.Errorf("others can write to %s", dir)
+	case info.Mode()&0o020 != 0: // As after chmod -R g+w, or the mount of a pod's volume.
+		return os.Chmod(dir, 0o700)
 	}
-	return err
+	return nil
 }
 
 // Owns reports whether the file is this user's.

@@ -147,6 +147,13 @@ func (*Suite) TestASharedDirectoryThatOthersCanChangeIsRefused(c *check.C) {
 	c.Assert(errors.Join(os.Mkdir(taken, 0o777), os.Chmod(taken, 0o777)), check.IsNil)
 	_, err := Open(o)
 	c.Check(err, check.ErrorMatches, ".*others can write to "+taken)
+
+	c.Assert(os.Chmod(taken, 0o770), check.IsNil)
+	withStore(c, o, func(f *fixture) {
+		info, err := os.Stat(taken)
+		f.ok(err)
+		f.is(info.Mode().Perm())(fs.FileMode(0o700))
+	})
 }
 
 // Where locks hold on one host only, another may take over from a service that stands still.
