@@ -144,7 +144,7 @@ func (u staggered) Finish(ctx context.Context, c dispatch.Container, how dispatc
 }
 
 var failures = map[flaw]arvadostest.Failure{
-	diesEarly: arvadostest.FailStart, givesUp: arvadostest.FailNode, diesRunning: arvadostest.FailCrash,
+	givesUp: arvadostest.FailNode, diesRunning: arvadostest.FailCrash,
 }
 
 func (s *arvadosSite) add(p plan) string {

@@ -161,7 +161,7 @@ func (s *builtInSite) job(ctx context.Context, p *fakelsf.Process) int {
 			}
 		}
 	}
-	if exit := spend(plan.setup); exit != 0 || plan.flaw == diesEarly && first || p.Script == "" {
+	if exit := spend(plan.setup); exit != 0 || p.Script == "" {
 		return max(exit, 1)
 	}
 	words := strings.Fields(p.Script)

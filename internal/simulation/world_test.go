@@ -111,7 +111,8 @@ type world struct {
 	ids      []string
 	plans    map[string]plan
 	steps    []step
-	outages  []span // When no dispatcher ran.
+	outages  []span          // When no dispatcher ran.
+	begun    map[string]bool // Containers of which a job has started.
 	broken   func(host string) bool
 	lsfFault func(fakelsf.Command) fakelsf.Fault
 	apiFault func(call string) apiFault
@@ -124,7 +125,7 @@ type span struct{ from, to time.Time }
 // simulate runs script in a fresh world, and returns that world once all is over.
 func simulate(t *testing.T, s setup, script func(*world)) (w *world) {
 	synctest.Test(t, func(*testing.T) {
-		w = &world{setup: s, began: time.Now(), plans: map[string]plan{}, struck: map[string]int{}}
+		w = &world{setup: s, began: time.Now(), plans: map[string]plan{}, struck: map[string]int{}, begun: map[string]bool{}}
 		s.cluster.Body, s.cluster.Hook = w.body, w.hook
 		w.cluster = fakelsf.New(s.cluster)
 		w.site = s.site(w)
@@ -302,7 +303,10 @@ func jobName(cmd fakelsf.Command) string {
 
 func (w *world) body(ctx context.Context, p *fakelsf.Process) int {
 	broken := false
-	w.locked(func() { broken = w.broken != nil && w.broken(p.Host) })
+	w.locked(func() {
+		broken = w.broken != nil && w.broken(p.Host) || w.plans[p.Name].flaw == diesEarly && !w.begun[p.Name]
+		w.begun[p.Name] = true
+	})
 	if !sleep(ctx, about(w.chance("start", p.Name, fmt.Sprint(p.ID)), time.Second/2)) {
 		return 137
 	}
