@@ -1,7 +1,6 @@
 package lsf
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -16,11 +15,7 @@ const batchSize = 500
 // List runs one bjobs and returns all of the submit user's unfinished jobs,
 // whoever submitted them. A job's name is its Container.
 func (b *Backend) List(ctx context.Context) ([]queue.Job, error) {
-	jobs, err := b.bjobs(ctx, listFields, nil)
-	if err == nil {
-		b.listed.Store(int64(len(jobs)))
-	}
-	return jobs, err
+	return b.bjobs(ctx, listFields, nil)
 }
 
 // Inspect asks for jobs by id, which also tells how they ended. It leaves out
@@ -65,13 +60,11 @@ func validIDs(jobs []queue.Job) []string {
 func (b *Backend) bjobs(ctx context.Context, optional, ids []string) ([]queue.Job, error) {
 	site := b.site.Load()
 	fields := site.fields.usable(optional)
-	// A slice that has to grow would cost a large site several copies a poll.
-	expected := cmp.Or(len(ids), int(b.listed.Load()*33/32))
 	var suspects [][]string
 	for {
 		format := strings.Join(slices.Concat(essentialFields, fields), " ")
-		jobs := newCollector(b.user, expected)
-		output := &listing{each: jobs.add}
+		jobs := newCollector(b.user)
+		output := &listing{expect: jobs.expect, each: jobs.add}
 		r := b.run(ctx, command{argv: append([]string{"bjobs", "-u", b.user, "-o", format, "-json"}, ids...), listing: output})
 
 		err := judgeListing(r, output)

@@ -22,9 +22,13 @@ type collector struct {
 	strange []string // The states that were not understood.
 }
 
-func newCollector(user string, expected int) *collector {
-	return &collector{user: user, all: make([]queue.Job, 0, expected), texts: map[string]string{}, waits: map[string]queue.Wait{}}
+func newCollector(user string) *collector {
+	return &collector{user: user, texts: map[string]string{}, waits: map[string]queue.Wait{}}
 }
+
+// expect makes room at once: a slice that keeps growing would cost a large site
+// several copies a poll. The extra is for the jobs that a caller adds.
+func (c *collector) expect(n int) { c.all = slices.Grow(c.all, n+n/64) }
 
 func (c *collector) add(r *record) error {
 	switch {

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
+	"strconv"
 )
 
 // maxPiece limits one record, and the text around the records.
@@ -48,7 +49,8 @@ func (r *record) set(key, value []byte) {
 // of half a million jobs is never held as text. It scans the records itself
 // and leaves the envelope around them to encoding/json.
 type listing struct {
-	each func(*record) error
+	expect func(records int) // Told how many the output announces, if it does.
+	each   func(*record) error
 
 	envelope []byte // All the output but the records.
 	opened   bool   // The array of records has begun.
@@ -59,9 +61,10 @@ type listing struct {
 }
 
 var (
-	recordsKey  = regexp.MustCompile(`"RECORDS"\s*:`)
-	recordsOpen = regexp.MustCompile(`"RECORDS"\s*:\s*\[`)
-	errShort    = errors.New("its output was cut short")
+	recordsKey   = regexp.MustCompile(`"RECORDS"\s*:`)
+	recordsOpen  = regexp.MustCompile(`"RECORDS"\s*:\s*\[`)
+	announcement = regexp.MustCompile(`"JOBS"\s*:\s*(\d{1,6})\b`)
+	errShort     = errors.New("its output was cut short")
 )
 
 func (l *listing) Write(p []byte) (int, error) {
@@ -88,6 +91,10 @@ func (l *listing) take(p []byte) error {
 			return nil
 		}
 		l.opened, l.envelope, p = true, l.envelope[:at[1]], l.envelope[at[1]:]
+		if match := announcement.FindSubmatch(l.envelope); match != nil {
+			n, _ := strconv.Atoi(string(match[1]))
+			l.expect(n)
+		}
 	}
 	l.unread = append(l.unread, p...)
 	s := scanner{rest: l.unread}

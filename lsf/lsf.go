@@ -47,7 +47,6 @@ type Backend struct {
 	logger logrus.FieldLogger
 	logged sync.Map
 	site   atomic.Pointer[site]
-	listed atomic.Int64                             // How many jobs the last listing had.
 	sizes  atomic.Pointer[map[string]dispatch.Size] // The last answer of Hosts, by name.
 	// survivors has, by container, each bsub that could not be killed.
 	survivors sync.Map
