@@ -8,10 +8,10 @@ import (
 )
 
 // Go lets the heap grow to twice what is live. On a large site nearly all of it
-// lives for hours, so a fifth is room enough. A small heap gets a fixed room
+// lives for hours, so a tenth is room enough. A small heap gets a fixed room
 // instead, or it would be collected all the time.
 const (
-	leastGCPercent, usualGCPercent = 20, 100
+	leastGCPercent, usualGCPercent = 10, 100
 	gcRoom                         = 6 << 20
 )
 
