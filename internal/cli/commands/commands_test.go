@@ -4,11 +4,13 @@ import (
 	"context"
 	"encoding/pem"
 	"fmt"
+	"net/http"
 	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 	"unicode"
@@ -22,6 +24,8 @@ import (
 	"github.com/lsf-dispatch/lsf-dispatch/config"
 	"github.com/lsf-dispatch/lsf-dispatch/dispatch"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/manage"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/standalone"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/standalone/api"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/standalone/task"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/terminal"
 )
@@ -128,6 +132,30 @@ func (s *Suite) ok(c *check.C, args ...string) string {
 	out, err := s.run(args...)
 	c.Assert(err, check.IsNil)
 	return out
+}
+
+func (s *Suite) TestASubmitWhoseReplyWasLostStillSaysThatItQueued(c *check.C) {
+	s.cfg.Cluster, s.cfg.StateDir = nil, c.MkDir()
+	store, err := standalone.Open(standalone.Options{StateDir: s.cfg.StateDir, Direct: true})
+	c.Assert(err, check.IsNil)
+	defer func() { c.Check(store.Close(), check.IsNil) }()
+	socket, err := store.Listen()
+	c.Assert(err, check.IsNil)
+	var posts atomic.Int32
+	queue := api.Handler(store.View(&dispatcher{}))
+	server := &httptest.Server{Listener: socket, Config: &http.Server{Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.Method == http.MethodPost && posts.Add(1) == 1 {
+			queue.ServeHTTP(httptest.NewRecorder(), r)
+			panic(http.ErrAbortHandler)
+		}
+		queue.ServeHTTP(w, r)
+	})}}
+	server.Start()
+	defer server.Close()
+
+	id := s.ok(c, "submit", "--", "true")
+	c.Check(id, check.Equals, s.ok(c, "list", "--quiet"))
+	c.Check(posts.Load(), check.Equals, int32(2))
 }
 
 func (s *Suite) TestListExplainAndCancel(c *check.C) {

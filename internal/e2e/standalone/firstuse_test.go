@@ -78,6 +78,7 @@ func (s *Suite) TestAServiceInTheBackgroundLeavesTheTerminalAlone(c *check.C) {
 			lsf-dispatch serve --standalone -config settings.yml &
 			trap 'kill $!; wait' EXIT
 			until lsf-dispatch list 2>/dev/null; do :; done
+			case $- in *m*) ;; *) kill -INT $! ;; esac # A script's Ctrl-C does not stop it.
 			lsf-dispatch submit --wait -- true`)
 		shown, _ := io.ReadAll(screen) // It fails when the last process has gone.
 		c.Check(p.result().status, check.Equals, 0)
