@@ -446,3 +446,13 @@ func (*BackendSuite) TestShippedRolesGrantJustWhatIsProbed(c *check.C) {
 	}
 	c.Check(granted, check.DeepEquals, probed)
 }
+
+func (s *BackendSuite) TestOutageIsNoTimeStalled(c *check.C) {
+	b := s.watching(Options{Grace: time.Hour})
+	listed(c, b, submit(c, b, "a", dispatch.Spec{Size: dispatch.Size{Memory: 1 << 30}}), queue.Running)
+	defer s.outage()()
+	eventually(c, "a stale view", func() bool { return b.view.problem() != nil })
+	b.view.each(func(r *record) { r.stalledSince = time.Now() })
+	b.stopStalled(ctx)
+	b.view.each(func(r *record) { c.Check(r.stalledSince.IsZero(), check.Equals, true) })
+}

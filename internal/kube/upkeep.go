@@ -79,17 +79,17 @@ func (b *Backend) stopStalled(ctx context.Context) {
 		return
 	}
 	usage := b.usage(ctx)
-	b.forThose(ctx, func(r *record) bool {
+	// Also while the view is stale, or an outage would count as time stalled.
+	b.view.each(func(r *record) {
 		p, _ := r.pod()
-		limit := r.memoryLimit()
-		if limit == 0 || !stalled(usage[p.Name], limit) {
+		if limit := r.memoryLimit(); limit == 0 || !stalled(usage[p.Name], limit) {
 			r.stalledSince = time.Time{}
-			return false
-		}
-		if r.stalledSince.IsZero() {
+		} else if r.stalledSince.IsZero() {
 			r.stalledSince = time.Now()
 		}
-		return time.Since(r.stalledSince) >= b.opts.Grace
+	})
+	b.forThose(ctx, func(r *record) bool {
+		return !r.stalledSince.IsZero() && time.Since(r.stalledSince) >= b.opts.Grace
 	}, func(ctx context.Context, r *record) error { return b.stop(ctx, r, stopMemory, false) })
 }
 
