@@ -58,6 +58,8 @@ type Backend struct {
 	Reload func(*config.Config) error
 	// Admit refuses a task at submit, or fills in its defaults.
 	Admit func(*task.Request) error
+	// Mounts holds where the jobs of a Direct program see the site's volumes.
+	Mounts []string
 	// Output returns what a job of a Direct program has printed.
 	Output func(context.Context, queue.Job) (io.ReadCloser, error)
 }

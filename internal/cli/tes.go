@@ -18,20 +18,19 @@ func isTES(path string) bool {
 	return strings.HasPrefix(path, tes.Prefix) || strings.HasPrefix(path, tes.OldPrefix)
 }
 
-// withTES adds the Task Execution Service to the queue's own API, unless the
-// program has no runner for its tasks.
+// withTES adds the Task Execution Service to the queue's own API.
 func (s *service) withTES(view *standalone.View, queueAPI http.Handler) http.Handler {
-	if s.flags.program.Direct {
-		return queueAPI
-	}
-	allowed := s.started.Standalone.TES.AllowedDirectories
+	program, allowed := s.flags.program, s.started.Standalone.TES.AllowedDirectories
 	for _, dir := range allowed {
-		if _, err := os.Stat(dir + "/."); err != nil {
+		if _, err := os.Stat(dir + "/."); err != nil && !program.Direct {
 			s.log.WithError(err).Warn("TES tasks cannot use one of Standalone.TES.AllowedDirectories")
 		}
 	}
 	release, _ := version.Get()
-	service := tes.Handler(tes.Options{Queue: view, AllowedDirectories: allowed, Version: release})
+	service := tes.Handler(tes.Options{
+		Queue: view, AllowedDirectories: allowed, Direct: program.Direct, Mounts: s.backend.Mounts,
+		Name: program.Name, Version: release, Scheduler: program.Scheduler,
+	})
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if isTES(r.URL.Path) {
 			service.ServeHTTP(w, r)

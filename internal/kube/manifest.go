@@ -3,7 +3,6 @@ package kube
 import (
 	"cmp"
 	"crypto/sha256"
-	"errors"
 	"fmt"
 	"maps"
 	"path"
@@ -53,40 +52,55 @@ const (
 	maxText = 512 * units.KiB
 )
 
+// SpecError is a part of a spec that Kubernetes cannot take.
+type SpecError struct{ Field, Text string }
+
+func (e *SpecError) Error() string { return e.Text }
+
 // Check returns why a spec cannot run here, or nil. It makes no request.
-func (b *Backend) Check(spec dispatch.Spec) error {
+func (b *Backend) Check(spec dispatch.Spec) *SpecError {
 	switch image := cmp.Or(spec.Image, b.opts.DefaultImage); {
 	case image == "":
-		return errors.New("a task on Kubernetes needs an image: give --image, or set Kubernetes.DefaultImage")
+		return &SpecError{"image", "a task on Kubernetes needs an image: give --image, or set Kubernetes.DefaultImage"}
 	case strings.ContainsFunc(image, unicode.IsSpace):
-		return fmt.Errorf("the image name %q has a space in it", image)
+		return &SpecError{"image", fmt.Sprintf("the image name %q has a space in it", image)}
 	case len(spec.Command) == 0:
-		return errors.New("a task on Kubernetes needs a command")
+		return &SpecError{"command", "a task on Kubernetes needs a command"}
 	case validation.IsValidLabelValue(spec.Queue) != nil:
-		return fmt.Errorf("%q is not a name that a Kueue queue can have", spec.Queue)
-	}
-	for _, text := range []string{strings.Join(spec.Command, " "), strings.Join(spec.Env, " ")} {
-		if !utf8.ValidString(text) {
-			return errors.New("the command and the environment must be UTF-8 on Kubernetes")
-		}
-		if int64(len(text)) > maxText {
-			return fmt.Errorf("the command and the environment may each be %s at most on Kubernetes", units.FormatSize(maxText))
-		}
+		return &SpecError{"queue", fmt.Sprintf("%q is not a name that a Kueue queue can have", spec.Queue)}
 	}
 	for _, pair := range spec.Env {
 		if name, _, _ := strings.Cut(pair, "="); validation.IsEnvVarName(name) != nil {
-			return fmt.Errorf("%q is not a name that a variable can have on Kubernetes", name)
+			return &SpecError{"env", fmt.Sprintf("%q is not a name that a variable can have on Kubernetes", name)}
 		}
 	}
+	return cmp.Or(checkText("command", spec.Command), checkText("env", spec.Env))
+}
+
+func checkText(field string, words []string) *SpecError {
+	switch text := strings.Join(words, " "); {
+	case !utf8.ValidString(text):
+		return &SpecError{field, "the command and the environment must be UTF-8 on Kubernetes"}
+	case int64(len(text)) > maxText:
+		return &SpecError{field, fmt.Sprintf("the command and the environment may each be %s at most on Kubernetes", units.FormatSize(maxText))}
+	}
 	return nil
+}
+
+// Mounts returns where the template mounts volumes, other than for scratch.
+func (b *Backend) Mounts() (dirs []string) {
+	for _, m := range b.template.Spec.Template.Spec.Containers[0].VolumeMounts {
+		if m.Name != scratchVolume {
+			dirs = append(dirs, path.Clean(m.MountPath))
+		}
+	}
+	return dirs
 }
 
 // Mounted reports whether dir lies on a volume that the template mounts, and so
 // means the same to a submitter and to a task.
 func (b *Backend) Mounted(dir string) bool {
-	return slices.ContainsFunc(b.template.Spec.Template.Spec.Containers[0].VolumeMounts, func(m corev1.VolumeMount) bool {
-		return m.Name != scratchVolume && strings.HasPrefix(path.Clean(dir)+"/", path.Clean(m.MountPath)+"/")
-	})
+	return slices.ContainsFunc(b.Mounts(), func(mount string) bool { return strings.HasPrefix(path.Clean(dir)+"/", mount+"/") })
 }
 
 // QueueFor returns the Kueue queue that the spec names, if any.

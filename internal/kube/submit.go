@@ -23,8 +23,8 @@ import (
 // The Secret comes second, so that it has an owner from the start and can never
 // be left behind. If it is lost between the two, upkeep withdraws the Job.
 func (b *Backend) Submit(ctx context.Context, s dispatch.Submission) (string, error) {
-	if err := b.Check(s.Spec); err != nil {
-		return "", &dispatch.SubmitError{Class: dispatch.JobFault, Text: err.Error()}
+	if fault := b.Check(s.Spec); fault != nil {
+		return "", &dispatch.SubmitError{Class: dispatch.JobFault, Text: fault.Text}
 	}
 	job, secret := b.manifest(s)
 	if secret != nil {

@@ -140,6 +140,8 @@ func causeOf(a task.Attempt, result *runner.Result, job queue.Cause) queue.Cause
 		return job
 	case result.Signal != 0, job == queue.CauseSignal, job == queue.CauseVanished && result.Interrupted:
 		return queue.CauseSignal
+	case result.Setup:
+		return queue.CauseOther
 	case result.ExitCode != 0 || result.Error != "":
 		return queue.CauseExitCode
 	}

@@ -3,7 +3,10 @@
 package kubecli
 
 import (
+	"encoding/json"
 	"fmt"
+	"io"
+	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -33,13 +36,15 @@ func (s *ClusterSuite) SetUpTest(c *check.C) {
 	s.service = startService(c, c.MkDir(), fmt.Sprintf(`
 PollInterval: 500ms
 CommandTimeout: 1m
+Management: {Listen: "127.0.0.1:0"}
+Standalone: {TES: {AllowedDirectories: [%[1]q]}}
 Kubernetes:
   Grace: 3s
   JobTemplate:
     spec:
       template:
         spec:
-          volumes: [{name: shared, hostPath: {path: %q, type: Directory}}]
+          volumes: [{name: shared, hostPath: {path: %[1]q, type: Directory}}]
           containers: [{volumeMounts: [{name: shared, mountPath: %[1]q}]}]
 `, s.shared))
 }
@@ -75,6 +80,45 @@ func (s *ClusterSuite) TestSuccessWithOutput(c *check.C) {
 
 	c.Check(s.reach(id, task.Succeeded).Last().Host, check.Equals, "node1")
 	c.Check(s.run("logs", id), check.Equals, text+"|"+secret+"||"+s.shared)
+}
+
+func (s *ClusterSuite) TestTES(c *check.C) {
+	s.tester = c
+	read := func(path ...string) string {
+		text, err := os.ReadFile(filepath.Join(path...))
+		c.Assert(err, check.IsNil)
+		return strings.TrimSpace(string(text))
+	}
+	call := func(method, path, body string) string {
+		body = strings.NewReplacer("SHARED", s.shared, "IMAGE", busybox).Replace(body)
+		request, err := http.NewRequest(method, read(s.dir, "state/url")+"/ga4gh/tes/v1/tasks"+path, strings.NewReader(body))
+		c.Assert(err, check.IsNil)
+		request.SetBasicAuth("", read(s.dir, "state/queue.token"))
+		response, err := http.DefaultClient.Do(request)
+		c.Assert(err, check.IsNil)
+		defer func() { _ = response.Body.Close() }()
+		reply, err := io.ReadAll(response.Body)
+		c.Assert(err, check.IsNil)
+		c.Assert(response.StatusCode, check.Equals, http.StatusOK, check.Commentf("%s", reply))
+		return string(reply)
+	}
+	create := func(body string) string {
+		var created struct{ ID string }
+		c.Assert(json.Unmarshal([]byte(call("POST", "", body)), &created), check.IsNil)
+		return created.ID
+	}
+	c.Assert(os.WriteFile(filepath.Join(s.shared, "in"), []byte("from the volume,"), 0o600), check.IsNil)
+	plain := create(`{"executors": [{"image": "IMAGE", "command": ["sh", "-c", "echo $A; exit 3"], "env": {"A": "boom"}}]}`)
+	staged := create(`{
+		"inputs": [{"path": "/in/a", "url": "SHARED/in"}, {"path": "/in/b", "content": " $(inline)"}],
+		"outputs": [{"path": "/out", "url": "SHARED/new/out", "type": "DIRECTORY"}],
+		"executors": [{"image": "IMAGE", "command": ["cat", "a", "b"], "workdir": "/in", "stdout": "/out/both"}]}`)
+
+	s.reach(plain, task.Failed)
+	c.Check(call("GET", "/"+plain+"?view=FULL", ""), check.Matches, `(?s).*"EXECUTOR_ERROR".*"stdout":"boom\\n","exit_code":3.*Kubernetes says.*`)
+	s.reach(staged, task.Succeeded)
+	c.Check(call("GET", "/"+staged, ""), check.Matches, `(?s).*"COMPLETE".*`)
+	c.Check(read(s.shared, "new/out/both"), check.Equals, "from the volume, $(inline)")
 }
 
 func (s *ClusterSuite) TestExitCode(c *check.C) {

@@ -44,6 +44,7 @@ func newBackend(opts cli.BackendOptions) (cli.Backend, error) {
 	return cli.Backend{
 		Jobs:   backend,
 		Output: backend.Output,
+		Mounts: backend.Mounts(),
 		Admit:  func(r *task.Request) error { return admit(backend, opts.Config.Kubernetes.DefaultImage, r) },
 	}, nil
 }
@@ -69,9 +70,9 @@ func open(opts cli.BackendOptions) (*kube.Backend, error) {
 // admit refuses at submit what could never run. It writes the default image
 // into the task, so that a retry runs in the same one.
 func admit(backend *kube.Backend, defaultImage string, r *task.Request) error {
-	if r.Document != nil {
-		return errors.New("a TES task needs its executors run and its files staged by a runner, which Kubernetes pods do not have")
-	}
 	r.Image = cmp.Or(r.Image, defaultImage)
-	return backend.Check(standalone.SpecOf(*r))
+	if fault := backend.Check(standalone.SpecOf(*r)); fault != nil {
+		return task.Errorf(task.Invalid, fault.Field, "%s", fault.Text)
+	}
+	return nil
 }

@@ -64,7 +64,7 @@ func (*ProgramSuite) TestAdmit(c *check.C) {
 	request := task.Request{Command: []string{"true"}}
 	c.Check(b.Admit(&request), check.IsNil)
 	c.Check(request.Image, check.Equals, "debian")
-	c.Check(b.Admit(&task.Request{Document: []byte("{}")}), check.ErrorMatches, "a TES task .*")
+	c.Check(b.Admit(&task.Request{Command: []string{"true"}, Queue: "a/b"}).(*task.Error).Field, check.Equals, "queue")
 
 	b, err = backend(c, "PollInterval: 1s")
 	c.Assert(err, check.IsNil)

@@ -76,7 +76,7 @@ func Exec(e Execution) Result {
 }
 
 func failure(code int, format string, args ...any) Result {
-	return Result{ExitCode: code, Error: fmt.Sprintf(format, args...)}
+	return Result{ExitCode: code, Setup: code == ExitSetup, Error: fmt.Sprintf(format, args...)}
 }
 
 func resultOf(state *os.ProcessState) Result {

@@ -52,6 +52,8 @@ type Result struct {
 	// Interrupted is set if the job was signalled, whatever the command made of it.
 	Interrupted bool  `json:"interrupted,omitempty"`
 	PeakMemory  int64 `json:"peak_memory,omitempty"`
+	// Setup is set if what failed is not the command, but the work around it.
+	Setup bool `json:"setup,omitempty"`
 	// Error says why the command could not be run.
 	Error    string          `json:"error,omitempty"`
 	Document json.RawMessage `json:"document,omitempty"`

@@ -143,6 +143,7 @@ func (a *Attempt) execute(custom Executor, signals <-chan os.Signal) (result Res
 		}
 		defer func() { // NFS tells of a full disk only now.
 			if err := f.Close(); err != nil && result.Error == "" {
+				result.Setup = result.ExitCode == 0
 				result.ExitCode, result.Error = cmp.Or(result.ExitCode, ExitSetup), "cannot keep the task's output: "+err.Error()
 			}
 		}()

@@ -8,10 +8,7 @@ import (
 	"slices"
 )
 
-const (
-	serviceName = "lsf-dispatch"
-	description = "Runs tasks as LSF jobs, in containers under Apptainer or Singularity."
-)
+func (s server) description() string { return "Runs tasks in containers, as " + s.Scheduler + " jobs." }
 
 type serviceInfo struct {
 	ID           string       `json:"id"`
@@ -42,7 +39,7 @@ func (s server) serviceInfo(r *http.Request) (any, error) {
 		site.Scheme = "https"
 	}
 	return serviceInfo{
-		ID: serviceName, Name: serviceName, Description: description, Version: cmp.Or(s.Version, "unknown"),
+		ID: s.Name, Name: s.Name, Description: s.description(), Version: cmp.Or(s.Version, "unknown"),
 		Type:         serviceType{Group: "org.ga4gh", Artifact: "tes", Version: "1.1.0"},
 		Organization: organization{Name: site.Hostname(), URL: site.String()},
 		Storage:      s.storage(), Parameters: slices.Sorted(maps.Keys(parameters)),
@@ -55,7 +52,7 @@ func (s server) oldServiceInfo() any {
 		Name    string   `json:"name"`
 		Doc     string   `json:"doc"`
 		Storage []string `json:"storage"`
-	}{serviceName, description, s.storage()}
+	}{s.Name, s.description(), s.storage()}
 }
 
 func (s server) storage() []string {

@@ -81,7 +81,7 @@ func fieldFor(field string) string {
 		return document.Key(parametersField, field)
 	case field == "cpus":
 		return "resources.cpu_cores"
-	case field == "command", field == "image":
+	case field == "command", field == "image", field == "env":
 		return "executors[0]." + field
 	case field == "document":
 		return "body"

@@ -37,14 +37,7 @@ var sources = map[state][]task.State{
 	"UNKNOWN":     {},
 }
 
-// needsReport reports whether only its last report can tell whose fault a
-// task's failure is: the runner's own exit code is open to executors too.
-func needsReport(t task.Task) bool {
-	return t.State == task.Failed && t.ExitCode != nil && *t.ExitCode == runner.ExitSetup
-}
-
-// stateOf is told whether the last report blames the system.
-func (s server) stateOf(t task.Task, systemFailed bool) state {
+func (s server) stateOf(t task.Task) state {
 	switch {
 	case t.Cancelling && !s.old:
 		return canceling
@@ -60,7 +53,9 @@ func (s server) stateOf(t task.Task, systemFailed bool) state {
 		return complete
 	case t.State != task.Failed:
 		return canceled
-	case t.Reason == dispatch.ReasonComplete && t.Last().Cause == queue.CauseExitCode && !systemFailed:
+	case s.Direct && t.ExitCode != nil && *t.ExitCode == runner.ExitSetup: // The staging script's.
+		return systemError
+	case t.Reason == dispatch.ReasonComplete && t.Last().Cause == queue.CauseExitCode:
 		return executorError
 	}
 	return systemError

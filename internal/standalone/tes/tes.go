@@ -1,6 +1,7 @@
 // Package tes serves the built-in queue as a GA4GH Task Execution Service 1.1.
 // It keeps nothing itself: a TES task is a task of the queue that carries a
-// document, which package executor runs. It checks no token.
+// document, which package executor runs, or else a shell in its image.
+// It checks no token.
 package tes
 
 import (
@@ -29,8 +30,12 @@ type Options struct {
 	Queue *standalone.View
 	// AllowedDirectories hold all that a task may name on the shared file system.
 	AllowedDirectories []string
-	// Version is the program's.
-	Version string
+	// Name and Version are the program's. Scheduler is what it calls its back end.
+	Name, Version, Scheduler string
+	// Direct is set if the back end runs a task's command itself, with no runner.
+	// Its containers then see shared volumes at Mounts, which are clean paths.
+	Direct bool
+	Mounts []string
 }
 
 // server answers under one prefix.
@@ -76,16 +81,18 @@ func (s server) create(r *http.Request) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := checkLocations(t, s.AllowedDirectories); err != nil {
-		return nil, err
-	}
 	request, err := requestFor(t)
+	if err == nil && s.Direct {
+		err = s.makeDirect(&request, t)
+	} else if err == nil {
+		err = checkLocations(t, s.AllowedDirectories)
+	}
 	if err != nil {
 		return nil, err
 	}
 	receipt, err := s.Queue.Submit(r.Context(), task.Batch{Tasks: []task.Request{request}})
 	if err != nil {
-		return nil, err
+		return nil, renamed(err, fieldFor)
 	}
 	return struct {
 		ID string `json:"id"`

@@ -43,7 +43,7 @@ func (s *Suite) SetUpTest(c *check.C) {
 	store, err := standalone.Open(standalone.Options{StateDir: c.MkDir(), Runner: []string{"run"}})
 	c.Assert(err, check.IsNil)
 	*s = Suite{store: store, data: c.MkDir(), live: map[string]dispatch.Summary{}}
-	s.handler = Handler(Options{Queue: store.View(s), AllowedDirectories: []string{s.data}, Version: "1.2.3"})
+	s.handler = Handler(Options{Queue: store.View(s), AllowedDirectories: []string{s.data}, Name: "lsf-dispatch", Version: "1.2.3", Scheduler: "LSF"})
 }
 
 func (s *Suite) TearDownTest(c *check.C) { c.Check(s.store.Close(), check.IsNil) }
@@ -221,8 +221,8 @@ func (s *Suite) TestStates(c *check.C) {
 		code, body := s.call("POST", Prefix+"tasks/"+id+":cancel", "")
 		c.Check(fmt.Sprint(code, body), check.Equals, "200{}")
 	}
-	ends := func(result runner.Result, system bool, job queue.Job) func(string) {
-		return func(id string) { s.run(id, result, document.Report{SystemError: system}, job) }
+	ends := func(result runner.Result, job queue.Job) func(string) {
+		return func(id string) { s.run(id, result, document.Report{}, job) }
 	}
 	byState := map[string]map[state][]string{Prefix: {}, OldPrefix: {}}
 	for _, tc := range []struct {
@@ -237,12 +237,12 @@ func (s *Suite) TestStates(c *check.C) {
 		{canceling, running, ".*being ended.*", func(id string) { s.start(id); cancel(id) }},
 		{canceling, queued, ".*being ended.*", func(id string) { s.lock(id); cancel(id) }},
 		{canceled, canceled, ".*reason: cancelled.*", cancel},
-		{complete, complete, "It succeeded on node1.", func(id string) { ends(runner.Result{}, false, queue.Job{})(id); cancel(id) }},
-		{executorError, executorError, `.*exit code 3. \(cause: exit_code\)`, ends(runner.Result{ExitCode: 3}, false, queue.Job{})},
-		{executorError, executorError, ".*", ends(runner.Result{ExitCode: runner.ExitSetup}, false, queue.Job{})},
-		{systemError, systemError, ".*no image.*", ends(runner.Result{ExitCode: runner.ExitSetup, Error: "no image"}, true, queue.Job{})},
+		{complete, complete, "It succeeded on node1.", func(id string) { ends(runner.Result{}, queue.Job{})(id); cancel(id) }},
+		{executorError, executorError, `.*exit code 3. \(cause: exit_code\)`, ends(runner.Result{ExitCode: 3}, queue.Job{})},
+		{executorError, executorError, ".*", ends(runner.Result{ExitCode: runner.ExitSetup}, queue.Job{})},
+		{systemError, systemError, `.*no image. \(cause: other\)`, ends(runner.Result{ExitCode: runner.ExitSetup, Error: "no image", Setup: true}, queue.Job{})},
 		{systemError, systemError, `.*\(cause: preempted\) LSF says: TERM_PREEMPT`,
-			ends(runner.Result{ExitCode: 130}, false, queue.Job{Cause: queue.CausePreempted, Text: "TERM_PREEMPT"})},
+			ends(runner.Result{ExitCode: 130}, queue.Job{Cause: queue.CausePreempted, Text: "TERM_PREEMPT"})},
 		{systemError, systemError, `Too big. \(reason: too_big\) LSF says: Words`, func(id string) {
 			s.lock(id)
 			why := dispatch.Explanation{Reason: dispatch.ReasonTooBig, Sentence: "Too big.", Quote: "Words"}
@@ -407,7 +407,7 @@ func (s *Suite) TestServiceInfo(c *check.C) {
 	s.c = c
 	for _, prefix := range []string{Prefix, OldPrefix} {
 		c.Check(get[serviceInfo](s, prefix+"service-info"), check.DeepEquals, serviceInfo{
-			ID: serviceName, Name: serviceName, Description: description, Version: "1.2.3",
+			ID: "lsf-dispatch", Name: "lsf-dispatch", Description: "Runs tasks in containers, as LSF jobs.", Version: "1.2.3",
 			Type: serviceType{"org.ga4gh", "tes", "1.1.0"}, Organization: organization{"example.com", "http://example.com"},
 			Storage: []string{"file://DATA"}, Parameters: []string{"gpus", "priority", "queue", "retries", "time_limit"},
 		})

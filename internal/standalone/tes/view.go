@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"io"
 	"maps"
 	"net/url"
 	"slices"
@@ -55,8 +56,8 @@ type taskLog struct {
 }
 
 func (s server) show(ctx context.Context, t task.Task, v view) (shown, error) {
-	if v == minimal && !needsReport(t) {
-		return shown{ID: t.ID, State: s.stateOf(t, false)}, nil
+	if v == minimal {
+		return shown{ID: t.ID, State: s.stateOf(t)}, nil
 	}
 	if err := s.Queue.LoadDocuments(ctx, &t); err != nil {
 		return shown{}, err
@@ -65,23 +66,24 @@ func (s server) show(ctx context.Context, t task.Task, v view) (shown, error) {
 	}
 	var stored document.Stored
 	err := json.Unmarshal(t.Document, &stored)
-	reply := shown{ID: t.ID, Task: stored.Task, CreationTime: t.CreatedAt, size: len(t.Document)}
+	reply := shown{ID: t.ID, State: s.stateOf(t), Task: stored.Task, CreationTime: t.CreatedAt, size: len(t.Document)}
 	var report document.Report
 	for _, a := range t.Attempts {
 		if report = (document.Report{}); a.Document != nil {
 			err = cmp.Or(err, json.Unmarshal(a.Document, &report))
+		} else if s.Direct && a.ExitCode != nil {
+			log := document.ExecutorLog{StartTime: a.StartedAt, EndTime: a.EndedAt, ExitCode: *a.ExitCode}
+			if v == full && a.Number == t.Last().Number {
+				log.Stdout = s.tail(ctx, t.ID)
+			}
+			report.Executors, reply.size = []document.ExecutorLog{log}, reply.size+len(log.Stdout)
 		}
-		reply.Logs, reply.size = append(reply.Logs, logOf(a, report)), reply.size+len(a.Document)
+		reply.Logs, reply.size = append(reply.Logs, s.logOf(a, report)), reply.size+len(a.Document)
 	}
 	if err != nil {
 		return shown{}, fmt.Errorf("cannot read the documents of task %s: %w", t.ID, err)
 	}
-	// With no report, the runner failed before any executor.
-	reply.State = s.stateOf(t, report.SystemError || needsReport(t) && t.Last().Document == nil)
-	if v == minimal {
-		return shown{ID: t.ID, State: reply.State}, nil
-	}
-	reply.explain(t, stored.Warnings)
+	s.explain(&reply, t, stored.Warnings)
 	reply.fillTypes(report.Directories)
 	if s.old {
 		reply.foldLogs()
@@ -93,7 +95,21 @@ func (s server) show(ctx context.Context, t task.Task, v view) (shown, error) {
 	return reply, nil
 }
 
-func logOf(a task.Attempt, report document.Report) taskLog {
+// tail returns the end of a task's log. It is a convenience, so trouble only shortens it.
+func (s server) tail(ctx context.Context, id string) string {
+	log, err := s.Queue.Output(ctx, id, task.Stdout)
+	if err != nil {
+		return ""
+	}
+	defer func() { _ = log.Close() }()
+	if file, ok := log.(io.Seeker); ok {
+		_, _ = file.Seek(-document.MaxTail, io.SeekEnd) // A shorter one stays at its start.
+	}
+	data, _ := io.ReadAll(io.LimitReader(log, document.MaxTail))
+	return string(data)
+}
+
+func (s server) logOf(a task.Attempt, report document.Report) taskLog {
 	log := taskLog{
 		Logs: append([]document.ExecutorLog{}, report.Executors...), Outputs: append([]document.OutputLog{}, report.Outputs...),
 		StartTime: a.StartedAt, EndTime: a.EndedAt,
@@ -103,23 +119,23 @@ func logOf(a task.Attempt, report document.Report) taskLog {
 		log.Metadata["peak_memory_bytes"] = strconv.FormatInt(a.PeakMemory, 10)
 	}
 	maps.DeleteFunc(log.Metadata, func(_, value string) bool { return value == "" })
-	log.add(labelled(a.Sentence, "cause", string(a.Cause)), quoted(a.Quote))
+	log.add(labelled(a.Sentence, "cause", string(a.Cause)), s.quoted(a.Quote))
 	log.add(report.Notes...)
 	return log
 }
 
 // explain puts in the last log why the task waits or how it ended. A task with
 // no attempt gets a log for that alone.
-func (reply *shown) explain(t task.Task, warnings []string) {
+func (s server) explain(reply *shown, t task.Task, warnings []string) {
 	if len(reply.Logs) == 0 {
-		reply.Logs = []taskLog{logOf(task.Attempt{}, document.Report{})}
+		reply.Logs = []taskLog{s.logOf(task.Attempt{}, document.Report{})}
 		clear(reply.Logs[0].Metadata)
 	}
 	last := &reply.Logs[len(reply.Logs)-1]
 	last.Metadata["reason"] = string(t.Reason)
 	sentence := labelled(t.Sentence, "reason", string(t.Reason))
 	if a := t.Last(); t.Sentence != a.Sentence {
-		last.add(sentence, quoted(t.Quote))
+		last.add(sentence, s.quoted(t.Quote))
 	} else if a.Cause == queue.CauseUnwanted && sentence != "" {
 		last.SystemLogs[0] = sentence // The dispatcher ended it, so the reason says more than the cause.
 	}
@@ -143,11 +159,11 @@ func labelled(sentence, kind, label string) string {
 	return fmt.Sprintf("%s (%s: %s)", sentence, kind, label)
 }
 
-func quoted(words string) string {
+func (s server) quoted(words string) string {
 	if words == "" {
 		return ""
 	}
-	return "LSF says: " + strings.TrimSpace(words)
+	return s.Scheduler + " says: " + strings.TrimSpace(words)
 }
 
 func (reply *shown) fillTypes(directories []string) {

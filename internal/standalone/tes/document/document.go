@@ -125,9 +125,10 @@ type Report struct {
 	// Directories holds the paths of the inputs and outputs that proved to be ones.
 	Directories []string `json:"directories,omitempty"`
 	Notes       []string `json:"notes,omitempty"`
-	// SystemError is set if the attempt failed, and not by an executor's exit code.
-	SystemError bool `json:"system_error,omitempty"`
 }
+
+// MaxTail is how much of a stream's end a log holds.
+const MaxTail = 8 << 10
 
 // ExecutorLog is how one executor ran. Stdout and Stderr are the streams' ends.
 type ExecutorLog struct {

@@ -89,7 +89,7 @@ func failure(ctx context.Context, err error) runner.Result {
 	if i, ok := errors.AsType[interruption](context.Cause(ctx)); ok {
 		return runner.Result{ExitCode: 128 + int(i.signal), Signal: int(i.signal)}
 	}
-	return runner.Result{ExitCode: runner.ExitSetup, Error: err.Error()}
+	return runner.Result{ExitCode: runner.ExitSetup, Error: err.Error(), Setup: true}
 }
 
 // plain runs a command in its directory, with the mounts that the site gives

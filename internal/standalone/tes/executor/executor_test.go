@@ -242,7 +242,7 @@ func (s *Suite) TestAFailureDeliversOnlyStderr(c *check.C) {
 	t.Executors[0].Stderr = "/o/log"
 	s.run(c, t)
 	result, report := s.run(c, t)
-	c.Check([]any{result.ExitCode, result.Error, report.SystemError, len(report.Executors)}, check.DeepEquals, []any{3, "executors[0] exited with code 3", false, 1})
+	c.Check([]any{result.ExitCode, result.Error, result.Setup, len(report.Executors)}, check.DeepEquals, []any{3, "executors[0] exited with code 3", false, 1})
 	c.Check(s.stored(c, "."), check.DeepEquals, files{"log": "broke\n"})
 	c.Check(report.Notes, check.DeepEquals, []string{"The last line on its stderr: broke", "The task's files are kept in " + s.home + "/2.work/root."})
 	c.Check(s.leftovers(), check.HasLen, 1)
@@ -280,9 +280,9 @@ func (s *Suite) TestSystemErrors(c *check.C) {
 		`cannot write the file .*/dir: a directory is there`:       output("/tmp/o", "/dir"),
 		`cannot write .*/file: not a directory`:                    {Executors: sh("true"), Outputs: []document.Output{{Path: "/d", Type: document.Directory, URL: s.data + "/file"}}},
 	} {
-		result, report := s.run(c, t)
+		result, _ := s.run(c, t)
 		c.Check(result.Error, check.Matches, want)
-		c.Check([]any{result.ExitCode, report.SystemError}, check.DeepEquals, []any{runner.ExitSetup, true})
+		c.Check([]any{result.ExitCode, result.Setup}, check.DeepEquals, []any{runner.ExitSetup, true})
 	}
 	c.Assert(os.Remove(s.data+"/exit"), check.IsNil)
 	c.Check(s.stored(c, "."), check.DeepEquals, files{"file": "", "dir/x": ""})

@@ -24,11 +24,9 @@ import (
 )
 
 const (
-	// reportedTail is how much of a stream's end a report holds, and keptTail
-	// how much of a stream that went to a file the task's own output gets.
-	reportedTail = 8 << 10
-	keptTail     = 64 << 10
-	maxNotes     = 100
+	// keptTail is how much of a stream that went to a file the task's own output gets.
+	keptTail = 64 << 10
+	maxNotes = 100
 )
 
 // taskRun is one attempt of a TES task.
@@ -64,7 +62,7 @@ func (r run) document(ctx context.Context) (result runner.Result) {
 	if exit, ok := errors.AsType[exitError](err); ok && ctx.Err() == nil {
 		result = runner.Result{ExitCode: exit.code, Error: err.Error()}
 	} else if err != nil {
-		result, t.report.SystemError = failure(ctx, err), true
+		result = failure(ctx, err)
 	}
 	if err != nil && ctx.Err() == nil && len(t.report.Executors) > 0 && r.options.WorkDir == "" {
 		unlock(t.dir)
@@ -234,7 +232,7 @@ func (t *taskRun) execute(e document.Executor) (log document.ExecutorLog, err er
 			}()
 		}
 		*s.file = files[p]
-		defer func() { *s.tail = tail(files[p], 0, reportedTail) }()
+		defer func() { *s.tail = tail(files[p], 0, document.MaxTail) }()
 	}
 
 	log.StartTime = time.Now().UTC()
@@ -263,5 +261,5 @@ func tailOf(name string, from int64) string {
 		return ""
 	}
 	defer func() { _ = f.Close() }()
-	return tail(f, from, reportedTail)
+	return tail(f, from, document.MaxTail)
 }

@@ -1,0 +1,38 @@
+# The functions with which a container stages its own files. 125 is the code
+# of a failure that is not the executor's.
+fail() {
+	echo "$1" >&2
+	exit 125
+}
+
+# parent PATH makes the directory that holds PATH.
+parent() { mkdir -p "${1%/*}/"; }
+
+# copy FROM TO [OPTION] copies a file or a directory, and follows links.
+copy() {
+	if [ -d "$1" ]; then
+		mkdir -p "$2" && cp -RL $3 "$1/." "$2"
+	else
+		parent "$2" && [ ! -d "$2" ] && cp -L $3 "$1" "$2"
+	fi
+}
+
+# place DRAFT TO renames a draft. A directory that is there keeps its other files.
+place() {
+	if [ ! -d "$2" ]; then
+		mv -f "$1" "$2"
+		return
+	fi
+	[ -d "$1" ] || return
+	for entry in "$1"/* "$1"/.[!.]* "$1"/..?*; do
+		[ ! -e "$entry" ] || place "$entry" "$2/${entry##*/}" || return
+	done
+}
+
+# await waits for the executor, and passes SIGTERM on to it.
+await() {
+	trap 'kill $!; wait $!; exit 143' TERM
+	wait $!
+	code=$?
+	trap 'exit 143' TERM
+}
