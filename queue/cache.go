@@ -97,8 +97,9 @@ func (c *Cache) ignores(job Job) bool {
 
 // unlisted returns those of jobs that are alive and that s lacks.
 func unlisted(jobs []Job, s *Snapshot) (lacking []Job) {
+	find := s.finder()
 	for _, job := range jobs {
-		if _, listed := s.find(job); !listed && job.Alive() {
+		if _, listed := find(job); !listed && job.Alive() {
 			lacking = append(lacking, job)
 		}
 	}
@@ -109,8 +110,9 @@ func changed(old, next *Snapshot) (changes []Job) {
 	if len(old.jobs) == 0 {
 		return slices.Clip(next.jobs) // Spares a large site a copy at start.
 	}
+	find := old.finder()
 	for i, job := range next.jobs {
-		if was, known := old.find(job); known && *was == job {
+		if was, known := find(job); known && *was == job {
 			next.jobs[i] = *was // The caller may hold its strings, and one copy is enough.
 		} else {
 			changes = append(changes, job)

@@ -65,6 +65,23 @@ func (s *Snapshot) find(job Job) (*Job, bool) {
 	return nil, false
 }
 
+// finder is find for a run of jobs. Listings keep their order, so it first tries
+// the job after the last one found, which spares a large site the cache misses.
+func (s *Snapshot) finder() func(Job) (*Job, bool) {
+	next := 0
+	return func(job Job) (*Job, bool) {
+		if next < len(s.jobs) && keyOf(s.jobs[next]) == keyOf(job) {
+			next++
+			return &s.jobs[next-1], true
+		}
+		found, ok := s.find(job)
+		if ok {
+			next = int(*s.cell(job.Container))
+		}
+		return found, ok
+	}
+}
+
 // Of returns a container's jobs, oldest first. The caller must not change them.
 func (s *Snapshot) Of(container string) []Job {
 	if len(s.jobs) == 0 {
