@@ -10,8 +10,10 @@ import (
 // admission is the state that decides who is submitted next.
 type admission struct {
 	retries    []*entry // Locked, and in need of a job.
-	submitting int
-	nextSubmit moment // The earliest that the rate limit allows.
+	submitting int      // Submit slots in use.
+	underWay   int      // Those of them that are calling the back end.
+	turns      []turn   // Those that wait to.
+	nextSubmit moment   // The earliest that the rate limit allows.
 
 	gates  map[string]*gate // By route.
 	outage *gate            // Closed while the scheduler takes no job at all.
@@ -112,7 +114,7 @@ func (l *loop) stopper() (Explanation, bool) {
 		reason = ReasonJobLimit
 	case l.now() < l.nextSubmit:
 		reason = ReasonRateLimit
-	case l.submitting >= cmp.Or(limits.ConcurrentSubmits, concurrentSubmits), l.totals.unspecified > 0, l.jobs.doubts >= mostSuspects:
+	case l.submitting >= l.submitSlots(), l.totals.unspecified > 0, l.jobs.doubts >= mostSuspects:
 		reason = ReasonInLine
 	}
 	return l.words.usual[reason], reason != ""

@@ -1,7 +1,6 @@
 package dispatch
 
 import (
-	"cmp"
 	"context"
 	"slices"
 
@@ -90,7 +89,7 @@ func (l *loop) queueDueNotes() {
 // startNote writes one note at a time, when no real work is waiting.
 func (l *loop) startNote() {
 	p := &l.pools
-	idle := len(p.writes.waiting) == 0 && l.submitting < cmp.Or(l.opts.Limits.ConcurrentSubmits, concurrentSubmits)
+	idle := len(p.writes.waiting) == 0 && l.submitting < l.mostSubmits()
 	for idle && p.notes.busy == 0 && p.notesLeft > 0 && len(p.clears.waiting)+len(p.notes.waiting) > 0 {
 		var e *entry
 		if len(p.clears.waiting) > 0 {

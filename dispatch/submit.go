@@ -1,6 +1,7 @@
 package dispatch
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -22,14 +23,14 @@ func (l *loop) submit(e *entry) {
 			l.nextSubmit = l.now() + time.Duration(float64(time.Second)/rate)
 		}
 	}
-	var s *Submission
+	next := turn{e, make(chan *Submission, 1)}
 	if t.action == lock {
 		l.say(e, l.words.usual[ReasonSubmitting])
 		if l.upstream.taken++; l.upstream.taken == pageSize/2 {
 			signal(l.upstream.wake)
 		}
 	} else {
-		s = l.submission(e)
+		l.await(next)
 	}
 	l.recount(l.view(e))
 
@@ -38,13 +39,20 @@ func (l *loop) submit(e *entry) {
 			c, err := l.write(t)
 			l.update(func() {
 				if l.wrote(e, c, err) && c.State == Locked && !c.Foreign {
-					e.read = true
+					e.read, e.doing = true, submit
 					l.metrics.acted(lock)
-					s = l.submission(e)
-				} else if err == nil && c.State == Queued {
+					l.await(next)
+					return
+				}
+				if close(next.granted); err == nil && c.State == Queued {
 					l.retryLater(e)
 				}
 			})
+		}
+		var s *Submission
+		select {
+		case s = <-next.granted:
+		case <-l.ctx.Done():
 		}
 		if s == nil {
 			return func() {}
@@ -54,17 +62,51 @@ func (l *loop) submit(e *entry) {
 			id, err = l.opts.Backend.Submit(ctx, *s)
 			return err
 		})
-		return func() { l.submitted(e, id, err) }
+		return func() {
+			l.submitted(e, id, err)
+			l.underWay--
+			l.grantTurns()
+		}
 	})
+}
+
+// mostSubmits is how many submissions may be under way at once.
+func (l *loop) mostSubmits() int { return cmp.Or(l.opts.Limits.ConcurrentSubmits, concurrentSubmits) }
+
+// submitSlots is a quarter more. Those few are locked meanwhile, so that the
+// scheduler never waits for the upstream.
+func (l *loop) submitSlots() int { return l.mostSubmits() * 5 / 4 }
+
+// A turn is a submit slot's claim to call the back end. It is granted what to
+// submit, or nil if there no longer is anything.
+type turn struct {
+	entry   *entry
+	granted chan *Submission
+}
+
+func (l *loop) await(t turn) {
+	l.turns = append(l.turns, t)
+	l.grantTurns()
+}
+
+func (l *loop) grantTurns() {
+	for len(l.turns) > 0 && l.underWay < l.mostSubmits() {
+		t := l.turns[0]
+		l.turns = slices.Delete(l.turns, 0, 1)
+		s := l.submission(t.entry)
+		if t.granted <- s; s != nil {
+			l.underWay++
+		}
+	}
 }
 
 // submission returns what to submit for a Locked container, or nil if it turns
 // out to need something else.
 func (l *loop) submission(e *entry) *Submission {
-	if e.spec == nil || e.spec.Unrunnable != "" || e.Priority <= 0 || l.view(e).mayHaveJob() {
+	if e.State != Locked || e.Foreign || e.spec == nil || e.spec.Unrunnable != "" || e.Priority <= 0 || l.view(e).mayHaveJob() {
 		return nil
 	}
-	e.doing, e.submittedAt = submit, l.now()
+	e.submittedAt = l.now()
 	return &Submission{Container: e.ID, Attempt: e.Attempt, Spec: *e.spec, Avoid: l.avoid.hosts()}
 }
 
