@@ -24,6 +24,7 @@ func (*Suite) TestValidateNamesTheField(c *check.C) {
 		"env: entry 1 is not NAME=value": func(r *Request) { r.Env = Strings{"=secret"} },
 		"name: .* control characters":    func(r *Request) { r.Name = "\x1b[2J" },
 		"tags: must not be empty":        func(r *Request) { r.Tags = []string{""} },
+		"image: .* no password.*":        func(r *Request) { r.Image = "docker://me:secret@host/a" },
 		"queue: .* not the name.*":       func(r *Request) { r.Queue = "-I" },
 		"memory: must be from 0 .*":      func(r *Request) { r.Memory = -1 },
 		"time_limit: must be from 0 .*":  func(r *Request) { r.TimeLimit = 1 << 62 },

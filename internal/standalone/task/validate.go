@@ -3,6 +3,8 @@ package task
 import (
 	"cmp"
 	"encoding/json"
+	"errors"
+	"regexp"
 	"slices"
 	"strings"
 	"unicode"
@@ -62,6 +64,8 @@ func (r Request) fault() *Error {
 		return Errorf(Invalid, "tags", "a task has at most %d tags", MaxTags)
 	case strings.ContainsFunc(r.Queue, unicode.IsSpace), strings.HasPrefix(r.Queue, "-"):
 		return Errorf(Invalid, "queue", "%q is not the name of a queue", r.Queue)
+	case CheckImage(r.Image) != nil:
+		return Errorf(Invalid, "image", "%v", CheckImage(r.Image))
 	case strings.HasPrefix(r.Image, "-"):
 		return Errorf(Invalid, "image", "%q is not the name of an image", r.Image)
 	}
@@ -157,6 +161,17 @@ func checkStrings(field string, list Strings) *Error {
 	}
 	if size > MaxStrings {
 		return Errorf(Invalid, field, "must be at most %d bytes in all, not %d", MaxStrings, size)
+	}
+	return nil
+}
+
+var imageWithPassword = regexp.MustCompile(`^(\w+://)?[^/@]*:[^/@]*@[^/]*/`)
+
+// CheckImage refuses, without repeating it, a name that holds a password. An
+// image's name is shown in lists, logs and errors.
+func CheckImage(image string) error {
+	if imageWithPassword.MatchString(image) {
+		return errors.New("an image's name is shown to others, so it must hold no password; log in to the registry instead")
 	}
 	return nil
 }

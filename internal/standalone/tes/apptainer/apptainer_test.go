@@ -93,6 +93,7 @@ func (*Suite) TestSource(c *check.C) {
 	for image, want := range map[string]string{
 		"ubuntu": "docker://ubuntu", "host:5000/a/b@sha256:00": "docker://host:5000/a/b@sha256:00", "oras://host/a:1": "oras://host/a:1",
 		"docker-archive:/a.tar": "docker://docker-archive:/a.tar", "": "", "-x": "", "a\nb": "", "instance://a": "",
+		"ubuntu:24.04@sha256:00": "docker://ubuntu:24.04@sha256:00", "docker://me:secret@host/a": "", "me:secret@host/a": "",
 	} {
 		got, err := Source(image)
 		c.Check([]any{got, err != nil}, check.DeepEquals, []any{want, want == ""})

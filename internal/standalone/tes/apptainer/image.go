@@ -29,6 +29,9 @@ func IsLocal(image string) bool { return filepath.IsAbs(image) || strings.HasPre
 
 // Source returns the URI from which to pull an image. A bare name is Docker's.
 func Source(image string) (string, error) {
+	if err := task.CheckImage(image); err != nil {
+		return "", err
+	}
 	scheme, name, ok := strings.Cut(image, "://")
 	if !ok {
 		scheme, name = "docker", image
