@@ -36,8 +36,8 @@ $(BINARIES): bin/%:
 test: ## Run the tests that need only Go
 	$(GO) test -count=1 ./...
 
-race: ## Run them under the race detector (needs a C compiler)
-	CGO_ENABLED=1 $(GO) test -count=1 -race -timeout 20m ./...
+race: ## Run them under the race detector (needs a C compiler); SHORT=-short omits the largest simulations
+	CGO_ENABLED=1 $(GO) test -count=1 -race -timeout 20m $(SHORT) ./...
 
 lint: $(GOLANGCI_LINT) ## Run gofmt, go vet and golangci-lint on all code
 	GO=$(GO) scripts/lint $(GOLANGCI_LINT)

@@ -3,6 +3,7 @@ package simulation
 import (
 	"slices"
 	"strings"
+	"testing"
 
 	"gopkg.in/check.v1"
 
@@ -12,6 +13,20 @@ import (
 
 // A scenario suite plays scripted stories on one kind of upstream.
 type scenarios struct{ site func(*world) site }
+
+// SetUpTest leaves out, with -short, what takes minutes under the race detector.
+func (s scenarios) SetUpTest(c *check.C) {
+	if testing.Short() && slices.ContainsFunc(large, func(name string) bool { return strings.HasSuffix(c.TestName(), name) }) {
+		c.Skip("-short")
+	}
+}
+
+// large names the scenarios of hundreds of containers or polls.
+var large = []string{
+	"TestABadHostIsAvoided", "TestABadHostCostsNoContainerWithoutLimits", "TestWhenEveryHostIsBadNothingIsCancelled",
+	"TestABlockedQueueStarvesNoOther", "TestAnUrgentContainerTakesTheNextFreeSlot", "TestEveryBsubFails",
+	"TestALongTimeWithAWrongQueueName", "TestALongTimeWithoutLSF",
+}
 
 // play runs a script, and holds it to the promises too.
 func (s scenarios) play(c *check.C, site setup, script func(*world)) *world {

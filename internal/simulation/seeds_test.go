@@ -143,6 +143,8 @@ func (s *SeedSuite) TestSeeds(c *check.C) {
 	if count == 0 {
 		if count = quickSeeds; *firstSeed != 0 {
 			count = 1
+		} else if testing.Short() {
+			count = quickSeeds / 5
 		}
 	}
 	var mu sync.Mutex
