@@ -103,7 +103,7 @@ func (l *loop) grantTurns() {
 // submission returns what to submit for a Locked container, or nil if it turns
 // out to need something else.
 func (l *loop) submission(e *entry) *Submission {
-	if e.State != Locked || e.Foreign || e.spec == nil || e.spec.Unrunnable != "" || e.Priority <= 0 || l.view(e).mayHaveJob() {
+	if l.paused || e.State != Locked || e.Foreign || e.spec == nil || e.spec.Unrunnable != "" || e.Priority <= 0 || l.view(e).mayHaveJob() {
 		return nil
 	}
 	e.submittedAt = l.now()

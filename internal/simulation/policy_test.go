@@ -304,3 +304,16 @@ func (s *PolicySuite) TestUnsuitableHosts(c *check.C) {
 		})
 	}
 }
+
+func (s *PolicySuite) TestNoBsubBeginsAfterAPause(c *check.C) {
+	s.play(c, setup{cluster: slots(1, 1)}, func(w *world) {
+		w.refuse("bsub", fakelsf.Fault{Kind: fakelsf.Slow, Duration: 2 * poll})
+		w.addMany(20, plan{})
+		w.pass(poll)
+		w.dispatcher.SetPaused(true)
+		w.pass(settle)
+		c.Check(w.commands("bsub"), check.HasLen, 8)
+		w.dispatcher.SetPaused(false)
+		w.settleWithin(24)
+	})
+}
