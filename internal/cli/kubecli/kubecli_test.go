@@ -1,6 +1,7 @@
 package kubecli
 
 import (
+	"errors"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -64,7 +65,9 @@ func (*ProgramSuite) TestAdmit(c *check.C) {
 	request := task.Request{Command: []string{"true"}}
 	c.Check(b.Admit(&request), check.IsNil)
 	c.Check(request.Image, check.Equals, "debian")
-	c.Check(b.Admit(&task.Request{Command: []string{"true"}, Queue: "a/b"}).(*task.Error).Field, check.Equals, "queue")
+	var refusal *task.Error
+	c.Assert(errors.As(b.Admit(&task.Request{Command: []string{"true"}, Queue: "a/b"}), &refusal), check.Equals, true)
+	c.Check(refusal.Field, check.Equals, "queue")
 
 	b, err = backend(c, "PollInterval: 1s")
 	c.Assert(err, check.IsNil)
