@@ -93,7 +93,7 @@ func (l *loop) view(e *entry) view {
 	}
 	v.current = v.now-l.jobs.goodAt <= l.opts.SettleTime
 	if e.pendingFrom != 0 {
-		v.pendedFor += l.jobs.clock - e.pendingFrom
+		v.pendedFor += max(l.jobs.clock-e.pendingFrom, 0)
 	}
 	_, releases := l.opts.Backend.(Releaser)
 	if ended := func(j queue.Job) bool { return !j.Alive() }; slices.ContainsFunc(v.alive, ended) {
@@ -125,7 +125,8 @@ func (l *loop) review(e *entry) {
 		e.stuckOn, e.stuckSince = job.Wait, l.jobs.clock
 	}
 	if counts := countsAsPending(job); counts && e.pendingFrom == 0 {
-		e.pendingFrom = l.jobs.clock
+		// A slow listing can show a job that was submitted after it began.
+		e.pendingFrom = l.jobs.clock + min(l.jobs.goodAt-l.jobs.began, l.opts.PollInterval)
 	} else if !counts {
 		e.pended, e.pendingFrom = v.pendedFor, 0
 	}
