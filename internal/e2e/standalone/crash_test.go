@@ -30,7 +30,7 @@ func (s *Suite) TestExactlyOnce(c *check.C) {
 
 	var file strings.Builder
 	for i := range n {
-		fmt.Fprintf(&file, "sleep 0.05; echo %d >>ran; exit %d\n", i, exitCode(i))
+		fmt.Fprintf(&file, "until sleep 0.05; [ -e begin ]; do :; done; echo %d >>ran; exit %d\n", i, exitCode(i))
 	}
 	s.write(c, "commands.txt", file.String())
 	waiter := s.start(c, "lsf-dispatch submit --file commands.txt --wait --json")
@@ -41,10 +41,11 @@ func (s *Suite) TestExactlyOnce(c *check.C) {
 
 	unattended := 0
 	for kill := range kills {
-		rig.Eventually(c, "more tasks have run", func() bool { return len(ran()) > kill*n/(kills+2) && (!forgotten() || len(ran()) >= n) })
+		rig.Eventually(c, "more tasks have run", func() bool { return len(ran()) >= kill*n/(kills+2) && (!forgotten() || len(ran()) >= n) })
 		s.killService(c)
 		if kill%2 == 0 {
 			before := len(ran())
+			s.write(c, "begin", "") // So the first tasks, at least, end while it is down.
 			rig.Eventually(c, "LSF has forgotten every job", forgotten)
 			unattended += len(ran()) - before
 		}
