@@ -78,21 +78,25 @@ func (h hostSizes) largest() (Size, bool) {
 
 // watchHosts keeps l.hosts up to date. A failed call keeps the last answer.
 func (l *loop) watchHosts(sizer Sizer) {
+	absences := 0
 	for {
 		var hosts []Size
 		err := l.command("hosts", func(ctx context.Context) (err error) {
 			hosts, err = sizer.Hosts(ctx)
 			return err
 		})
+		if absences++; !errors.Is(err, errors.ErrUnsupported) {
+			absences = 0
+		}
 		polls := moment(hostsEvery)
 		l.update(func() {
 			if err == nil && len(hosts) > 0 {
 				l.hosts = newHostSizes(hosts)
 				return
 			}
-			// A command can go missing for a moment, with its file system, and
-			// must be found again before a job is given up for want of it.
-			l.hosts.unsupported = len(l.hosts.kinds) == 0 && errors.Is(err, errors.ErrUnsupported)
+			// A command can go missing for a moment, with its file system, so
+			// only several absences in a row show that the site has none.
+			l.hosts.unsupported = len(l.hosts.kinds) == 0 && absences >= several
 			polls = hostsRetry
 		})
 		if !l.sleep(polls*l.opts.PollInterval, nil) {

@@ -146,7 +146,8 @@ func (s *OutageSuite) TestAJobOnADeadHost(c *check.C) {
 func (s *OutageSuite) TestLshostsIsMissingForAMoment(c *check.C) {
 	s.play(c, setup{cluster: slots(1, 4)}, func(w *world) {
 		w.stop()
-		w.cluster.Inject("lshosts", 1, fakelsf.Fault{Kind: fakelsf.NotInstalled})
+		w.cluster.Inject("lshosts", 2, fakelsf.Fault{Kind: fakelsf.NotInstalled})
+		w.cluster.Inject("lshosts", 1, fakelsf.Fault{Kind: fakelsf.Hang})
 		w.start()
 		id, _ := pend(w, "There are no suitable hosts for the job")
 		w.pass(3 * settle)
