@@ -5,13 +5,12 @@ import (
 	"errors"
 	"io"
 	"strings"
-	"sync"
 	"testing"
-	"testing/synctest"
 
 	"gopkg.in/check.v1"
 
 	"github.com/lsf-dispatch/lsf-dispatch/dispatch"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/testkit"
 	"github.com/lsf-dispatch/lsf-dispatch/lsf"
 	"github.com/lsf-dispatch/lsf-dispatch/queue"
 )
@@ -24,13 +23,7 @@ type Suite struct{}
 
 var _ = check.Suite(&Suite{})
 
-func inBubble(body func(context.Context)) {
-	synctest.Test(rootT, func(t *testing.T) {
-		var wg sync.WaitGroup
-		wg.Go(func() { body(t.Context()) }) // A failed Assert ends only this goroutine.
-		wg.Wait()
-	})
-}
+func inBubble(body func(context.Context)) { testkit.InBubble(rootT, body) }
 
 const (
 	mib = 1 << 20

@@ -10,9 +10,10 @@ import (
 	"testing"
 	"time"
 
-	"github.com/lsf-dispatch/lsf-dispatch/fakelsf"
-	"github.com/lsf-dispatch/lsf-dispatch/internal/e2e/binaries"
 	"gopkg.in/check.v1"
+
+	"github.com/lsf-dispatch/lsf-dispatch/fakelsf"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/testkit/binaries"
 )
 
 func TestMain(m *testing.M) { binaries.Main(m, "fakelsf") }

@@ -5,9 +5,7 @@ import (
 	"encoding/json"
 	"slices"
 	"strings"
-	"sync"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"gopkg.in/check.v1"
@@ -15,6 +13,7 @@ import (
 	"github.com/lsf-dispatch/lsf-dispatch/config"
 	"github.com/lsf-dispatch/lsf-dispatch/dispatch"
 	fake "github.com/lsf-dispatch/lsf-dispatch/internal/arvados/arvadostest"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/testkit"
 )
 
 var rootT *testing.T
@@ -45,10 +44,8 @@ type site struct {
 
 // atSite runs body on a fake clock.
 func atSite(c *check.C, o fake.Options, body func(site)) {
-	synctest.Test(rootT, func(t *testing.T) {
-		var wg sync.WaitGroup
-		wg.Go(func() { body(site{arvados: fake.New(o), ctx: t.Context(), c: c}.restart()) })
-		wg.Wait()
+	testkit.InBubble(rootT, func(ctx context.Context) {
+		body(site{arvados: fake.New(o), ctx: ctx, c: c}.restart())
 	})
 }
 

@@ -12,7 +12,7 @@ import (
 
 	"gopkg.in/check.v1"
 
-	"github.com/lsf-dispatch/lsf-dispatch/internal/e2e/binaries"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/testkit/binaries"
 )
 
 func TestMain(m *testing.M) { binaries.Main(m, "lsf-dispatch", "fakelsf") }

@@ -3,12 +3,12 @@ package check
 import (
 	"context"
 	"strings"
-	"sync"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"gopkg.in/check.v1"
+
+	"github.com/lsf-dispatch/lsf-dispatch/internal/testkit"
 )
 
 var rootT *testing.T
@@ -16,13 +16,7 @@ var rootT *testing.T
 func Test(t *testing.T) { rootT = t; check.TestingT(t) }
 
 // InBubble runs body on a fake clock.
-func InBubble(body func(context.Context)) {
-	synctest.Test(rootT, func(t *testing.T) {
-		var wg sync.WaitGroup
-		wg.Go(func() { body(t.Context()) }) // A failed Assert ends only this goroutine.
-		wg.Wait()
-	})
-}
+func InBubble(body func(context.Context)) { testkit.InBubble(rootT, body) }
 
 type Suite struct{}
 

@@ -17,7 +17,7 @@ import (
 
 	"github.com/lsf-dispatch/lsf-dispatch/fakelsf"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/arvados/arvadostest"
-	"github.com/lsf-dispatch/lsf-dispatch/internal/e2e/rig"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/testkit"
 )
 
 const managementToken = "managementToken0123456789abcdefghijklmnop"
@@ -62,7 +62,7 @@ func (at *site) config(listen string) string {
 }
 
 func (at *site) await(c *check.C, uuid string, state arvadostest.State) {
-	rig.Eventually(c, uuid+" is "+string(state), func() bool {
+	testkit.Eventually(c, uuid+" is "+string(state), func() bool {
 		container, _ := at.arvados.Container(uuid)
 		return container.State == state
 	})
@@ -81,7 +81,7 @@ func (s *Suite) TestArvadosFromStartToStop(c *check.C) {
 	c.Check(statusOf(c, base+"/_health/ping", "wrong"), check.Equals, 403)
 	c.Check(statusOf(c, base+"/debug/pprof/", managementToken), check.Equals, 404)
 	c.Check(statusOf(c, p.AwaitLog(c, `"(http://[^"]+/debug/pprof/)"`)+"heap", ""), check.Equals, 200)
-	_, metrics := rig.Get(c, base+"/metrics", managementToken)
+	_, metrics := testkit.Get(c, base+"/metrics", managementToken)
 	c.Check(metrics, check.Matches, fmt.Sprintf(`(?s).*\narvados_config_source_timestamp_seconds{sha256="%x"} 1\.\d+e\+09\n.*`,
 		sha256.Sum256([]byte(at.config("127.0.0.1:0")))))
 	c.Check(metrics, check.Not(check.Matches), `(?s).*arvados_version_running.*`)
@@ -119,7 +119,7 @@ func (s *Suite) TestStandbyTakesOver(c *check.C) {
 
 	second := s.serve(c)
 	second.AwaitLog(c, "standing by")
-	_, status := rig.Get(c, "http://"+second.Address(c)+"/manage/v1/status", managementToken)
+	_, status := testkit.Get(c, "http://"+second.Address(c)+"/manage/v1/status", managementToken)
 	c.Check(status, check.Matches, `(?s).*"standby": ?true.*`)
 	second.Stop(c)
 
@@ -139,10 +139,10 @@ func (s *Suite) TestUnreachableDatabaseIsUnhealthy(c *check.C) {
 	uuid := at.arvados.Add(endless)
 	p := s.serve(c)
 	p.AwaitLog(c, "cannot reach the cluster lock")
-	_, ping := rig.Get(c, "http://"+p.Address(c)+"/_health/ping", managementToken)
+	_, ping := testkit.Get(c, "http://"+p.Address(c)+"/_health/ping", managementToken)
 	c.Check(ping, check.Matches, `(?s).*"ERROR".*`)
 	c.Check(ping, check.Matches, `(?s).*cluster lock cannot be reached.*`)
-	_, metrics := rig.Get(c, "http://"+p.Address(c)+"/metrics", managementToken)
+	_, metrics := testkit.Get(c, "http://"+p.Address(c)+"/metrics", managementToken)
 	c.Check(metrics, check.Matches, `(?s).*\nlsf_dispatch_lock_unreachable 1\n.*`)
 	p.Stop(c)
 	c.Check(ping+p.Log(), check.Not(check.Matches), `(?s).*hunter2.*`)
@@ -159,11 +159,11 @@ func (s *Suite) TestReload(c *check.C) {
 	base := "http://" + p.Address(c)
 	shows := func(path, text string) func() bool {
 		return func() bool {
-			_, body := rig.Get(c, base+path, managementToken)
+			_, body := testkit.Get(c, base+path, managementToken)
 			return strings.Contains(body, text)
 		}
 	}
-	rig.Eventually(c, "the limit holds it", shows("/manage/v1/containers/"+held, "job_limit"))
+	testkit.Eventually(c, "the limit holds it", shows("/manage/v1/containers/"+held, "job_limit"))
 
 	ours("LSF:\n  ExtraBsubArguments: ['%Z']")
 	p.Signal(c, syscall.SIGHUP)
@@ -176,7 +176,7 @@ func (s *Suite) TestReload(c *check.C) {
 	p.AwaitLog(c, "changes under SettleTime need a restart")
 	at.await(c, held, arvadostest.Complete)
 	c.Check(strings.Join(at.lsf.Jobs()[1].Args, " "), check.Matches, ".* -P routed")
-	rig.Eventually(c, "the failure is forgotten", shows("/metrics", "lsf_dispatch_reload_failed 0"))
+	testkit.Eventually(c, "the failure is forgotten", shows("/metrics", "lsf_dispatch_reload_failed 0"))
 }
 
 func (s *Suite) TestSystemd(c *check.C) {
@@ -188,7 +188,7 @@ func (s *Suite) TestSystemd(c *check.C) {
 	socket, err := net.ListenPacket("unixgram", filepath.Join(dir, "socket"))
 	c.Assert(err, check.IsNil)
 	defer func() { _ = socket.Close() }()
-	c.Assert(socket.SetReadDeadline(time.Now().Add(rig.Patience)), check.IsNil)
+	c.Assert(socket.SetReadDeadline(time.Now().Add(testkit.Patience)), check.IsNil)
 	next := func() string {
 		buf := make([]byte, 4096)
 		n, _, err := socket.ReadFrom(buf)

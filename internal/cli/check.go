@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"os"
 	"os/signal"
@@ -14,10 +13,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/lsf-dispatch/lsf-dispatch/config"
-	"github.com/lsf-dispatch/lsf-dispatch/dispatch"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/check"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/check/probes"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/cli/commands"
-	"github.com/lsf-dispatch/lsf-dispatch/internal/cli/endpoint"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/units"
 )
 
@@ -27,8 +25,6 @@ type checkup struct {
 	flags        *flags
 	json, trial  bool
 	trialTimeout time.Duration
-	cfg          *config.Config
-	arvados      dispatch.Upstream // Set once it has answered.
 }
 
 func checkCommand(f *flags) *cobra.Command {
@@ -78,7 +74,10 @@ func (c *checkup) report(ctx context.Context, out io.Writer) error {
 	if !c.json {
 		c.Show = printer.Print
 	}
-	c.tryAll(ctx)
+	c.Section("Settings")
+	if cfg := c.loadSettings(); cfg != nil {
+		probes.Try(ctx, &c.Run, probes.Options{Program: c.flags.program, Config: cfg, Trial: c.trial, TrialTimeout: c.trialTimeout})
+	}
 	if ctx.Err() != nil {
 		c.Add("Interrupted", check.Fail("the check did not come to its end", "Run it again."))
 	}
@@ -100,53 +99,9 @@ func (c *checkup) report(ctx context.Context, out io.Writer) error {
 	return nil
 }
 
-func (c *checkup) tryAll(ctx context.Context) {
-	c.Section("Settings")
-	if !c.loadSettings() {
-		return
-	}
-	endpoints, err := endpoint.All(c.cfg)
-	if err != nil {
-		c.Add("Port", refusal(err))
-	} else if len(endpoints) > 0 && endpoints[0].Unlisted {
-		c.Add("Port", check.Warn(check.Split(unlistedWarning, "")))
-	}
-	var lock lockState
-	if c.cfg.Cluster != nil {
-		lock = c.checkArvados(ctx)
-	} else if !c.Offline {
-		lock = c.checkQueue(ctx)
-	}
-	if !c.Offline && len(endpoints) > 0 {
-		c.Probe(ctx, "Port", func(context.Context) check.Finding { return tryPort(endpoints, lock) })
-	}
-
-	c.Section(c.flags.program.Scheduler)
-	name, failures := check.TrialName(), c.Count(check.Failure)
-	backend := c.flags.program.Check(ctx, &c.Run, BackendOptions{Config: c.cfg, Owns: func(id string) bool { return id == name }})
-	works := backend != nil && c.Count(check.Failure) == failures
-	if works && c.arvados != nil {
-		c.Probe(ctx, "Running work", func(ctx context.Context) check.Finding { return tryAdoption(ctx, c.arvados, backend) })
-	}
-	if !c.trial {
-		return
-	}
-	c.Section("Trial job")
-	if !works {
-		c.Add("Submission", check.Note("not tried, since %s's part has a failure", c.flags.program.Scheduler))
-		return
-	}
-	c.sendTrial(ctx, backend, name)
-}
-
-// refusal is the finding for an error that would stop the service's start.
-func refusal(err error) check.Finding {
-	return check.Fail(check.Split(err.Error(), "Correct that setting."))
-}
-
 // loadSettings takes what serve would. Where serve would need --standalone to be
 // sure, it finds the built-in queue as the other commands do.
-func (c *checkup) loadSettings() bool {
+func (c *checkup) loadSettings() *config.Config {
 	f := c.flags
 	sure := f.standalone || f.program.Direct
 	load := f.forService
@@ -155,9 +110,9 @@ func (c *checkup) loadSettings() bool {
 	}
 	cfg, err := load()
 	if err != nil {
-		return c.Add("File", refusal(err))
+		c.Add("File", probes.Refusal(err))
+		return nil
 	}
-	c.cfg = cfg
 	c.Hide(string(cfg.Management.Token))
 	c.Hide(string(cfg.Standalone.Token))
 	if cluster := cfg.Cluster; cluster != nil {
@@ -181,60 +136,5 @@ func (c *checkup) loadSettings() bool {
 	for _, warning := range cfg.Warnings {
 		c.Add("File", check.Warn(check.Split(warning, "Correct that setting.")))
 	}
-	return true
-}
-
-// lockState is what is known of the lock that a running dispatcher holds.
-type lockState int
-
-const (
-	lockUnknown lockState = iota
-	lockFree
-	lockHeld
-)
-
-func tryPort(endpoints []endpoint.Endpoint, lock lockState) check.Finding {
-	l, at, err := endpoint.Listen(endpoints)
-	switch inUse := errors.Is(err, syscall.EADDRINUSE); {
-	case err == nil:
-		_ = l.Close()
-		return check.Pass("%s is free", at.Address)
-	case inUse && lock == lockHeld:
-		return check.Note("in use, as it is while a dispatcher runs on this host")
-	case inUse && lock == lockUnknown: // It may be a standby's.
-		return check.Warn(check.Split(err.Error(), ""))
-	}
-	return refusal(err)
-}
-
-func (c *checkup) sendTrial(ctx context.Context, backend dispatch.Backend, name string) {
-	cfg := c.cfg
-	trial := check.Trial{
-		Backend: backend, Name: name,
-		Poll: min(cfg.PollInterval, 2*time.Second), Settle: settleTime(cfg), Patience: c.trialTimeout,
-	}
-	switch {
-	case c.flags.program.Direct:
-		trial.Image = cmp.Or(cfg.Kubernetes.DefaultImage, "busybox")
-	case cfg.Cluster != nil:
-		program := cfg.Cluster.Containers.CrunchRunCommand
-		trial.Needs = []check.Need{{
-			Test: `command -v "$1" >/dev/null`, Arg: program, Has: "found " + program, Lacks: "did not find " + program,
-			Fix: "Install crunch-run on every node, on the PATH that sudo gives to jobs, or give its full path in Containers.CrunchRunCommand.",
-		}}
-	default:
-		// A node may have a directory of the same name that is its own.
-		shared := sharedDir(cfg)
-		marker, err := os.CreateTemp(nearestExisting(shared), "."+name+"-")
-		if err != nil {
-			c.Add("Submission", check.Fail(fmt.Sprintf("cannot leave a file for the job to find: %v", err), sharedDirFix))
-			return
-		}
-		defer func() { _, _ = marker.Close(), os.Remove(marker.Name()) }()
-		trial.Needs = []check.Need{{
-			Test: `test -w "$1"`, Arg: marker.Name(), Has: "reached the shared directory", Lacks: "cannot reach the shared directory " + shared,
-			Fix: sharedDirFix,
-		}}
-	}
-	c.Try(ctx, trial)
+	return cfg
 }

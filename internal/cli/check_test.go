@@ -11,9 +11,11 @@ import (
 
 	"gopkg.in/check.v1"
 
+	"github.com/lsf-dispatch/lsf-dispatch/config"
 	"github.com/lsf-dispatch/lsf-dispatch/fakelsf"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/arvados/arvadostest"
 	checks "github.com/lsf-dispatch/lsf-dispatch/internal/check"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/service"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/standalone"
 )
 
@@ -165,7 +167,9 @@ func (s *Suite) TestCheckAndItsTrialBesideTheBuiltInQueue(c *check.C) {
 }
 
 func (s *Suite) TestNoUpstreamOwnsATrialJob(c *check.C) {
-	cluster, err := openArvados(parse(c, "Clusters: {check: {SystemRootToken: a, Services: {Controller: {ExternalURL: 'https://127.0.0.1:1'}}}}"), nil)
+	cfg, err := config.Parse("f.yml", []byte("Clusters: {check: {SystemRootToken: a, Services: {Controller: {ExternalURL: 'https://127.0.0.1:1'}}}}"))
+	c.Assert(err, check.IsNil)
+	cluster, err := service.OpenArvados(cfg, nil)
 	c.Assert(err, check.IsNil)
 	store, err := standalone.Open(standalone.Options{StateDir: s.dir, Direct: true})
 	c.Assert(err, check.IsNil)

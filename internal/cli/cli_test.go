@@ -1,29 +1,20 @@
 package cli
 
 import (
-	"context"
-	"io"
 	"os"
 	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
-	"sync"
-	"sync/atomic"
-	"syscall"
 	"testing"
-	"testing/synctest"
-	"time"
 
-	"github.com/sirupsen/logrus"
 	"github.com/spf13/pflag"
 	"gopkg.in/check.v1"
 
-	"github.com/lsf-dispatch/lsf-dispatch/config"
-	"github.com/lsf-dispatch/lsf-dispatch/dispatch"
-	"github.com/lsf-dispatch/lsf-dispatch/internal/e2e/binaries"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/private"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/service"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/standalone/address"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/testkit/binaries"
 )
 
 var rootT *testing.T
@@ -60,12 +51,6 @@ func (s *Suite) write(c *check.C, name, text string) string {
 	path := filepath.Join(s.dir, name)
 	c.Assert(private.WriteFile(path, strings.NewReader(text), 0o600, false), check.IsNil)
 	return path
-}
-
-func parse(c *check.C, text string) *config.Config {
-	cfg, err := config.Parse("f.yml", []byte(text))
-	c.Assert(err, check.IsNil)
-	return cfg
 }
 
 func (*Suite) TestOneDash(c *check.C) {
@@ -148,108 +133,8 @@ func (*Suite) TestFlagsAreDocumented(c *check.C) {
 	})
 }
 
-func (*Suite) TestNeedRestart(c *check.C) {
-	for _, test := range []struct{ old, fresh, want string }{
-		{"", "{Limits: {Jobs: 1}, Log: {Level: debug}, LSF: {ExtraBsubArguments: [a]}}", ""},
-		{"", "{PollInterval: 1s, Log: {Format: json}, LSF: {SudoUser: u}}", "PollInterval Log LSF"},
-		{"Clusters: {zzzzz: {}}", "Clusters: {zzzzz: {Users: {}, Containers: {LSF: {BsubArgumentsList: [a]}}}}", ""},
-		{"Clusters: {zzzzz: {}}", "Clusters: {zzzzz: {InstanceTypes: {a: {}}}}", "InstanceTypes"},
-	} {
-		c.Check(strings.Join(needRestart(parse(c, test.old), parse(c, test.fresh)), " "), check.Equals, test.want)
-	}
-}
-
-func (s *Suite) TestPipeIsNotReloaded(c *check.C) {
-	pipe := filepath.Join(s.dir, "pipe")
-	c.Assert(syscall.Mkfifo(pipe, 0o600), check.IsNil)
-	for _, file := range []string{"-", pipe} {
-		c.Check((&service{flags: &flags{file: file}}).reload(), check.ErrorMatches, ".* cannot be read again")
-	}
-}
-
-func (*Suite) TestStatusLine(c *check.C) {
-	c.Check(statusLine(dispatch.Status{Standby: true}), check.Matches, "Standby.*")
-	c.Check(statusLine(dispatch.Status{
-		Paused:   true,
-		Counts:   []dispatch.Count{{State: dispatch.Queued, Count: 2}, {State: dispatch.Queued, Count: 3}, {State: dispatch.Running, Count: 1}},
-		Problems: []dispatch.Explanation{{Sentence: "LSF is down.", Quote: "no\nMAINPID=1"}},
-	}), check.Equals, `Paused. 1 running, 0 locked, 5 queued. LSF is down. ("no MAINPID=1")`)
-}
-
-func (*Suite) TestLogFormats(c *check.C) {
-	for format, want := range map[string]string{
-		"json":  `{"ClusterID":"zzzzz","PID":\d+,"level":"warning","msg":"a\\nb","time":"[^"]+\.\d{9}[^"]+"}\n`,
-		"text":  `time="[^"]+" level=warning msg="a\\nb" ClusterID=zzzzz PID=\d+\n`,
-		"plain": `level=warning msg="a\\nb" ClusterID=zzzzz PID=\d+\n`,
-	} {
-		var out strings.Builder
-		log := newLogger(parse(c, "Clusters: {zzzzz: {SystemLogs: {LogLevel: warn, Format: "+format+"}}}"), &out)
-		log.Info("too quiet")
-		log.Warn("a\nb")
-		c.Check(out.String(), check.Matches, want)
-	}
-}
-
-func (s *Suite) TestTheLogFileIsBounded(c *check.C) {
-	log := logFile{filepath.Join(s.dir, logName), 4}
-	for _, line := range []string{"1\n", "2\n", "3\n", "4\n", "5\n"} {
-		_, err := log.Write([]byte(line))
-		c.Assert(err, check.IsNil)
-	}
-	for path, want := range map[string]string{log.path: "5\n", log.path + ".old": "3\n4\n"} {
-		data, _ := os.ReadFile(path)
-		c.Check(string(data), check.Equals, want)
-	}
-}
-
 func (*Suite) TestADirectProgramsHelpIsItsOwn(c *check.C) {
-	for _, cmd := range Root(Program{Name: "prog", Direct: true}).Commands() {
+	for _, cmd := range Root(service.Program{Name: "prog", Direct: true}).Commands() {
 		c.Check(cmd.Short+cmd.Long+cmd.UsageString(), check.Not(check.Matches), "(?is).*(arvados|--standalone).*")
 	}
-}
-
-func (s *Suite) TestPauseThatCannotBeRecordedChangesNothing(c *check.C) {
-	p := &pause{file: filepath.Join(s.write(c, "not-a-directory", ""), "paused"), apply: func(bool) { c.Error("applied") }}
-	c.Check(p.set(true), check.ErrorMatches, "cannot record the change: .*; set StateDir.*")
-}
-
-func (s *Suite) TestFileLock(c *check.C) {
-	lock := fileLock{path: filepath.Join(s.dir, "new", "lock"), period: time.Second, log: &logrus.Logger{Out: io.Discard}}
-	synctest.Test(rootT, func(*testing.T) {
-		var holders sync.WaitGroup
-		var working [2]atomic.Bool
-		var terms atomic.Int32
-		start := func(i int) context.CancelFunc {
-			ctx, stop := context.WithCancel(context.Background())
-			holders.Go(func() {
-				c.Check(lock.Hold(ctx, func(ctx context.Context) error {
-					terms.Add(1)
-					working[i].Store(true)
-					<-ctx.Done()
-					working[i].Store(false)
-					return nil
-				}), check.IsNil)
-			})
-			return stop
-		}
-		expect := func(first, second bool, wantTerms int32) {
-			time.Sleep(time.Minute)
-			synctest.Wait()
-			c.Check([]any{working[0].Load(), working[1].Load(), terms.Load()}, check.DeepEquals, []any{first, second, wantTerms})
-			free, err := lock.Try(context.Background())
-			c.Check(err, check.IsNil)
-			c.Check(free, check.Equals, !first && !second)
-		}
-		stopFirst := start(0)
-		expect(true, false, 1)
-		stopSecond := start(1)
-		expect(true, false, 1)
-		stopFirst()
-		expect(false, true, 2)
-		c.Check(os.Remove(lock.path), check.IsNil)
-		expect(false, true, 3)
-		stopSecond()
-		expect(false, false, 3)
-		holders.Wait()
-	})
 }

@@ -10,22 +10,23 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/lsf-dispatch/lsf-dispatch/config"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/service"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/standalone/address"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/units"
 )
 
 const defaultArvadosFile = "/etc/arvados/config.yml"
 
-var serveFlags = []Flag{
-	{"listen", "also serve the API and the page at `HOST:PORT`, with tokens", func(cfg *config.Config, value string) error {
+var serveFlags = []service.Flag{
+	{Name: "listen", Usage: "also serve the API and the page at `HOST:PORT`, with tokens", Set: func(cfg *config.Config, value string) error {
 		cfg.Management.Listen = value
 		return nil
 	}},
-	{"poll-interval", "poll the scheduler every `TIME` (default 10s)", func(cfg *config.Config, value string) (err error) {
+	{Name: "poll-interval", Usage: "poll the scheduler every `TIME` (default 10s)", Set: func(cfg *config.Config, value string) (err error) {
 		cfg.PollInterval, err = units.ParseDuration(value)
 		return err
 	}},
-	{"log-level", "log at `LEVEL`: debug, info, warn or error (default info)", func(cfg *config.Config, value string) error {
+	{Name: "log-level", Usage: "log at `LEVEL`: debug, info, warn or error (default info)", Set: func(cfg *config.Config, value string) error {
 		cfg.Log.Level = value
 		return nil
 	}},
@@ -33,7 +34,7 @@ var serveFlags = []Flag{
 
 // flags is what the command line says about the settings.
 type flags struct {
-	program               Program
+	program               service.Program
 	file, stateDir, pprof string
 	standalone            bool
 	overrides             []func(*config.Config) error
@@ -133,7 +134,7 @@ func (f *flags) load(file string) (cfg *config.Config, err error) {
 		}
 	}
 	cfg.StateDir = cmp.Or(f.stateDir, cfg.StateDir)
-	if cfg.StateDir, err = stateDir(cfg, f.program.Name); err != nil {
+	if cfg.StateDir, err = service.StateDir(cfg, f.program.Name); err != nil {
 		return nil, err
 	}
 	return cfg, cfg.Validate()

@@ -1,24 +1,19 @@
 package cli
 
 import (
-	"errors"
-	"fmt"
-	"os"
-	"slices"
-	"strings"
-
 	"github.com/lsf-dispatch/lsf-dispatch/config"
-	"github.com/lsf-dispatch/lsf-dispatch/lsf"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/check/probes"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/service"
 )
 
 // LSF returns the program lsf-dispatch.
-func LSF() Program {
-	return Program{
+func LSF() service.Program {
+	return service.Program{
 		Name:       "lsf-dispatch",
 		Scheduler:  "LSF",
-		NewBackend: newLSF,
-		Check:      checkLSF,
-		Flags: []Flag{{
+		NewBackend: service.NewLSF,
+		Check:      probes.LSF,
+		Flags: []service.Flag{{
 			Name:  "bsub-arg",
 			Usage: "add one `WORD` to every bsub, as in --bsub-arg=-P --bsub-arg=myproject",
 			Set: func(cfg *config.Config, word string) error {
@@ -27,72 +22,4 @@ func LSF() Program {
 			},
 		}},
 	}
-}
-
-func openLSF(opts BackendOptions) (*lsf.Backend, error) {
-	cfg := opts.Config
-	cluster, err := lsf.New(lsf.Options{
-		Settings: lsfSettings(cfg), SudoUser: cfg.LSF.SudoUser, Env: lsfEnvironment(cfg), Logger: opts.Logger,
-	})
-	return cluster, locate(cfg, err)
-}
-
-func newLSF(opts BackendOptions) (Backend, error) {
-	cluster, err := openLSF(opts)
-	if err != nil {
-		return Backend{}, err
-	}
-	reload := func(cfg *config.Config) error { return locate(cfg, cluster.Reload(lsfSettings(cfg))) }
-	return Backend{Jobs: cluster, Reload: reload}, nil
-}
-
-func lsfSettings(cfg *config.Config) lsf.Settings {
-	settings := lsf.Settings{
-		Template:       cfg.LSF.BsubArguments,
-		GPUArguments:   cfg.LSF.BsubGPUArguments,
-		ExtraArguments: cfg.LSF.ExtraBsubArguments,
-		MemoryPerSlot:  lsf.MemoryPerSlot(cfg.LSF.MemoryPerSlot),
-	}
-	for _, r := range cfg.LSF.Routes {
-		settings.Routes = append(settings.Routes, lsf.Route{
-			MinCPUs: r.MinCPUs, MaxCPUs: r.MaxCPUs,
-			MinMemory: r.MinMemory, MaxMemory: r.MaxMemory,
-			MinGPUs: r.MinGPUs, MaxGPUs: r.MaxGPUs,
-			MinRunTime: r.MinRunTime, MaxRunTime: r.MaxRunTime,
-			Preemptible: r.Preemptible, Supervisor: r.Supervisor,
-			Partition: r.Partition, Arguments: r.BsubArguments,
-		})
-	}
-	return settings
-}
-
-// lsfEnvironment is ours, which bsub copies into every job, without what
-// systemd means for this process alone and what the Arvados file overrules.
-func lsfEnvironment(cfg *config.Config) []string {
-	drop := []string{"NOTIFY_SOCKET", "WATCHDOG_USEC", "WATCHDOG_PID"}
-	if cfg.Cluster != nil {
-		drop = append(drop, "ARVADOS_API_HOST", "ARVADOS_API_TOKEN", "ARVADOS_API_HOST_INSECURE")
-	}
-	return slices.DeleteFunc(os.Environ(), func(pair string) bool {
-		name, _, _ := strings.Cut(pair, "=")
-		return slices.Contains(drop, name)
-	})
-}
-
-// locate gives an error in a template the file, line and key of its argument.
-func locate(cfg *config.Config, err error) error {
-	bad, ok := errors.AsType[*lsf.TemplateError](err)
-	if !ok {
-		return err
-	}
-	key := map[string]string{
-		"Template":       "LSF.BsubArguments",
-		"GPUArguments":   "LSF.BsubGPUArguments",
-		"ExtraArguments": "LSF.ExtraBsubArguments",
-		"Routes":         fmt.Sprintf("LSF.Routes[%d].BsubArguments", bad.Route),
-	}[bad.Field]
-	if bad.Index >= 0 {
-		key = fmt.Sprintf("%s[%d]", key, bad.Index)
-	}
-	return fmt.Errorf("%s: %s", cfg.Where(key), bad.Problem)
 }

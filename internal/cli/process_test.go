@@ -10,8 +10,8 @@ import (
 	"gopkg.in/check.v1"
 
 	"github.com/lsf-dispatch/lsf-dispatch/fakelsf"
-	"github.com/lsf-dispatch/lsf-dispatch/internal/e2e/binaries"
-	"github.com/lsf-dispatch/lsf-dispatch/internal/e2e/rig"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/testkit"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/testkit/binaries"
 )
 
 // startCluster puts a fake LSF on the PATH of the processes that a test starts.
@@ -35,7 +35,7 @@ func (s *Suite) command(ctx context.Context, args ...string) *exec.Cmd {
 
 // run returns all that the built binary prints, and its exit status.
 func (s *Suite) run(args ...string) (string, int) {
-	ctx, cancel := context.WithTimeout(context.Background(), rig.Patience)
+	ctx, cancel := context.WithTimeout(context.Background(), testkit.Patience)
 	defer cancel()
 	cmd := s.command(ctx, args...)
 	out, _ := cmd.CombinedOutput()
@@ -48,8 +48,8 @@ func (s *Suite) mustRun(c *check.C, args ...string) string {
 	return out
 }
 
-func (s *Suite) serve(c *check.C, args ...string) *rig.Service {
-	p := rig.Start(c, s.command(context.Background(), args...))
+func (s *Suite) serve(c *check.C, args ...string) *testkit.Service {
+	p := testkit.Start(c, s.command(context.Background(), args...))
 	s.cleanups = append(s.cleanups, func() {
 		p.Kill()
 		c.Log(p.Log())
@@ -59,6 +59,6 @@ func (s *Suite) serve(c *check.C, args ...string) *rig.Service {
 }
 
 func statusOf(c *check.C, url, token string) int {
-	status, _ := rig.Get(c, url, token)
+	status, _ := testkit.Get(c, url, token)
 	return status
 }

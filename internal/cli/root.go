@@ -1,3 +1,4 @@
+// Package cli is the command line: flags and commands, and nothing of serving.
 package cli
 
 import (
@@ -13,6 +14,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/lsf-dispatch/lsf-dispatch/internal/cli/commands"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/service"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/version"
 )
 
@@ -23,10 +25,10 @@ const (
 )
 
 // Main runs the program on the process's arguments, and returns its exit status.
-func Main(p Program) int { return execute(Root(p), os.Args[1:], os.Stderr) }
+func Main(p service.Program) int { return execute(Root(p), os.Args[1:], os.Stderr) }
 
 // Root returns the program's commands. With no subcommand it serves.
-func Root(p Program) *cobra.Command {
+func Root(p service.Program) *cobra.Command {
 	flags := &flags{program: p}
 	root, serve := serveCommand(flags), serveCommand(flags)
 	root.Use, root.Args, root.Version = p.Name, nil, version.String()

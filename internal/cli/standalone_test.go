@@ -7,18 +7,17 @@ import (
 	"path/filepath"
 	"strconv"
 	"strings"
-	"time"
 
 	"gopkg.in/check.v1"
 
 	"github.com/lsf-dispatch/lsf-dispatch/fakelsf"
-	"github.com/lsf-dispatch/lsf-dispatch/internal/e2e/binaries"
-	"github.com/lsf-dispatch/lsf-dispatch/internal/e2e/rig"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/testkit"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/testkit/binaries"
 )
 
 func (s *Suite) TestFirstUse(c *check.C) {
 	s.write(c, "commands.txt", "echo one >>out\necho two >>out\n")
-	ctx, cancel := context.WithTimeout(context.Background(), rig.Patience)
+	ctx, cancel := context.WithTimeout(context.Background(), testkit.Patience)
 	defer cancel()
 	cmd := exec.CommandContext(ctx, binaries.Path("fakelsf"), "run", "--", "sh", "-ec", `
 		lsf-dispatch serve --standalone &
@@ -33,36 +32,13 @@ func (s *Suite) TestFirstUse(c *check.C) {
 	// An Arvados file on the same host must not lead the commands astray.
 	cmd.Env = []string{"ARVADOS_CONFIG=" + s.write(c, "config.yml", "Clusters: {zzzzz: {}}"), "HOME=" + s.dir, "PATH=" + binaries.Dir() + ":" + os.Getenv("PATH")}
 	cmd.Cancel = func() error { return cmd.Process.Signal(os.Interrupt) }
-	cmd.WaitDelay = rig.Patience
+	cmd.WaitDelay = testkit.Patience
 	out, err := cmd.Output()
 	c.Assert(err, check.IsNil, check.Commentf("%s", &log))
 	c.Check(string(out), check.Equals, "-config it\none\ntwo\n")
 	info, err := os.Stat(filepath.Join(s.dir, ".local/state/lsf-dispatch"))
 	c.Assert(err, check.IsNil)
 	c.Check(info.Mode().Perm(), check.Equals, os.FileMode(0o700))
-}
-
-func (s *Suite) TestRunnerCopies(c *check.C) {
-	dir := filepath.Join(s.dir, "runners")
-	release := func(content string, daysAgo int) string {
-		path, err := publish(s.write(c, "program", content), dir)
-		c.Assert(err, check.IsNil)
-		data, err := os.ReadFile(path)
-		c.Assert(err, check.IsNil)
-		c.Check(string(data), check.Equals, content)
-		c.Assert(os.Chtimes(path, time.Time{}, time.Now().AddDate(0, 0, -daysAgo)), check.IsNil)
-		return path
-	}
-	release("replaced long ago", 300)
-	old, current := release("replaced today", 200), release("current", 0)
-	c.Check(release("current", 0), check.Equals, current)
-	left, err := filepath.Glob(filepath.Join(dir, "*"))
-	c.Assert(err, check.IsNil)
-	c.Check(left, check.DeepEquals, []string{min(old, current), max(old, current)})
-
-	c.Assert(os.Chmod(dir, 0o777), check.IsNil)
-	_, err = publish(current, dir)
-	c.Check(err, check.ErrorMatches, "others can write to .*")
 }
 
 func (s *Suite) TestPauseOutlastsRestart(c *check.C) {
@@ -76,7 +52,7 @@ func (s *Suite) TestPauseOutlastsRestart(c *check.C) {
 
 	s.serve(c, args...).AwaitLog(c, "dispatching is paused")
 	s.mustRun(c, "submit", "--tag", "t", "--", "true")
-	rig.Eventually(c, "the pause holds it", func() bool { return strings.Contains(s.mustRun(c, "list", "--json"), `"paused"`) })
+	testkit.Eventually(c, "the pause holds it", func() bool { return strings.Contains(s.mustRun(c, "list", "--json"), `"paused"`) })
 	c.Check(cluster.Jobs(), check.HasLen, 0)
 	s.mustRun(c, "resume")
 	s.mustRun(c, "wait", "--tag", "t")

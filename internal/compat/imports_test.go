@@ -1,6 +1,7 @@
 package compat
 
 import (
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -12,24 +13,29 @@ import (
 // helpers know nothing of the product, so any package may import them.
 var helpers = []string{"internal/private", "internal/proctree", "internal/shrink", "internal/terminal", "internal/units", "internal/version"}
 
-var adapters = []string{"lsf", "internal/arvados", "internal/kube", "internal/manage", "internal/standalone"}
+var adapters = []string{"lsf", "internal/arvados", "internal/kube", "internal/manage", "internal/standalone", "internal/tes", "internal/node"}
 
 // mayImport gives each part of the product the other parts that it may import.
 var mayImport = map[string][]string{
-	"queue":               {},
-	"dispatch":            {"queue"},
-	"config":              {},
-	"internal/check":      {"dispatch", "queue"},
-	"lsf":                 {"dispatch", "queue", "internal/check"},
-	"internal/arvados":    {"config", "dispatch", "queue"},
-	"internal/kube":       {"config", "dispatch", "queue"},
-	"internal/manage":     {"config", "dispatch", "queue"},
-	"internal/standalone": {"config", "dispatch", "queue"},
-	"internal/cli":        append([]string{"config", "dispatch", "queue", "internal/check"}, adapters...),
-	"cmd/lsf-dispatch":    {"internal/cli"},
-	"cmd/kube-dispatch":   {"internal/cli"},
-	"fakelsf":             {},
-	"cmd/fakelsf":         {"fakelsf"},
+	"queue":            {},
+	"dispatch":         {"queue"},
+	"config":           {},
+	"internal/check":   {"dispatch", "queue"},
+	"lsf":              {"dispatch", "queue", "internal/check"},
+	"internal/arvados": {"config", "dispatch", "queue"},
+	"internal/kube":    {"config", "dispatch", "queue"},
+	"internal/manage":  {"config", "dispatch", "queue"},
+	// The queue and what runs on a node share the task's types and its files.
+	"internal/standalone":   {"config", "dispatch", "queue", "internal/node/runner"},
+	"internal/node":         {"dispatch", "queue", "internal/standalone/task", "internal/tes/document"},
+	"internal/tes":          {"dispatch", "queue", "internal/standalone", "internal/node"},
+	"internal/service":      append([]string{"config", "dispatch", "queue", "internal/check"}, adapters...),
+	"internal/check/probes": append([]string{"config", "dispatch", "queue", "internal/check", "internal/service"}, adapters...),
+	"internal/cli":          append([]string{"config", "dispatch", "queue", "internal/check", "internal/service"}, adapters...),
+	"cmd/lsf-dispatch":      {"internal/cli"},
+	"cmd/kube-dispatch":     {"internal/cli"},
+	"fakelsf":               {},
+	"cmd/fakelsf":           {"fakelsf"},
 }
 
 func read(c *check.C, path string) string {
@@ -41,9 +47,9 @@ func read(c *check.C, path string) string {
 func (s *Suite) TestImportsRunOneWay(c *check.C) {
 	for _, source := range s.tree.sources {
 		allowed, placed := helpers, within(source.name, helpers...)
-		for part, others := range mayImport {
+		for _, part := range slices.Sorted(maps.Keys(mayImport)) { // A part within another comes later, and wins.
 			if within(source.name, part) {
-				allowed, placed = slices.Concat(helpers, others, []string{part}), true
+				allowed, placed = slices.Concat(helpers, mayImport[part], []string{part}), true
 			}
 		}
 		if !placed {

@@ -10,7 +10,7 @@ import (
 	"gopkg.in/check.v1"
 
 	"github.com/lsf-dispatch/lsf-dispatch/fakelsf"
-	"github.com/lsf-dispatch/lsf-dispatch/internal/e2e/binaries"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/testkit/binaries"
 	"github.com/lsf-dispatch/lsf-dispatch/lsf"
 )
 

@@ -1,19 +1,19 @@
 package manage_test
 
 import (
+	"context"
 	"encoding/json"
 	"net/http"
 	"net/http/httptest"
 	"strings"
-	"sync"
 	"testing"
-	"testing/synctest"
 
 	"github.com/sirupsen/logrus/hooks/test"
 	"gopkg.in/check.v1"
 
 	"github.com/lsf-dispatch/lsf-dispatch/internal/manage"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/manage/managetest"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/testkit"
 )
 
 var rootT *testing.T
@@ -86,10 +86,4 @@ var example = strings.NewReplacer(
 	"dispatch/container", "dispatch/container?container_uuid="+managetest.ID(0),
 ).Replace
 
-func inBubble(body func()) {
-	synctest.Test(rootT, func(*testing.T) {
-		var wg sync.WaitGroup
-		wg.Go(body) // A failed Assert ends only this goroutine.
-		wg.Wait()
-	})
-}
+func inBubble(body func()) { testkit.InBubble(rootT, func(context.Context) { body() }) }

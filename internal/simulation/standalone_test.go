@@ -13,8 +13,8 @@ import (
 
 	"github.com/lsf-dispatch/lsf-dispatch/dispatch"
 	"github.com/lsf-dispatch/lsf-dispatch/fakelsf"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/node/runner"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/standalone"
-	"github.com/lsf-dispatch/lsf-dispatch/internal/standalone/runner"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/standalone/task"
 	"github.com/lsf-dispatch/lsf-dispatch/lsf"
 	"github.com/lsf-dispatch/lsf-dispatch/queue"

@@ -11,8 +11,9 @@ import (
 	"gopkg.in/check.v1"
 
 	"github.com/lsf-dispatch/lsf-dispatch/dispatch"
-	"github.com/lsf-dispatch/lsf-dispatch/internal/standalone/runner"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/node/runner"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/standalone/task"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/testkit"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/upstreamtest"
 	"github.com/lsf-dispatch/lsf-dispatch/queue"
 )
@@ -43,15 +44,11 @@ type fixture struct {
 // withStore runs body in a bubble, with a store whose background work runs.
 func withStore(c *check.C, o Options, body func(*fixture)) {
 	o.StateDir, o.Runner, o.Volatile = cmp.Or(o.StateDir, c.MkDir()), []string{"run"}, true
-	synctest.Test(rootT, func(*testing.T) {
-		var wg sync.WaitGroup
-		wg.Go(func() { // A failed Assert ends only this goroutine.
-			f := &fixture{c: c, options: o, claimed: map[string]*runner.Attempt{}}
-			f.open()
-			defer func() { f.stop() }()
-			body(f)
-		})
-		wg.Wait()
+	testkit.InBubble(rootT, func(context.Context) {
+		f := &fixture{c: c, options: o, claimed: map[string]*runner.Attempt{}}
+		f.open()
+		defer func() { f.stop() }()
+		body(f)
 	})
 }
 

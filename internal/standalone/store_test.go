@@ -15,8 +15,8 @@ import (
 
 	"gopkg.in/check.v1"
 
+	"github.com/lsf-dispatch/lsf-dispatch/internal/node/runner"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/standalone/address"
-	"github.com/lsf-dispatch/lsf-dispatch/internal/standalone/runner"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/standalone/task"
 )
 

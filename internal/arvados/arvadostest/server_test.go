@@ -10,7 +10,6 @@ import (
 	"os"
 	"slices"
 	"strings"
-	"sync"
 	"syscall"
 	"testing"
 	"testing/synctest"
@@ -18,6 +17,8 @@ import (
 
 	"github.com/coder/websocket"
 	"gopkg.in/check.v1"
+
+	"github.com/lsf-dispatch/lsf-dispatch/internal/testkit"
 )
 
 var rootT *testing.T
@@ -28,13 +29,7 @@ type Suite struct{}
 
 var _ = check.Suite(&Suite{})
 
-func inBubble(body func(context.Context)) {
-	synctest.Test(rootT, func(t *testing.T) {
-		var wg sync.WaitGroup
-		wg.Go(func() { body(t.Context()) })
-		wg.Wait()
-	})
-}
+func inBubble(body func(context.Context)) { testkit.InBubble(rootT, body) }
 
 func send(ctx context.Context, s *Server, method, path string) (int, error) {
 	req, err := http.NewRequestWithContext(ctx, method, "https://api/arvados/v1/"+path, nil)

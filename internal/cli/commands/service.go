@@ -12,8 +12,8 @@ import (
 	"time"
 
 	"github.com/lsf-dispatch/lsf-dispatch/config"
-	"github.com/lsf-dispatch/lsf-dispatch/internal/cli/endpoint"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/manage"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/service/endpoint"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/standalone/client"
 )
 

@@ -7,12 +7,12 @@ import (
 
 	"github.com/lsf-dispatch/lsf-dispatch/dispatch"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/check"
-	"github.com/lsf-dispatch/lsf-dispatch/internal/cli"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/kube"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/service"
 )
 
-// checkBackend is [cli.Program.Check] for Kubernetes.
-func checkBackend(ctx context.Context, run *check.Run, opts cli.BackendOptions) dispatch.Backend {
+// checkBackend is [service.Program.Check] for Kubernetes.
+func checkBackend(ctx context.Context, run *check.Run, opts service.BackendOptions) dispatch.Backend {
 	backend, err := open(opts)
 	if _, bad := errors.AsType[*kube.TemplateError](err); bad {
 		run.Add("Job template", check.Fail(check.Split(err.Error(), "Correct that setting.")))

@@ -17,8 +17,8 @@ import (
 	"gopkg.in/check.v1"
 
 	"github.com/lsf-dispatch/lsf-dispatch/dispatch"
-	"github.com/lsf-dispatch/lsf-dispatch/internal/e2e/binaries"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/standalone/task"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/testkit/binaries"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/units"
 	"github.com/lsf-dispatch/lsf-dispatch/queue"
 )

@@ -8,19 +8,19 @@ import (
 	"fmt"
 
 	"github.com/lsf-dispatch/lsf-dispatch/config"
-	"github.com/lsf-dispatch/lsf-dispatch/internal/cli"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/kube"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/service"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/standalone"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/standalone/task"
 )
 
 // Program describes kube-dispatch to [cli.Main].
-func Program() cli.Program {
-	return cli.Program{Name: "kube-dispatch", Scheduler: "Kubernetes", Direct: true, NewBackend: newBackend, Check: checkBackend, Flags: flags}
+func Program() service.Program {
+	return service.Program{Name: "kube-dispatch", Scheduler: "Kubernetes", Direct: true, NewBackend: newBackend, Check: checkBackend, Flags: flags}
 }
 
 // flags let a first try do without a file.
-var flags = []cli.Flag{
+var flags = []service.Flag{
 	flag("kubeconfig", "take the credentials from `FILE` (default $KUBECONFIG, ~/.kube/config, or the pod's own)",
 		func(k *config.Kubernetes) *string { return &k.Kubeconfig }),
 	flag("namespace", "run tasks in namespace `NAME` (default that of the credentials)",
@@ -29,19 +29,19 @@ var flags = []cli.Flag{
 		func(k *config.Kubernetes) *string { return &k.DefaultImage }),
 }
 
-func flag(name, usage string, field func(*config.Kubernetes) *string) cli.Flag {
-	return cli.Flag{Name: name, Usage: usage, Set: func(cfg *config.Config, value string) error {
+func flag(name, usage string, field func(*config.Kubernetes) *string) service.Flag {
+	return service.Flag{Name: name, Usage: usage, Set: func(cfg *config.Config, value string) error {
 		*field(&cfg.Kubernetes) = value
 		return nil
 	}}
 }
 
-func newBackend(opts cli.BackendOptions) (cli.Backend, error) {
+func newBackend(opts service.BackendOptions) (service.Backend, error) {
 	backend, err := open(opts)
 	if err != nil {
-		return cli.Backend{}, err
+		return service.Backend{}, err
 	}
-	return cli.Backend{
+	return service.Backend{
 		Jobs:   backend,
 		Output: backend.Output,
 		Mounts: backend.Mounts(),
@@ -49,7 +49,7 @@ func newBackend(opts cli.BackendOptions) (cli.Backend, error) {
 	}, nil
 }
 
-func open(opts cli.BackendOptions) (*kube.Backend, error) {
+func open(opts service.BackendOptions) (*kube.Backend, error) {
 	cfg := opts.Config
 	backend, err := kube.New(kube.Options{
 		Kubeconfig:   cfg.Kubernetes.Kubeconfig,

@@ -12,7 +12,7 @@ import (
 
 	"github.com/lsf-dispatch/lsf-dispatch/config"
 	"github.com/lsf-dispatch/lsf-dispatch/dispatch"
-	"github.com/lsf-dispatch/lsf-dispatch/internal/cli"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/service"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/standalone/task"
 )
 
@@ -23,7 +23,7 @@ type ProgramSuite struct{}
 var _ = check.Suite(&ProgramSuite{})
 
 // backend makes the back end for some settings. It is never connected.
-func backend(c *check.C, settings string) (cli.Backend, error) {
+func backend(c *check.C, settings string) (service.Backend, error) {
 	cfg, err := config.Parse("site.yml", []byte(settings))
 	c.Assert(err, check.IsNil)
 	cfg.Kubernetes.Kubeconfig = filepath.Join(c.MkDir(), "kubeconfig")
@@ -31,7 +31,7 @@ func backend(c *check.C, settings string) (cli.Backend, error) {
 current-context: c
 clusters: [{name: c, cluster: {server: "https://cluster.invalid"}}]
 contexts: [{name: c, context: {cluster: c}}]`), 0o600), check.IsNil)
-	return Program().NewBackend(cli.BackendOptions{Config: cfg})
+	return Program().NewBackend(service.BackendOptions{Config: cfg})
 }
 
 func (*ProgramSuite) TestAbilitiesAreVisible(c *check.C) {

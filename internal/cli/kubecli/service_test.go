@@ -12,8 +12,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/lsf-dispatch/lsf-dispatch/internal/e2e/binaries"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/standalone/task"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/testkit/binaries"
 )
 
 const busybox = "127.0.0.1:5000/busybox:1"

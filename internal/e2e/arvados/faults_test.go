@@ -10,7 +10,7 @@ import (
 
 	"github.com/lsf-dispatch/lsf-dispatch/fakelsf"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/arvados/arvadostest"
-	"github.com/lsf-dispatch/lsf-dispatch/internal/e2e/rig"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/testkit"
 )
 
 // impatient is for tests that wait out a command. Should a loaded machine
@@ -28,7 +28,7 @@ func (s *Suite) TestBsubExits255ThoughTheJobWasQueued(c *check.C) {
 	s.crash(c, uuid)
 	s.await(c, cancelled, uuid)
 	s.checkUndisturbed(c, died, uuid)
-	rig.Has(c, s.container(uuid).RuntimeStatus, "memory limit")
+	testkit.Has(c, s.container(uuid).RuntimeStatus, "memory limit")
 }
 
 func (s *Suite) TestBsubNeverReturns(c *check.C) {

@@ -10,7 +10,7 @@ import (
 
 	"github.com/lsf-dispatch/lsf-dispatch/fakelsf"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/arvados/arvadostest"
-	"github.com/lsf-dispatch/lsf-dispatch/internal/e2e/rig"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/testkit"
 )
 
 const (
@@ -65,7 +65,7 @@ func (s *site) checkKilled(c *check.C, story string, uuids ...string) {
 func (s *site) awaitKilled(c *check.C, ids ...int) {
 	for _, id := range ids {
 		var job fakelsf.Job
-		rig.Eventually(c, fmt.Sprintf("job %d has ended", id), func() bool {
+		testkit.Eventually(c, fmt.Sprintf("job %d has ended", id), func() bool {
 			job, _ = s.lsf.Job(id)
 			return job.Status.Finished() && !job.Alive
 		})
@@ -75,7 +75,7 @@ func (s *site) awaitKilled(c *check.C, ids ...int) {
 
 func (s *site) await(c *check.C, state arvadostest.State, uuids ...string) {
 	for _, uuid := range uuids {
-		rig.Eventually(c, uuid+" is "+string(state), func() bool { return s.container(uuid).State == state })
+		testkit.Eventually(c, uuid+" is "+string(state), func() bool { return s.container(uuid).State == state })
 	}
 }
 
@@ -91,7 +91,7 @@ func (s *site) jobs(uuid string) []fakelsf.Job {
 
 // job waits for a container's job, and insists that it has had no other.
 func (s *site) job(c *check.C, uuid string) fakelsf.Job {
-	rig.Eventually(c, uuid+" has a job", func() bool { return len(s.jobs(uuid)) > 0 })
+	testkit.Eventually(c, uuid+" has a job", func() bool { return len(s.jobs(uuid)) > 0 })
 	jobs := s.jobs(uuid)
 	c.Assert(len(jobs), check.Equals, 1, check.Commentf("jobs of %s", uuid))
 	return jobs[0]
@@ -111,7 +111,7 @@ func (s *site) commands(name string, kind fakelsf.EventKind) []fakelsf.Event {
 }
 
 func (s *site) awaitCommands(c *check.C, name string, n int) {
-	rig.Eventually(c, fmt.Sprint(n, " of ", name, " have begun"), func() bool { return len(s.commands(name, fakelsf.CommandBegan)) >= n })
+	testkit.Eventually(c, fmt.Sprint(n, " of ", name, " have begun"), func() bool { return len(s.commands(name, fakelsf.CommandBegan)) >= n })
 }
 
 // bkills counts the runs of bkill that named a job, whatever came of them.

@@ -10,7 +10,7 @@ import (
 	"gopkg.in/check.v1"
 
 	"github.com/lsf-dispatch/lsf-dispatch/internal/arvados/arvadostest"
-	"github.com/lsf-dispatch/lsf-dispatch/internal/e2e/rig"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/testkit"
 )
 
 // The scripts print no job id, ignore most flags, know nothing of jobs that
@@ -51,7 +51,7 @@ func (s *Suite) TestWholeLifeCycleOnThreeShellScripts(c *check.C) {
 			kill(strings.TrimSuffix(path, "job") + "pid")
 		}
 	}
-	rig.Eventually(c, "it has a second job", func() bool { return times("submitted", retried) == 2 })
+	testkit.Eventually(c, "it has a second job", func() bool { return times("submitted", retried) == 2 })
 	awaitReason(c, p, retried, "starting") // A bsub still under way would die with the dispatcher, job and all.
 	s.checkStory(c, requeued+", Locked by dispatcher", retried)
 
@@ -61,12 +61,12 @@ func (s *Suite) TestWholeLifeCycleOnThreeShellScripts(c *check.C) {
 	s.arvados.Hold(retried)
 	s.await(c, cancelled, stubborn)
 	s.await(c, queued, retried)
-	rig.Eventually(c, "no job is left", func() bool { return len(s.files("*.job")) == 0 })
+	testkit.Eventually(c, "no job is left", func() bool { return len(s.files("*.job")) == 0 })
 
 	s.checkStory(c, completed, short)
 	s.checkStory(c, died, crashes)
 	s.checkStory(c, givenUp, big)
-	rig.Has(c, s.container(big).RuntimeStatus, `"error":.*`+unsuitable)
+	testkit.Has(c, s.container(big).RuntimeStatus, `"error":.*`+unsuitable)
 	for _, uuid := range []string{short, crashes, big, stubborn} {
 		c.Check(times("submitted", uuid), check.Equals, 1)
 	}

@@ -12,7 +12,7 @@ import (
 
 	"github.com/lsf-dispatch/lsf-dispatch/fakelsf"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/arvados/arvadostest"
-	"github.com/lsf-dispatch/lsf-dispatch/internal/e2e/rig"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/testkit"
 )
 
 // The stand-in for crunch-run completes a container only if its environment
@@ -39,7 +39,7 @@ func (s *Suite) TestPlainGPUTimeLimitedAndScratchHeavyContainers(c *check.C) {
 	}
 	for _, test := range cases {
 		uuid := s.arvados.Add(test.request)
-		rig.Eventually(c, "its job has ended", func() bool { return s.job(c, uuid).Status.Finished() })
+		testkit.Eventually(c, "its job has ended", func() bool { return s.job(c, uuid).Status.Finished() })
 		c.Check(strings.Join(s.job(c, uuid).Args, "|"), check.Equals, fmt.Sprintf(
 			"bsub|-o|/tmp/crunch-run.%%J.out|-e|/tmp/crunch-run.%%J.err|-J|%[1]s|-n|%[2]d|-D|%[3]dMB|"+
 				"-R|rusage[mem=%[3]dMB:tmp=%[4]dMB] span[hosts=1]|-R|select[mem>=%[3]dMB]|-R|select[tmp>=%[4]dMB]|-R|select[ncpus>=%[2]d]%[5]s",
@@ -55,7 +55,7 @@ func (s *Suite) TestContainerTooBigForEveryHost(c *check.C) {
 	uuid := s.arvados.Add(tooBig)
 	s.runOne(c)
 	s.checkKilled(c, givenUp, uuid)
-	rig.Has(c, s.container(uuid).RuntimeStatus, `"error":.*needs 100 CPUs.*the largest has 64 CPUs`, unsuitable)
+	testkit.Has(c, s.container(uuid).RuntimeStatus, `"error":.*needs 100 CPUs.*the largest has 64 CPUs`, unsuitable)
 }
 
 func (s *Suite) TestContainerThatFitsButShowsNoSuitableHosts(c *check.C) {
@@ -130,7 +130,7 @@ func (s *Suite) TestJobDiesWhileLockedOrRunning(c *check.C) {
 	s.crash(c, late)
 	s.await(c, cancelled, late)
 	s.checkUndisturbed(c, died, late)
-	rig.Has(c, s.container(late).RuntimeStatus, `"error":.*on node1 was killed at its memory limit`)
+	testkit.Has(c, s.container(late).RuntimeStatus, `"error":.*on node1 was killed at its memory limit`)
 
 	s.await(c, complete, early)
 	s.checkStory(c, requeued+", "+completed, early)

@@ -16,7 +16,7 @@ import (
 	"gopkg.in/check.v1"
 
 	"github.com/lsf-dispatch/lsf-dispatch/internal/arvados/arvadostest"
-	"github.com/lsf-dispatch/lsf-dispatch/internal/e2e/binaries"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/testkit/binaries"
 )
 
 // TestMain also stands in for crunch-run, and then prints its arguments.

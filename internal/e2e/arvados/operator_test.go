@@ -13,7 +13,7 @@ import (
 
 	"github.com/lsf-dispatch/lsf-dispatch/fakelsf"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/arvados/arvadostest"
-	"github.com/lsf-dispatch/lsf-dispatch/internal/e2e/rig"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/testkit"
 )
 
 const (
@@ -28,7 +28,7 @@ func (s *Suite) TestManagementPortWithTheRightAWrongAndNoToken(c *check.C) {
 		for token, want := range map[string]int{
 			managementToken: http.StatusOK, "wrong": http.StatusForbidden, arvadostest.RootToken: http.StatusForbidden, "": http.StatusUnauthorized,
 		} {
-			status, _ := rig.Get(c, base+path, token)
+			status, _ := testkit.Get(c, base+path, token)
 			c.Check(status, check.Equals, want, check.Commentf("%s with %q", path, token))
 		}
 	}
@@ -59,7 +59,7 @@ func (s *Suite) TestDebugLoggingHoldsNoSecret(c *check.C) {
 	secrets := []string{arvadostest.RootToken, managementToken}
 	for _, job := range s.lsf.Jobs() {
 		secrets = append(secrets, gatewaySecret(job.Name))
-		rig.Has(c, strings.Join(job.Env, "\n"), "^GatewayAuthSecret="+gatewaySecret(job.Name)+"$")
+		testkit.Has(c, strings.Join(job.Env, "\n"), "^GatewayAuthSecret="+gatewaySecret(job.Name)+"$")
 		public["the job of "+job.Name] = job.Script + strings.Join(job.Args, " ")
 		public["the timeline of "+job.Name] = s.run(c, 0, "explain", "--json", job.Name)
 	}
@@ -69,7 +69,7 @@ func (s *Suite) TestDebugLoggingHoldsNoSecret(c *check.C) {
 	public["the metrics"] = metrics(c, p)
 	p.Stop(c)
 	public["the log"] = p.Log()
-	rig.Has(c, p.Log(), `GatewayAuthSecret=\[hidden\]`)
+	testkit.Has(c, p.Log(), `GatewayAuthSecret=\[hidden\]`)
 	for where, text := range public {
 		for _, secret := range secrets {
 			c.Check(strings.Contains(text, secret), check.Equals, false, check.Commentf("%s has %s", where, secret))
@@ -86,12 +86,12 @@ func (s *Suite) TestWorkbenchLearnsWhyAContainerWaits(c *check.C) {
 	}
 	c.Assert(json.Unmarshal([]byte(awaitReply(c, p, workbenchPath+uuid, busy)), &reply), check.IsNil)
 	c.Check(reply.Container, check.Equals, struct{ UUID, State string }{uuid, "Locked"})
-	rig.Has(c, reply.Status, "waiting for slots")
-	rig.Eventually(c, "runtime_status says so too", func() bool { return strings.Contains(s.container(uuid).RuntimeStatus, busy) })
+	testkit.Has(c, reply.Status, "waiting for slots")
+	testkit.Eventually(c, "runtime_status says so too", func() bool { return strings.Contains(s.container(uuid).RuntimeStatus, busy) })
 
 	// After a 404, the controller asks the next dispatcher.
 	for _, url := range []string{p.Address(c) + workbenchPath + unknownUUID, s.serve(c).Address(c) + workbenchPath + uuid} {
-		status, _ := rig.Get(c, "http://"+url, managementToken)
+		status, _ := testkit.Get(c, "http://"+url, managementToken)
 		c.Check(status, check.Equals, http.StatusNotFound)
 	}
 }
@@ -101,31 +101,31 @@ func (s *Suite) TestStatusListExplainAndCancel(c *check.C) {
 	runs, pends := s.addRunning(c, 1)[0], s.addPending(c, arvadostest.Request{VCPUs: 2}, busy)
 	awaitReason(c, p, runs, "running")
 	awaitReason(c, p, pends, "cluster_busy")
-	rig.Has(c, s.awaitStatus(c, 0), `^Healthy`, `^Upstream +arvados`, `^Jobs +1 pending, 1 running$`, `^1 +locked +cluster_busy$`, `^1 +running +running$`)
-	rig.Has(c, s.run(c, 0, "list"), runs+` +running +running .* 1 +normal +node1`, pends+` +locked +cluster_busy .* 2 +normal`)
+	testkit.Has(c, s.awaitStatus(c, 0), `^Healthy`, `^Upstream +arvados`, `^Jobs +1 pending, 1 running$`, `^1 +locked +cluster_busy$`, `^1 +running +running$`)
+	testkit.Has(c, s.run(c, 0, "list"), runs+` +running +running .* 1 +normal +node1`, pends+` +locked +cluster_busy .* 2 +normal`)
 	c.Check(s.run(c, 0, "list", "--quiet", "--reason", "cluster_busy"), check.Equals, pends+"\n")
-	rig.Has(c, s.run(c, 0, "explain", pends), pends+": locked", `> Not enough job slot\(s\)`, `^Asks for +2 CPUs`, `^2 +pending +normal`)
+	testkit.Has(c, s.run(c, 0, "explain", pends), pends+": locked", `> Not enough job slot\(s\)`, `^Asks for +2 CPUs`, `^2 +pending +normal`)
 	for _, command := range []string{"explain", "cancel"} {
-		rig.Has(c, s.run(c, 1, command, unknownUUID), "no such container")
+		testkit.Has(c, s.run(c, 1, command, unknownUUID), "no such container")
 	}
 
-	rig.Has(c, s.run(c, 0, "cancel", runs, pends), "^Cancelled "+runs, "^Cancelled "+pends, "cancel its container request")
-	rig.Has(c, s.container(runs).RuntimeStatus, `"error":.*An operator cancelled it`)
+	testkit.Has(c, s.run(c, 0, "cancel", runs, pends), "^Cancelled "+runs, "^Cancelled "+pends, "cancel its container request")
+	testkit.Has(c, s.container(runs).RuntimeStatus, `"error":.*An operator cancelled it`)
 	s.checkKilled(c, died, runs)
 	s.checkKilled(c, givenUp, pends)
 
 	s.lsf.Inject("bjobs", -1, fakelsf.Fault{Kind: fakelsf.Refuse})
 	awaitReply(c, p, "/_health/ping", "LIM is down")
-	rig.Has(c, s.run(c, 1, "status"), "^NOT HEALTHY", "LSF is not answering", "LIM is down")
+	testkit.Has(c, s.run(c, 1, "status"), "^NOT HEALTHY", "LSF is not answering", "LIM is down")
 	s.lsf.ClearFaults()
 	s.awaitStatus(c, 0)
 	p.Stop(c)
-	rig.Has(c, s.run(c, 1, "status"), p.Address(c))
+	testkit.Has(c, s.run(c, 1, "status"), p.Address(c))
 }
 
 // awaitStatus runs status until it exits so. On a loaded machine, health may flicker.
 func (s *site) awaitStatus(c *check.C, want int) (out string) {
-	rig.Eventually(c, "status exits as it should", func() bool {
+	testkit.Eventually(c, "status exits as it should", func() bool {
 		var status int
 		out, status = s.try("status")
 		return status == want
@@ -136,14 +136,14 @@ func (s *site) awaitStatus(c *check.C, want int) (out string) {
 func (s *Suite) TestPauseOutlastsARestart(c *check.C) {
 	p := s.start(c)
 	runs := s.addRunning(c, 1)[0]
-	rig.Has(c, s.run(c, 0, "pause"), "^Paused.*resume.*config.yml")
+	testkit.Has(c, s.run(c, 0, "pause"), "^Paused.*resume.*config.yml")
 	waits := s.arvados.Add(quick)
 	awaitReason(c, p, waits, "paused")
 	p.Kill()
 
 	p = s.restart(c)
 	awaitReason(c, p, waits, "paused")
-	rig.Has(c, s.awaitStatus(c, 0), "^Paused", `^1 +queued +paused$`)
+	testkit.Has(c, s.awaitStatus(c, 0), "^Paused", `^1 +queued +paused$`)
 	s.arvados.Hold(runs)
 	s.checkKilled(c, stopped, runs)
 	s.awaitCalm(c)

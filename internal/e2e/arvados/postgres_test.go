@@ -11,7 +11,7 @@ import (
 	"gopkg.in/check.v1"
 
 	"github.com/lsf-dispatch/lsf-dispatch/internal/arvados/postgrestest"
-	"github.com/lsf-dispatch/lsf-dispatch/internal/e2e/rig"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/testkit"
 )
 
 // PostgresSuite gives each site a real database, which holds the cluster lock.
@@ -43,8 +43,8 @@ func (s *PostgresSuite) TestItStandsByWhileStockHoldsTheLock(c *check.C) {
 	c.Assert(err, check.IsNil)
 	uuid := s.arvados.Add(quick)
 	s.start(c).AwaitLog(c, "standing by")
-	rig.Has(c, s.run(c, 0, "status"), "^On standby")
-	rig.Has(c, s.run(c, 1, "cancel", uuid), "standby")
+	testkit.Has(c, s.run(c, 0, "status"), "^On standby")
+	testkit.Has(c, s.run(c, 1, "cancel", uuid), "standby")
 	c.Check(s.arvados.Stats().Requests, check.Equals, 0)
 	c.Check(s.lsf.History(), check.HasLen, 0)
 
@@ -86,7 +86,7 @@ func (s *PostgresSuite) awaitReconnections(c *check.C, n int) {
 	l, err := net.Listen("tcp", s.db.Address)
 	c.Assert(err, check.IsNil)
 	defer func() { _ = l.Close() }()
-	c.Assert(l.(*net.TCPListener).SetDeadline(time.Now().Add(rig.Patience)), check.IsNil)
+	c.Assert(l.(*net.TCPListener).SetDeadline(time.Now().Add(testkit.Patience)), check.IsNil)
 	for range n {
 		conn, err := l.Accept()
 		c.Assert(err, check.IsNil)

@@ -17,8 +17,8 @@ import (
 
 	"github.com/lsf-dispatch/lsf-dispatch/fakelsf"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/arvados/arvadostest"
-	"github.com/lsf-dispatch/lsf-dispatch/internal/e2e/binaries"
-	"github.com/lsf-dispatch/lsf-dispatch/internal/e2e/rig"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/testkit"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/testkit/binaries"
 )
 
 const (
@@ -171,23 +171,23 @@ func (s *site) pollCount() int {
 // awaitPolls waits until n more polls have begun and ended.
 func (s *site) awaitPolls(c *check.C, n int) {
 	last := s.pollCount() + n
-	rig.Eventually(c, "bjobs has been polled enough", func() bool { return s.pollCount() > last })
+	testkit.Eventually(c, "bjobs has been polled enough", func() bool { return s.pollCount() > last })
 }
 
 // awaitCalm gives the dispatcher time for any mistake that it might yet make.
 func (s *site) awaitCalm(c *check.C) { s.awaitPolls(c, 2*settlePolls) }
 
 // start starts a usual cluster and a dispatcher.
-func (s *site) start(c *check.C) *rig.Service {
+func (s *site) start(c *check.C) *testkit.Service {
 	s.startLSF(c, fakelsf.Options{})
 	return s.serve(c)
 }
 
 // serve starts a dispatcher on a free port, which config.yml then lists.
-func (s *site) serve(c *check.C) *rig.Service {
+func (s *site) serve(c *check.C) *testkit.Service {
 	others := s.config.Addresses
 	s.writeConfig(c, anyPort)
-	p := rig.Start(c, s.command(context.Background()))
+	p := testkit.Start(c, s.command(context.Background()))
 	s.cleanups = append(s.cleanups, func() {
 		p.Kill()
 		c.Log(p.Log())
@@ -197,7 +197,7 @@ func (s *site) serve(c *check.C) *rig.Service {
 }
 
 // restart replaces the only dispatcher, once it has ended.
-func (s *site) restart(c *check.C) *rig.Service {
+func (s *site) restart(c *check.C) *testkit.Service {
 	s.config.Addresses = nil
 	return s.serve(c)
 }
@@ -239,7 +239,7 @@ func (s *site) run(c *check.C, status int, args ...string) string {
 }
 
 func (s *site) try(args ...string) (string, int) {
-	ctx, cancel := context.WithTimeout(context.Background(), rig.Patience)
+	ctx, cancel := context.WithTimeout(context.Background(), testkit.Patience)
 	defer cancel()
 	cmd := s.command(ctx, args...)
 	out, _ := cmd.CombinedOutput()
@@ -247,20 +247,20 @@ func (s *site) try(args ...string) (string, int) {
 }
 
 // awaitReply asks a dispatcher's management port until the reply holds text.
-func awaitReply(c *check.C, p *rig.Service, path, text string) (body string) {
+func awaitReply(c *check.C, p *testkit.Service, path, text string) (body string) {
 	url := "http://" + p.Address(c) + path
-	rig.Eventually(c, path+" says "+text, func() bool {
-		_, body = rig.Get(c, url, managementToken)
+	testkit.Eventually(c, path+" says "+text, func() bool {
+		_, body = testkit.Get(c, url, managementToken)
 		return strings.Contains(body, text)
 	})
 	return body
 }
 
-func metrics(c *check.C, p *rig.Service) string {
+func metrics(c *check.C, p *testkit.Service) string {
 	return awaitReply(c, p, "/metrics", "lsf_dispatch_healthy")
 }
 
 // awaitReason waits until the dispatcher gives a container a reason.
-func awaitReason(c *check.C, p *rig.Service, uuid, reason string) {
+func awaitReason(c *check.C, p *testkit.Service, uuid, reason string) {
 	awaitReply(c, p, "/manage/v1/containers?reason="+reason, uuid)
 }

@@ -10,7 +10,7 @@ import (
 
 	"github.com/lsf-dispatch/lsf-dispatch/fakelsf"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/arvados/arvadostest"
-	"github.com/lsf-dispatch/lsf-dispatch/internal/e2e/rig"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/testkit"
 )
 
 func (s *Suite) TestSIGTERMAmidSubmissions(c *check.C) {
@@ -47,7 +47,7 @@ func (s *Suite) TestKill9WhileBsubsThatTakeFourPollsAreUnderWay(c *check.C) {
 }
 
 func (s *site) awaitNoBsub(c *check.C) {
-	rig.Eventually(c, "no bsub is left", func() bool {
+	testkit.Eventually(c, "no bsub is left", func() bool {
 		return len(s.commands("bsub", fakelsf.CommandBegan)) == len(s.commands("bsub", fakelsf.CommandEnded))
 	})
 }
@@ -77,13 +77,13 @@ func (s *site) checkTakeOver(c *check.C) {
 	const hasCalled = `(?s).*lsf_dispatch_(command|request)_duration_seconds_count\S* [1-9].*`
 	c.Check(metrics(c, first), check.Matches, hasCalled)
 	c.Check(metrics(c, second), check.Not(check.Matches), hasCalled)
-	rig.Has(c, s.run(c, 0, "list"), uuids...) // Commands find the one at work.
+	testkit.Has(c, s.run(c, 0, "list"), uuids...) // Commands find the one at work.
 
 	first.Kill()
 	uuids = append(uuids, s.arvados.AddMany(3, endless)...)
 	s.checkAdopted(c, uuids)
 	awaitReply(c, second, "/manage/v1/status", `"standby":false`)
-	rig.Has(c, s.run(c, 0, "list"), uuids...)
+	testkit.Has(c, s.run(c, 0, "list"), uuids...)
 }
 
 // An administrator stops arvados-dispatch-lsf in the middle of its work, and

@@ -18,8 +18,8 @@ import (
 	"github.com/lsf-dispatch/lsf-dispatch/config"
 	"github.com/lsf-dispatch/lsf-dispatch/fakelsf"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/arvados/arvadostest"
-	"github.com/lsf-dispatch/lsf-dispatch/internal/e2e/binaries"
-	"github.com/lsf-dispatch/lsf-dispatch/internal/e2e/rig"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/testkit"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/testkit/binaries"
 	"github.com/lsf-dispatch/lsf-dispatch/lsf"
 )
 
@@ -75,7 +75,7 @@ func (h *home) shell(ctx context.Context, script string) *exec.Cmd {
 
 // run returns all that a script prints.
 func (h *home) run(c *check.C, script, input string) string {
-	ctx, cancel := context.WithTimeout(context.Background(), rig.Patience)
+	ctx, cancel := context.WithTimeout(context.Background(), testkit.Patience)
 	defer cancel()
 	cmd := h.shell(ctx, script)
 	cmd.Stdin = strings.NewReader(input)
@@ -96,7 +96,7 @@ func (*Suite) TestReadmeOnItsOwn(c *check.C) {
 	h.write(c, "bwa", "#!/bin/sh\necho bwa \"$@\"\n")
 	h.write(c, "commands.txt", "echo one\necho two\n")
 	script := readmeExample(c, "--standalone") + "lsf-dispatch logs --follow --batch 1\nkill $!; wait\n"
-	rig.Has(c, h.run(c, "exec fakelsf run -- sh -e "+h.write(c, "script", script), ""), `^All 2 tasks succeeded\.$`, `^bwa mem ref.fa reads.fq$`)
+	testkit.Has(c, h.run(c, "exec fakelsf run -- sh -e "+h.write(c, "script", script), ""), `^All 2 tasks succeeded\.$`, `^bwa mem ref.fa reads.fq$`)
 }
 
 func (*Suite) TestReadmeWithArvados(c *check.C) {
@@ -129,9 +129,9 @@ func (*Suite) TestReadmeWithArvados(c *check.C) {
 	script := strings.TrimSpace(strings.ReplaceAll(readmeExample(c, arvadosFile), arvadosFile, file))
 	last := strings.LastIndex(script, "\n") + 1
 	h.run(c, script[:last], "")
-	service := rig.Start(c, h.shell(context.Background(), "exec "+script[last:]))
+	service := testkit.Start(c, h.shell(context.Background(), "exec "+script[last:]))
 	defer service.Kill()
-	rig.Eventually(c, "the container is complete", func() bool {
+	testkit.Eventually(c, "the container is complete", func() bool {
 		container, _ := arvados.Container(uuid)
 		return container.State == arvadostest.Complete
 	})

@@ -11,7 +11,7 @@ import (
 
 	"gopkg.in/check.v1"
 
-	"github.com/lsf-dispatch/lsf-dispatch/internal/e2e/binaries"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/testkit/binaries"
 )
 
 const repository = "../../.."

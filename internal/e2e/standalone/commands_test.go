@@ -9,8 +9,8 @@ import (
 	"gopkg.in/check.v1"
 
 	"github.com/lsf-dispatch/lsf-dispatch/fakelsf"
-	"github.com/lsf-dispatch/lsf-dispatch/internal/e2e/rig"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/standalone/task"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/testkit"
 )
 
 // untilGo is a shell command that lasts until the test writes the file "go".
@@ -26,12 +26,12 @@ func (s *Suite) TestArgumentsDirectoryAndEnvironment(c *check.C) {
 	s.write(c, "sub dir/marker", "")
 	r = s.sh(c, `cd 'sub dir' && SECRET=hush lsf-dispatch submit --follow -e EXTRA=more -- 'echo $SECRET $EXTRA; ls; echo oops >&2'`)
 	c.Check(r.stdout, check.Equals, "hush more\nmarker\n")
-	rig.Has(c, r.stderr, `^oops$`)
+	testkit.Has(c, r.stderr, `^oops$`)
 	shown := s.ok(c, "list --json") + s.ok(c, "explain --json "+s.ok(c, "list --last -q")) + s.service.stderr.String()
 	c.Check(strings.Contains(shown, "hush"), check.Equals, false)
 
-	rig.Has(c, s.exits(c, 125, "submit --wait --dir gone -- true").stderr, `failed: .*gone`)
-	rig.Has(c, s.exits(c, 127, "submit --wait -- no-such-program").stderr, `no-such-program`)
+	testkit.Has(c, s.exits(c, 125, "submit --wait --dir gone -- true").stderr, `failed: .*gone`)
+	testkit.Has(c, s.exits(c, 127, "submit --wait -- no-such-program").stderr, `no-such-program`)
 }
 
 func (s *Suite) TestSettingsReachLSF(c *check.C) {
@@ -85,21 +85,21 @@ func (s *Suite) TestBadInputQueuesNothing(c *check.C) {
 	} {
 		r := s.sh(c, "lsf-dispatch "+args)
 		c.Check(r.status != 0 && r.stdout == "", check.Equals, true, check.Commentf("%s: %+v", args, r))
-		rig.Has(c, r.stderr, want)
+		testkit.Has(c, r.stderr, want)
 	}
-	rig.Has(c, s.ok(c, "submit --dry-run -M 2G -- echo 'a b'"), `^2 GiB +echo 'a b'$`)
+	testkit.Has(c, s.ok(c, "submit --dry-run -M 2G -- echo 'a b'"), `^2 GiB +echo 'a b'$`)
 	c.Check(s.tasks(c, ""), check.HasLen, 0)
 }
 
 func (s *Suite) TestNoService(c *check.C) {
-	rig.Has(c, s.exits(c, 1, "submit -- true").stderr, "none is running.*serve --standalone")
+	testkit.Has(c, s.exits(c, 1, "submit -- true").stderr, "none is running.*serve --standalone")
 }
 
 func (s *Suite) TestASuspendedServiceIsNamed(c *check.C) {
 	s.startSite(c, fakelsf.Options{})
 	c.Assert(s.service.cmd.Process.Signal(syscall.SIGSTOP), check.IsNil)
 	defer func() { c.Check(s.service.cmd.Process.Signal(syscall.SIGCONT), check.IsNil) }()
-	rig.Has(c, s.exits(c, 1, "status").stderr, "suspended.*kill -CONT")
+	testkit.Has(c, s.exits(c, 1, "status").stderr, "suspended.*kill -CONT")
 }
 
 func (s *Suite) TestKeyAndPrefixes(c *check.C) {
@@ -108,10 +108,10 @@ func (s *Suite) TestKeyAndPrefixes(c *check.C) {
 	c.Check(s.ok(c, "submit --key once --wait -- 'echo x >>ran'"), check.Equals, id)
 	c.Check(s.read("ran"), check.Equals, "x\n")
 	c.Check(s.ok(c, "list -q "+id[:len(id)-1]), check.Equals, id)
-	rig.Has(c, s.ok(c, "__complete logs "+id[:3]), `^`+id+`\tsucceeded: echo x >>ran$`)
+	testkit.Has(c, s.ok(c, "__complete logs "+id[:3]), `^`+id+`\tsucceeded: echo x >>ran$`)
 
 	s.ok(c, "submit --tag run7 -- true")
-	rig.Has(c, s.ok(c, "__complete wait --tag r"), `^run7$`)
+	testkit.Has(c, s.ok(c, "__complete wait --tag r"), `^run7$`)
 }
 
 func (s *Suite) TestFailuresAndRetry(c *check.C) {
@@ -119,24 +119,24 @@ func (s *Suite) TestFailuresAndRetry(c *check.C) {
 	s.write(c, "tasks", `{"name": "good", "command": "echo x >>good"}
 		{"name": "bad", "command": "cat input || exit 3"}
 		{"name": "next", "command": "echo next", "after": "bad"}`)
-	rig.Has(c, s.exits(c, 1, "submit -f tasks -t run7 --wait").stderr,
+	testkit.Has(c, s.exits(c, 1, "submit -f tasks -t run7 --wait").stderr,
 		`^1 task failed \(exit 3\):\n  \S+  bad\n    \| cat: .*input`, `^1 task skipped`,
 		`^3 tasks: 1 succeeded, 1 failed, 1 skipped\.$`, `lsf-dispatch retry --batch 1$`)
-	rig.Has(c, s.ok(c, "list --state failed"), `^ID +STATE +REASON`, ` failed +exit 3 +bad `)
+	testkit.Has(c, s.ok(c, "list --state failed"), `^ID +STATE +REASON`, ` failed +exit 3 +bad `)
 	s.exits(c, 3, "wait --name bad")
-	rig.Has(c, s.ok(c, "logs --name bad --stderr"), `^cat: .*input`)
-	rig.Has(c, s.exits(c, 0, "logs --name next").stderr, `\(skipped\) has no output`)
-	rig.Has(c, s.ok(c, "explain --last"), `^Name +next$`)
-	rig.Has(c, s.exits(c, 0, "retry --name next").stderr, `is still skipped: .* before it failed`)
-	rig.Has(c, s.exits(c, 1, "retry --name ba").stderr, "no task matches")
+	testkit.Has(c, s.ok(c, "logs --name bad --stderr"), `^cat: .*input`)
+	testkit.Has(c, s.exits(c, 0, "logs --name next").stderr, `\(skipped\) has no output`)
+	testkit.Has(c, s.ok(c, "explain --last"), `^Name +next$`)
+	testkit.Has(c, s.exits(c, 0, "retry --name next").stderr, `is still skipped: .* before it failed`)
+	testkit.Has(c, s.exits(c, 1, "retry --name ba").stderr, "no task matches")
 	c.Check(s.tasks(c, "--name 'ba*'"), check.HasLen, 1)
 
 	s.write(c, "input", "mended\n")
-	rig.Has(c, s.ok(c, "retry --name bad --memory 2G --wait"), `Queued again: 1 task\. Dependent tasks queued again: 1\.`)
+	testkit.Has(c, s.ok(c, "retry --name bad --memory 2G --wait"), `Queued again: 1 task\. Dependent tasks queued again: 1\.`)
 	c.Check(s.ok(c, "wait --tag run7 --json"), check.Equals, `{"succeeded":3,"failed":0,"cancelled":0,"skipped":0}`)
 	c.Check(s.ok(c, "logs --tag run7"), check.Equals, "mended\nnext")
-	rig.Has(c, s.ok(c, "logs --name bad --attempt 1 --stderr"), `^cat: `)
-	rig.Has(c, s.ok(c, "explain "+s.ok(c, "list -q --name bad")), `^1 .* 3 +exit_code$`, `^2 .* 2 GiB +0 `)
+	testkit.Has(c, s.ok(c, "logs --name bad --attempt 1 --stderr"), `^cat: `)
+	testkit.Has(c, s.ok(c, "explain "+s.ok(c, "list -q --name bad")), `^1 .* 3 +exit_code$`, `^2 .* 2 GiB +0 `)
 	c.Check(s.read("good"), check.Equals, "x\n")
 }
 
@@ -146,13 +146,13 @@ func (s *Suite) TestCancel(c *check.C) {
 	next := s.ok(c, "submit --after "+id+" -- true")
 	s.awaitState(c, id, task.Running)
 	s.cluster.Inject("bkill", 1, fakelsf.Fault{Kind: fakelsf.Lie})
-	rig.Has(c, s.ok(c, "cancel "+id), `^Cancelled 1 task\.`)
+	testkit.Has(c, s.ok(c, "cancel "+id), `^Cancelled 1 task\.`)
 	r := s.sh(c, "lsf-dispatch wait "+id)
 	c.Check(r.status, check.Not(check.Equals), 0)
-	rig.Has(c, r.stderr, id+" cancelled")
+	testkit.Has(c, r.stderr, id+" cancelled")
 	s.awaitState(c, next, task.Skipped)
-	rig.Eventually(c, "the job is gone", func() bool { return !s.cluster.Jobs()[0].Alive })
-	rig.Has(c, s.ok(c, "cancel "+id), `^Cancelled 0 tasks\. Left alone: 1 `)
+	testkit.Eventually(c, "the job is gone", func() bool { return !s.cluster.Jobs()[0].Alive })
+	testkit.Has(c, s.ok(c, "cancel "+id), `^Cancelled 0 tasks\. Left alone: 1 `)
 }
 
 func (s *Suite) TestWaitingOutlastsTheService(c *check.C) {
@@ -165,7 +165,7 @@ func (s *Suite) TestWaitingOutlastsTheService(c *check.C) {
 	impatient.stderr.await(c, "running")
 	c.Assert(impatient.cmd.Process.Signal(syscall.SIGINT), check.IsNil)
 	c.Check(impatient.result().status, check.Equals, 130)
-	rig.Has(c, s.exits(c, 124, "wait --timeout 1s "+id).stderr, "the work goes on")
+	testkit.Has(c, s.exits(c, 124, "wait --timeout 1s "+id).stderr, "the work goes on")
 
 	s.killService(c)
 	s.write(c, "go", "")
@@ -179,8 +179,8 @@ func (s *Suite) TestSiteWideRefusalIsShown(c *check.C) {
 	s.startSite(c, fakelsf.Options{}, "--bsub-arg=-q --bsub-arg=nowhere")
 	waiter := s.start(c, "lsf-dispatch submit --wait -- true")
 	waiter.stderr.await(c, "No such queue")
-	rig.Has(c, s.exits(c, 1, "status").stdout, "^NOT HEALTHY", "nowhere")
-	rig.Has(c, s.exits(c, 0, "submit -- true").stderr, "^Warning: .*nowhere")
+	testkit.Has(c, s.exits(c, 1, "status").stdout, "^NOT HEALTHY", "nowhere")
+	testkit.Has(c, s.exits(c, 0, "submit -- true").stderr, "^Warning: .*nowhere")
 
 	s.killService(c)
 	s.serve(c)
@@ -196,17 +196,17 @@ func (s *Suite) TestPauseAndList(c *check.C) {
 	}
 	s.write(c, "tasks", file.String())
 	r := s.exits(c, 0, "submit -f tasks")
-	rig.Has(c, r.stderr, "^Queued 1,100 tasks as batch 1", "paused")
+	testkit.Has(c, r.stderr, "^Queued 1,100 tasks as batch 1", "paused")
 	c.Check(s.ok(c, "list --quiet")+"\n", check.Equals, r.stdout)
 	r = s.exits(c, 0, "list")
 	c.Check(r.stdout, check.Matches, `ID .*\n.*task-1050\.\n(.*\n){48}.*task-1099\.\n`)
-	rig.Has(c, r.stderr, "Only 50 are shown")
+	testkit.Has(c, r.stderr, "Only 50 are shown")
 	c.Check(s.tasks(c, "--search task-7."), check.HasLen, 1)
 
 	s.killService(c)
 	s.serve(c)
-	rig.Has(c, s.ok(c, "status"), "^Paused", "^Tasks +1,100 queued$")
-	rig.Has(c, s.ok(c, "cancel --state queued"), "^Cancelled 1,100 tasks")
+	testkit.Has(c, s.ok(c, "status"), "^Paused", "^Tasks +1,100 queued$")
+	testkit.Has(c, s.ok(c, "cancel --state queued"), "^Cancelled 1,100 tasks")
 	waiter := s.start(c, "lsf-dispatch submit --wait -- true")
 	waiter.stderr.await(c, "paused")
 	c.Check(s.cluster.Jobs(), check.HasLen, 0)

@@ -11,8 +11,8 @@ import (
 	"gopkg.in/check.v1"
 
 	"github.com/lsf-dispatch/lsf-dispatch/fakelsf"
-	"github.com/lsf-dispatch/lsf-dispatch/internal/e2e/rig"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/standalone/task"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/testkit"
 )
 
 var crashTasks = flag.Int("crash-tasks", 120, "how many tasks TestExactlyOnce runs")
@@ -41,12 +41,12 @@ func (s *Suite) TestExactlyOnce(c *check.C) {
 
 	unattended := 0
 	for kill := range kills {
-		rig.Eventually(c, "more tasks have run", func() bool { return len(ran()) >= kill*n/(kills+2) && (!forgotten() || len(ran()) >= n) })
+		testkit.Eventually(c, "more tasks have run", func() bool { return len(ran()) >= kill*n/(kills+2) && (!forgotten() || len(ran()) >= n) })
 		s.killService(c)
 		if kill%2 == 0 {
 			before := len(ran())
 			s.write(c, "begin", "") // So the first tasks, at least, end while it is down.
-			rig.Eventually(c, "LSF has forgotten every job", forgotten)
+			testkit.Eventually(c, "LSF has forgotten every job", forgotten)
 			unattended += len(ran()) - before
 		}
 		s.serve(c)
@@ -55,7 +55,7 @@ func (s *Suite) TestExactlyOnce(c *check.C) {
 
 	r := waiter.result()
 	c.Check(r.status, check.Equals, 1)
-	rig.Has(c, r.stdout, fmt.Sprintf(`^\{"succeeded":%d,"failed":%d,"cancelled":0,"skipped":0\}$`, n-n/10, n/10))
+	testkit.Has(c, r.stdout, fmt.Sprintf(`^\{"succeeded":%d,"failed":%d,"cancelled":0,"skipped":0\}$`, n-n/10, n/10))
 	runs := map[string]int{}
 	for _, line := range ran() {
 		runs[line]++

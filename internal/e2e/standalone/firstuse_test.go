@@ -14,8 +14,8 @@ import (
 	"gopkg.in/check.v1"
 
 	"github.com/lsf-dispatch/lsf-dispatch/fakelsf"
-	"github.com/lsf-dispatch/lsf-dispatch/internal/e2e/binaries"
-	"github.com/lsf-dispatch/lsf-dispatch/internal/e2e/rig"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/testkit"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/testkit/binaries"
 )
 
 const (
@@ -49,7 +49,7 @@ lsf-dispatch logs --follow --batch 1
 `)
 	c.Assert(r.status, check.Equals, 0, check.Commentf("%s", r.stderr))
 	c.Check(r.stdout, check.Matches, `(\w+-\w+\n){3}bwa mem ref.fa reads.fq\n`)
-	rig.Has(c, r.stderr, `^All 2 tasks succeeded\.$`)
+	testkit.Has(c, r.stderr, `^All 2 tasks succeeded\.$`)
 	c.Check(s.read("one.txt")+s.read("two.txt"), check.Equals, "one\nTWO\n")
 }
 
@@ -99,7 +99,7 @@ func (s *Suite) TestManual(c *check.C) {
 	s.write(c, "commands.txt", "bwa index ref.fa\n")
 	r := s.underFakeLSF(c, script.String())
 	c.Assert(r.status, check.Equals, 0, check.Commentf("%s%s", r.stdout, r.stderr))
-	rig.Has(c, r.stdout, `^multiqc \.$`, `^Healthy\.$`)
+	testkit.Has(c, r.stdout, `^multiqc \.$`, `^Healthy\.$`)
 
 	flags := regexp.MustCompile(`--[a-z-]+`).FindAllString(s.ok(c, "submit --help"), -1)
 	for _, flag := range flags {
@@ -119,7 +119,7 @@ func (s *Suite) TestAnotherUsersServiceIsNotTrusted(c *check.C) {
 	r := s.start(c, "lsf-dispatch submit -- true", func(cmd *exec.Cmd) {
 		cmd.SysProcAttr.Credential = &syscall.Credential{Uid: nobody, Gid: nobody}
 	}).result()
-	rig.Has(c, r.stderr, `another user \(0\) serves`)
+	testkit.Has(c, r.stderr, `another user \(0\) serves`)
 	c.Check(s.tasks(c, ""), check.HasLen, 0)
 }
 
@@ -138,7 +138,7 @@ func (s *Suite) checkNothingIsLeft(c *check.C) {
 func (s *Suite) TestDemo(c *check.C) {
 	r := s.startDemo(c, "").result()
 	c.Assert(r.status, check.Equals, 0, check.Commentf("%s%s", r.stdout, r.stderr))
-	rig.Has(c, r.stdout,
+	testkit.Has(c, r.stdout,
 		`count-bases +succeeded`, `^ +18 G$`, `^\d+ \d+ genome.fa$`,
 		`wide +submitted .*slot`, `^ran with 4 CPUs$`,
 		`giant +failed .*TiB`,
@@ -150,7 +150,7 @@ func (s *Suite) TestDemo(c *check.C) {
 func (s *Suite) TestDemoWithPage(c *check.C) {
 	demo := s.startDemo(c, "--ui")
 	demo.stdout.await(c, "Five tasks")
-	rig.Has(c, demo.stdout.String(), `at http://127.0.0.1:\d+/ui/$`, `^Its token: \S{16,}$`)
+	testkit.Has(c, demo.stdout.String(), `at http://127.0.0.1:\d+/ui/$`, `^Its token: \S{16,}$`)
 	c.Assert(demo.cmd.Process.Signal(syscall.SIGTERM), check.IsNil)
 	c.Check(demo.result().status, check.Equals, 0)
 	s.checkNothingIsLeft(c)

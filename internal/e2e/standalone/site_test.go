@@ -19,9 +19,9 @@ import (
 	"gopkg.in/check.v1"
 
 	"github.com/lsf-dispatch/lsf-dispatch/fakelsf"
-	"github.com/lsf-dispatch/lsf-dispatch/internal/e2e/binaries"
-	"github.com/lsf-dispatch/lsf-dispatch/internal/e2e/rig"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/standalone/task"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/testkit"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/testkit/binaries"
 )
 
 func TestMain(m *testing.M) { binaries.Main(m, "lsf-dispatch", "fakelsf") }
@@ -70,7 +70,7 @@ func (s *Suite) startSite(c *check.C, opts fakelsf.Options, flags ...string) {
 
 func (s *Suite) serve(c *check.C, flags ...string) {
 	s.service = s.start(c, "exec lsf-dispatch serve --standalone -config settings.yml "+strings.Join(flags, " "))
-	rig.Eventually(c, "the service answers", func() bool {
+	testkit.Eventually(c, "the service answers", func() bool {
 		c.Assert(s.service.ended(), check.Equals, false, check.Commentf("%s", s.service.stderr.String()))
 		return s.sh(c, "lsf-dispatch list --limit 1").status == 0
 	})
@@ -106,7 +106,7 @@ type result struct {
 }
 
 func (s *Suite) start(c *check.C, script string, setups ...func(*exec.Cmd)) *process {
-	ctx, cancel := context.WithTimeout(context.Background(), 2*rig.Patience)
+	ctx, cancel := context.WithTimeout(context.Background(), 2*testkit.Patience)
 	p := &process{cmd: exec.CommandContext(ctx, "sh", "-c", script), done: make(chan struct{})}
 	p.cmd.Dir, p.cmd.Stdout, p.cmd.Stderr = s.home, &p.stdout, &p.stderr
 	p.cmd.Env = []string{"HOME=" + s.home, "PATH=" + s.path}
@@ -169,7 +169,7 @@ func (s *Suite) tasks(c *check.C, args string) (tasks []task.Task) {
 }
 
 func (s *Suite) awaitState(c *check.C, id string, state task.State) {
-	rig.Eventually(c, id+" is "+string(state), func() bool { return s.tasks(c, id)[0].State == state })
+	testkit.Eventually(c, id+" is "+string(state), func() bool { return s.tasks(c, id)[0].State == state })
 }
 
 // buffer may be read while a process writes to it.
@@ -191,5 +191,5 @@ func (b *buffer) String() string {
 }
 
 func (b *buffer) await(c *check.C, text string) {
-	rig.Eventually(c, "it prints "+text, func() bool { return strings.Contains(b.String(), text) })
+	testkit.Eventually(c, "it prints "+text, func() bool { return strings.Contains(b.String(), text) })
 }

@@ -8,13 +8,13 @@ import (
 	"gopkg.in/check.v1"
 
 	"github.com/lsf-dispatch/lsf-dispatch/fakelsf"
-	"github.com/lsf-dispatch/lsf-dispatch/internal/e2e/rig"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/testkit"
 )
 
 func (s *Suite) TestRefusalOnVolclavaLeadsToAFileThatWorks(c *check.C) {
 	s.startSite(c, fakelsf.Options{Dialect: fakelsf.Volclava})
 	s.ok(c, "submit -- true")
-	rig.Eventually(c, "status says where to look", func() bool {
+	testkit.Eventually(c, "status says where to look", func() bool {
 		return strings.Contains(s.sh(c, "lsf-dispatch status").stdout, "docs/lsf.md")
 	})
 

@@ -10,7 +10,7 @@ import (
 
 	"gopkg.in/check.v1"
 
-	"github.com/lsf-dispatch/lsf-dispatch/internal/standalone/tes/document"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/tes/document"
 )
 
 // RealSuite has real Apptainer and real clients.

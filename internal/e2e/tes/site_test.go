@@ -20,8 +20,8 @@ import (
 	"gopkg.in/check.v1"
 
 	"github.com/lsf-dispatch/lsf-dispatch/fakelsf"
-	"github.com/lsf-dispatch/lsf-dispatch/internal/e2e/binaries"
-	"github.com/lsf-dispatch/lsf-dispatch/internal/standalone/tes/document"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/tes/document"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/testkit/binaries"
 )
 
 const (

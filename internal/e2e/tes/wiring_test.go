@@ -6,7 +6,7 @@ import (
 
 	"gopkg.in/check.v1"
 
-	"github.com/lsf-dispatch/lsf-dispatch/internal/standalone/tes/document"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/tes/document"
 )
 
 // WiringSuite has a stand-in for Apptainer.

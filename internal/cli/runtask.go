@@ -1,0 +1,34 @@
+package cli
+
+import (
+	"github.com/spf13/cobra"
+
+	"github.com/lsf-dispatch/lsf-dispatch/internal/cli/commands"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/node/executor"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/node/runner"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/service"
+)
+
+func runTaskCommand() *cobra.Command {
+	var containers executor.Options
+	cmd := &cobra.Command{
+		Use:    service.RunTask + " PATH",
+		Short:  "Run one attempt of a task on a compute node",
+		Hidden: true,
+		Args:   cobra.ExactArgs(1),
+		RunE: func(_ *cobra.Command, args []string) error {
+			return commands.ExitError(runner.Main(args[0], runner.Options{Executor: containers.Run}))
+		},
+	}
+	addExecutorFlags(cmd, &containers)
+	return cmd
+}
+
+// addExecutorFlags has a command read the flags that the service gives to jobs.
+func addExecutorFlags(cmd *cobra.Command, o *executor.Options) {
+	set := cmd.Flags()
+	set.StringVar(&o.Program, "apptainer", "", "run containers with `PROGRAM`")
+	set.StringArrayVar(&o.Arguments, "apptainer-arg", nil, "add one `WORD` to its exec")
+	set.StringArrayVar(&o.AllowedDirectories, "allow", nil, "let TES tasks name files in `DIR`")
+	set.StringVar(&o.WorkDir, "work-dir", "", "keep a TES task's files in `DIR` while it runs")
+}

@@ -1,0 +1,206 @@
+package executor
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"path"
+	"slices"
+	"time"
+
+	"github.com/lsf-dispatch/lsf-dispatch/internal/node/storage"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/tes/document"
+)
+
+const (
+	// maxCopied is the size of the largest input that is copied, and so writable.
+	maxCopied = 1 << 20
+	// maxMounts keeps the inputs' mounts within what Apptainer can take, and
+	// maxMountBytes their paths, all of which it puts in one variable.
+	maxMounts     = 1000
+	maxMountBytes = 100 << 10
+)
+
+// untouched marks a file that stands ready for an output.
+var untouched = time.Unix(1, 0)
+
+// stager lays out a task's space.
+type stager struct {
+	*taskRun
+	// inputs holds the paths of the inputs.
+	inputs map[string]bool
+	// changing holds the paths at or below which something is put or written.
+	changing map[string]bool
+	// mounts counts those made for inputs, and mountBytes their paths.
+	mounts, mountBytes int
+	crowded            bool
+}
+
+// stage makes all that executors are to find in place.
+func (t *taskRun) stage(ctx context.Context) error {
+	s := stager{taskRun: t, inputs: map[string]bool{}, changing: map[string]bool{}}
+	dirs, files := t.writable()
+	for _, p := range slices.Concat(dirs, files) {
+		s.change(p)
+	}
+	for _, out := range t.task.Outputs {
+		s.change(path.Clean(out.Path))
+	}
+	first := map[string]int{}
+	for i, in := range slices.Backward(t.task.Inputs) {
+		p := path.Clean(in.Path)
+		s.inputs[p], first[p] = true, i
+		s.change(path.Dir(p))
+	}
+
+	for _, p := range dirs {
+		if err := t.space.addDir(p); err != nil {
+			return fmt.Errorf("cannot make the directory %s: %w", p, storage.Cause(err))
+		}
+	}
+	for i, in := range t.task.Inputs {
+		if p := path.Clean(in.Path); first[p] == i {
+			if err := s.input(ctx, p, in); err != nil {
+				return fmt.Errorf("%s: %w", document.Item("inputs", i), err)
+			}
+		}
+	}
+	for _, p := range files {
+		if t.space.shows(p) {
+			continue
+		}
+		if err := cmp.Or(t.space.addFile(p), t.space.tree.Chtimes(p[1:], untouched, untouched)); err != nil {
+			return fmt.Errorf("cannot make the file %s: %w", p, storage.Cause(err))
+		}
+	}
+	return nil
+}
+
+// writable returns the paths that executors write to. An output's whole
+// directory is one, unless that is the root.
+func (t *taskRun) writable() (dirs, files []string) {
+	dirs = []string{"/tmp"}
+	for _, volume := range t.task.Volumes {
+		dirs = append(dirs, path.Clean(volume))
+	}
+	for _, e := range t.task.Executors {
+		for _, p := range []string{e.Stdout, e.Stderr} {
+			if p != "" {
+				files = append(files, path.Clean(p))
+			}
+		}
+	}
+	for _, out := range t.task.Outputs {
+		if dir := out.Dir(); dir != "/" {
+			dirs = append(dirs, dir)
+		} else {
+			files = append(files, path.Clean(out.Path))
+		}
+	}
+	return dirs, files
+}
+
+func (s *stager) change(p string) {
+	for ; p != "/"; p = path.Dir(p) {
+		s.changing[p] = true
+	}
+}
+
+func (s *stager) input(ctx context.Context, p string, in document.Input) error {
+	switch {
+	case in.Inline():
+		s.show(p)
+		f, err := s.space.own(p).Create(0o777) // It is often a script.
+		if err == nil {
+			_, err = f.WriteString(*in.Content)
+			err = errors.Join(err, f.Close())
+		}
+		if err != nil {
+			return fmt.Errorf("cannot write %s: %w", p, storage.Cause(err))
+		}
+		return nil
+	case storage.IsHTTP(in.URL):
+		s.show(p)
+		return storage.Download(ctx, s.space.own(p), in.URL)
+	}
+	from, err := s.storage.Locate(in.URL)
+	if err != nil {
+		return err
+	}
+	info, err := from.Stat()
+	switch {
+	case err != nil:
+	case info.IsDir():
+		s.report.Directories = append(s.report.Directories, in.Path)
+	case in.Type == document.Directory:
+		err = errors.New("it is not a directory")
+	}
+	if err == nil {
+		err = s.local(ctx, p, from)
+	}
+	if err != nil {
+		return fmt.Errorf("cannot bring %s to %s: %w", in.URL, p, storage.Cause(err))
+	}
+	return nil
+}
+
+// local binds what is large, unless the task changes it. A directory that the
+// task adds to is rebuilt, with each of its entries treated in the same way.
+func (s *stager) local(ctx context.Context, p string, from storage.Place) error {
+	info, err := from.Root.Lstat(from.Name)
+	switch {
+	case err != nil:
+		return err
+	case info.Mode()&fs.ModeSymlink != 0: // In a directory: the container will follow it, not we.
+		target, err := from.Root.Readlink(from.Name)
+		if err != nil {
+			return err
+		}
+		return s.space.tree.Symlink(target, p[1:])
+	case (info.IsDir() || info.Size() > maxCopied) && !s.changing[p] && s.mayMount(p):
+		return s.space.bind(p, from, info.IsDir())
+	}
+	if s.show(p); !info.IsDir() {
+		_, err := storage.Copy(ctx, s.space.own(p), from, false)
+		// Tools compare the ages of a file and its index.
+		return cmp.Or(err, s.space.tree.Chtimes(p[1:], time.Time{}, info.ModTime()))
+	}
+	entries, err := from.List()
+	if err := cmp.Or(err, s.space.own(p).Mkdir()); err != nil {
+		return err
+	}
+	for _, entry := range entries {
+		if below := path.Join(p, entry.Name()); !s.inputs[below] {
+			if err := s.local(ctx, below, from.Join(entry.Name())); err != nil && !errors.Is(err, storage.ErrSpecial) {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// show lets containers see a path of the tree: by itself, so as to hide nothing
+// of the image, or else with its whole top directory.
+func (s *stager) show(p string) {
+	if s.space.shows(p) {
+		return
+	}
+	if !s.mayMount(p) {
+		for path.Dir(p) != "/" {
+			p = path.Dir(p)
+		}
+	}
+	s.space.shown[p] = true
+}
+
+// mayMount spends one mount, if any is left.
+func (s *stager) mayMount(p string) bool {
+	s.mounts, s.mountBytes = s.mounts+1, s.mountBytes+len(p)+1
+	if !s.crowded && (s.mounts > maxMounts || s.mountBytes > maxMountBytes) {
+		s.crowded = true
+		s.note("There are too many inputs to mount each, so those from %s on are copied. One DIRECTORY input would be quicker.", p)
+	}
+	return !s.crowded
+}

@@ -1,0 +1,54 @@
+package service
+
+import (
+	"net/http"
+	"os"
+	"strings"
+
+	"github.com/lsf-dispatch/lsf-dispatch/config"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/standalone"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/tes"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/version"
+)
+
+func isTES(path string) bool {
+	return strings.HasPrefix(path, tes.Prefix) || strings.HasPrefix(path, tes.OldPrefix)
+}
+
+// withTES adds the Task Execution Service to the queue's own API.
+func (s *service) withTES(view *standalone.View, queueAPI http.Handler) http.Handler {
+	program, allowed := s.opts.Program, s.started.Standalone.TES.AllowedDirectories
+	for _, dir := range allowed {
+		if _, err := os.Stat(dir + "/."); err != nil && !program.Direct {
+			s.log.WithError(err).Warn("TES tasks cannot use one of Standalone.TES.AllowedDirectories")
+		}
+	}
+	release, _ := version.Get()
+	service := tes.Handler(tes.Options{
+		Queue: view, AllowedDirectories: allowed, Direct: program.Direct, Mounts: s.backend.Mounts,
+		Name: program.Name, Version: release, Scheduler: program.Scheduler,
+	})
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if isTES(r.URL.Path) {
+			service.ServeHTTP(w, r)
+		} else {
+			queueAPI.ServeHTTP(w, r)
+		}
+	})
+}
+
+// executorFlags carry the settings to compute nodes, which cannot read the file.
+func executorFlags(cfg config.Standalone) (flags []string) {
+	add := func(name string, values ...string) {
+		for _, value := range values {
+			if value != "" {
+				flags = append(flags, "--"+name+"="+value)
+			}
+		}
+	}
+	add("apptainer", cfg.Apptainer.Program)
+	add("apptainer-arg", cfg.Apptainer.Arguments...)
+	add("allow", cfg.TES.AllowedDirectories...)
+	add("work-dir", cfg.TES.WorkDir)
+	return flags
+}

@@ -1,0 +1,28 @@
+package service
+
+import (
+	"gopkg.in/check.v1"
+
+	"github.com/lsf-dispatch/lsf-dispatch/config"
+)
+
+func (*Suite) TestGCPercent(c *check.C) {
+	for live, want := range map[uint64]int{0: 100, 3 << 20: 100, 12 << 20: 50, 30 << 20: 20, 1 << 30: 10} {
+		c.Check(gcPercent(live), check.Equals, want, check.Commentf("%d bytes", live))
+	}
+}
+
+func (*Suite) TestOneQueue(c *check.C) {
+	for settings, want := range map[string]bool{
+		`{}`:                               true,
+		`{ExtraBsubArguments: [-q, long]}`: true,
+		`{Routes: [{MinCPUs: 8, BsubArguments: [-P, big]}]}`: true,
+		`{Routes: [{MinCPUs: 8, BsubArguments: [-q, big]}]}`: false,
+		`{BsubGPUArguments: [-q, gpu]}`:                      false,
+		`{BsubArguments: [-J, "%U", -q, "cpus%C"]}`:          false,
+	} {
+		cfg, err := config.Parse("test", []byte("LSF: "+settings))
+		c.Assert(err, check.IsNil)
+		c.Check(oneQueue(cfg.LSF), check.Equals, want, check.Commentf(settings))
+	}
+}

@@ -1,0 +1,175 @@
+package tes
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/lsf-dispatch/lsf-dispatch/internal/node/apptainer"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/node/storage"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/standalone/task"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/tes/document"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/units"
+)
+
+const parametersField = "resources.backend_parameters"
+
+// parameters holds the backend parameters, each named as the queue's field is.
+var parameters = map[string]func(r *task.Request, value string) error{
+	"gpus":     func(r *task.Request, value string) error { return setNumber(&r.GPUs, value) },
+	"priority": func(r *task.Request, value string) error { return setNumber(&r.Priority, value) },
+	"retries":  func(r *task.Request, value string) error { return setNumber(&r.Retries, value) },
+	"queue": func(r *task.Request, value string) error {
+		r.Queue = value
+		return nil
+	},
+	"time_limit": func(r *task.Request, value string) error {
+		limit, err := units.ParseDuration(value)
+		r.TimeLimit = task.SecondsOf(limit)
+		return err
+	},
+}
+
+func setNumber(n *int, value string) (err error) {
+	if *n, err = strconv.Atoi(strings.TrimSpace(value)); err != nil {
+		return fmt.Errorf("%.40q is not a whole number", value)
+	}
+	return nil
+}
+
+// keyEscapes keep the "=" between a tag's key and its value the first.
+var keyEscapes = strings.NewReplacer("%", "%25", "=", "%3D")
+
+// requestFor returns the queue's task for a TES task. Its command and image are
+// the first executor's, for people to read.
+func requestFor(t document.Task) (task.Request, error) {
+	r := task.Request{Name: t.Name, Command: t.Executors[0].Command, Image: t.Executors[0].Image, CPUs: t.Resources.CPUCores}
+	for _, key := range slices.Sorted(maps.Keys(t.Tags)) {
+		r.Tags = append(r.Tags, keyEscapes.Replace(key)+"="+t.Tags[key])
+	}
+	var err error
+	if r.Memory, err = bytesOf("resources.ram_gb", t.Resources.RAMGB); err != nil {
+		return r, err
+	}
+	if r.Scratch, err = bytesOf("resources.disk_gb", t.Resources.DiskGB); err != nil {
+		return r, err
+	}
+	stored := document.Stored{Task: t}
+	if stored.Warnings, err = applyParameters(&r, t.Resources); err != nil {
+		return r, err
+	}
+	var encoded bytes.Buffer
+	encoder := json.NewEncoder(&encoded)
+	encoder.SetEscapeHTML(false)
+	if err := encoder.Encode(stored); err != nil {
+		return r, err
+	}
+	r.Document = encoded.Bytes()
+	return r, renamed(r.Validate(), fieldFor)
+}
+
+// fieldFor returns what TES calls a field of the queue's.
+func fieldFor(field string) string {
+	switch {
+	case parameters[field] != nil:
+		return document.Key(parametersField, field)
+	case field == "cpus":
+		return "resources.cpu_cores"
+	case field == "command", field == "image", field == "env":
+		return "executors[0]." + field
+	case field == "document":
+		return "body"
+	}
+	return field
+}
+
+// renamed returns err with the field that it blames, if any, named anew.
+func renamed(err error, name func(string) string) error {
+	if refusal, ok := errors.AsType[*task.Error](err); ok {
+		return task.Errorf(refusal.Code, name(refusal.Field), "%s", refusal.Message)
+	}
+	return err
+}
+
+// bytesOf takes a gigabyte for 2^30 bytes, so that no task gets less than it meant.
+func bytesOf(field string, gigabytes float64) (int64, error) {
+	if most := task.MaxBytes / units.GiB; gigabytes < 0 || gigabytes > float64(most) {
+		return 0, task.Errorf(task.Invalid, field, "must be from 0 to %d, not %v", most, gigabytes)
+	}
+	return int64(math.Ceil(gigabytes * float64(units.GiB))), nil
+}
+
+// applyParameters removes from the resources the keys that are not supported,
+// and returns a warning about them.
+func applyParameters(r *task.Request, resources document.Resources) (warnings []string, err error) {
+	supported := "the supported keys are " + strings.Join(slices.Sorted(maps.Keys(parameters)), ", ")
+	var ignored []string
+	seen := map[string]bool{}
+	for _, key := range slices.Sorted(maps.Keys(resources.BackendParameters)) {
+		field, name, value := document.Key(parametersField, key), strings.ToLower(key), resources.BackendParameters[key]
+		switch set := parameters[name]; {
+		case set == nil && resources.BackendParametersStrict:
+			return nil, task.Errorf(task.Invalid, field, "is not supported, and backend_parameters_strict is set; %s", supported)
+		case set == nil:
+			ignored = append(ignored, key)
+			delete(resources.BackendParameters, key)
+		case seen[name]:
+			return nil, task.Errorf(task.Invalid, field, "is given twice; keys ignore case")
+		case value != "":
+			seen[name] = true
+			if err := set(r, value); err != nil {
+				return nil, task.Errorf(task.Invalid, field, "%v", err)
+			}
+		}
+	}
+	if ignored != nil {
+		warnings = []string{fmt.Sprintf("Ignored the backend parameters %.100q; %s.", ignored[:min(len(ignored), 20)], supported)}
+	}
+	return warnings, nil
+}
+
+// checkLocations refuses what no compute node could fetch or deliver. The
+// executor looks again, since links can change.
+func checkLocations(t document.Task, allowed []string) error {
+	files := storage.New(allowed)
+	defer files.Close()
+	blame := func(list string, i int, field string, err error) error {
+		return task.Errorf(task.Invalid, document.Key(document.Item(list, i), field), "%v", err)
+	}
+	for i, e := range t.Executors {
+		_, err := apptainer.Source(e.Image)
+		if apptainer.IsLocal(e.Image) {
+			_, err = files.Locate(e.Image)
+		}
+		if err != nil {
+			return blame("executors", i, "image", err)
+		}
+	}
+	for i, in := range t.Inputs {
+		var err error
+		switch {
+		case in.Inline():
+		case !storage.IsHTTP(in.URL):
+			_, err = files.Locate(in.URL)
+		case in.Type == document.Directory:
+			err = errors.New("HTTP cannot fetch a DIRECTORY")
+		default:
+			_, err = storage.ParseHTTP(in.URL)
+		}
+		if err != nil {
+			return blame("inputs", i, "url", err)
+		}
+	}
+	for i, out := range t.Outputs {
+		if _, err := files.Locate(out.URL); err != nil {
+			return blame("outputs", i, "url", err)
+		}
+	}
+	return nil
+}
