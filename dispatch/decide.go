@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/lsf-dispatch/lsf-dispatch/internal/hostsize"
 	"github.com/lsf-dispatch/lsf-dispatch/queue"
 )
 
@@ -295,7 +296,7 @@ func (v view) jobReason(job queue.Job) Reason {
 }
 
 func (v view) outgrowsHosts() bool {
-	return v.spec != nil && !v.spec.Fits && len(v.hosts.kinds) > 0 && v.hosts.fit(v.spec.Size) == tooSmall
+	return v.spec != nil && !v.spec.Fits && len(v.hosts.kinds) > 0 && v.hosts.fit(v.spec.Size) == hostsize.TooSmall
 }
 
 func (e *entry) supervisor() bool { return e.spec != nil && e.spec.Supervisor }
@@ -305,9 +306,9 @@ func (e *entry) supervisor() bool { return e.spec != nil && e.spec.Supervisor }
 // sizes decide.
 func (v view) tooBig() bool {
 	switch fit := v.hosts.fit(v.spec.Size); {
-	case v.spec.Fits || fit == fits:
+	case v.spec.Fits || fit == hostsize.Fits:
 		return false
-	case fit == mayFit:
+	case fit == hostsize.MayFit:
 		return v.stuckFor >= max(v.opts.UnknownHostGrace, v.opts.SettleTime)
 	}
 	return v.stuckFor >= v.opts.SettleTime

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"unique"
 
+	"github.com/lsf-dispatch/lsf-dispatch/internal/death"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/units"
 	"github.com/lsf-dispatch/lsf-dispatch/queue"
 )
@@ -150,57 +151,23 @@ func (p phrasebook) refused(reason Reason, err *SubmitError) Explanation {
 
 func failed(job queue.Job) bool { return job.Cause != "" && job.Cause != queue.CauseUnwanted }
 
+var deathHelp = map[queue.Cause]string{queue.CauseMemoryLimit: "Ask for more memory.", queue.CauseRunLimit: "Ask for more time."}
+
 // death says how a job ended, naming it and its host.
 func (p phrasebook) death(e *entry, job queue.Job) Explanation {
-	why := Explanation{Reason: ReasonJobEnded, Quote: job.Text}
-	how := "failed"
-	switch job.Cause {
-	case "":
-		how = "ended without leaving a result"
-	case queue.CauseMemoryLimit:
-		how, why.Help = "was killed at its memory limit", "Ask for more memory."
-		var figures []string
-		if e.spec != nil && e.spec.Memory > 0 {
-			figures = append(figures, "asked for "+units.FormatSize(e.spec.Memory))
-		}
-		if job.PeakMemory > 0 {
-			figures = append(figures, "peak "+units.FormatSize(job.PeakMemory))
-		}
-		if len(figures) > 0 {
-			how += " (" + strings.Join(figures, ", ") + ")"
-		}
-	case queue.CauseRunLimit:
-		how, why.Help = "was killed at its run time limit", "Ask for more time."
-	case queue.CauseOtherLimit:
-		how = "was killed for passing a limit"
-	case queue.CauseOwner:
-		how = "was killed by its owner"
-	case queue.CauseAdmin:
-		how = "was killed by an administrator"
-	case queue.CausePreempted:
-		how = "was preempted by other work"
-	case queue.CauseHostLost:
-		how = "was lost with its host"
-	case queue.CauseSignal:
-		how = "was ended by a signal"
-		if job.ExitKnown && job.ExitCode > 128 {
-			how = fmt.Sprintf("was ended by signal %d", job.ExitCode-128)
-		}
-	case queue.CauseVanished:
-		how = "vanished from " + p.scheduler + " with no record of its end"
-	case queue.CauseUnwanted:
-		how = "was killed by the dispatcher"
-	case queue.CauseExitCode, queue.CauseOther:
-		if job.ExitKnown {
-			how = fmt.Sprintf("exited with code %d", job.ExitCode)
-		}
+	facts := death.Facts{Cause: job.Cause, Scheduler: p.scheduler, PeakMemory: job.PeakMemory}
+	if job.ExitKnown {
+		facts.ExitCode = new(int(job.ExitCode))
+	}
+	if e.spec != nil {
+		facts.Memory = e.spec.Memory
 	}
 	where := ""
 	if job.Host != "" {
 		where = " on " + job.Host
 	}
-	why.Sentence = fmt.Sprintf("Its job %s%s %s.", job.ID, where, how)
-	return why
+	sentence := fmt.Sprintf("Its job %s%s %s.", job.ID, where, facts.Phrase())
+	return Explanation{Reason: ReasonJobEnded, Sentence: sentence, Quote: job.Text, Help: deathHelp[job.Cause]}
 }
 
 // describe names the known amounts in size of the things that asked wants.

@@ -5,6 +5,8 @@ import (
 	"context"
 	"errors"
 	"slices"
+
+	"github.com/lsf-dispatch/lsf-dispatch/internal/hostsize"
 )
 
 // Poll intervals until host sizes are asked for again, after an answer or none.
@@ -17,14 +19,6 @@ type hostSizes struct {
 	count       int
 	total       Size
 }
-
-type fit int
-
-const (
-	tooSmall fit = iota
-	mayFit       // No known host is big enough, but some sizes are unknown.
-	fits         // Or nothing is known yet, which is no ground for giving up.
-)
 
 func newHostSizes(hosts []Size) hostSizes {
 	h := hostSizes{count: len(hosts)}
@@ -39,33 +33,21 @@ func newHostSizes(hosts []Size) hostSizes {
 	return h
 }
 
-func (h hostSizes) fit(need Size) fit {
+// fit says how need fits the best host. To know nothing yet is no ground for
+// giving work up, so until then everything fits.
+func (h hostSizes) fit(need Size) hostsize.Fit {
 	if len(h.kinds) == 0 && !h.unsupported {
-		return fits
+		return hostsize.Fits
 	}
-	best := tooSmall
+	best := hostsize.TooSmall
 	for _, host := range h.kinds {
-		scratch := fits // Many sites never tell it, so it counts only where known.
-		if host.Scratch != Unknown {
-			scratch = holds(host.Scratch, need.Scratch)
-		}
-		best = max(best, min(holds(host.CPUs, need.CPUs), holds(host.Memory, need.Memory), holds(host.GPUs, need.GPUs), scratch))
+		best = max(best, hostsize.On(hostsize.Size(need), hostsize.Size(host)))
 	}
 	return best
 }
 
-func holds[N int | int64](have, need N) fit {
-	switch {
-	case need <= 0 || have >= need:
-		return fits
-	case have == Unknown:
-		return mayFit
-	}
-	return tooSmall
-}
-
 // canHold reports whether some host is known to be big enough.
-func (h hostSizes) canHold(need Size) bool { return len(h.kinds) > 0 && h.fit(need) == fits }
+func (h hostSizes) canHold(need Size) bool { return len(h.kinds) > 0 && h.fit(need) == hostsize.Fits }
 
 // largest returns the host with the most memory.
 func (h hostSizes) largest() (Size, bool) {

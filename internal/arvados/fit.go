@@ -7,6 +7,7 @@ import (
 
 	"github.com/lsf-dispatch/lsf-dispatch/config"
 	"github.com/lsf-dispatch/lsf-dispatch/dispatch"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/hostsize"
 )
 
 // misfit says why no instance type can hold a container, or returns "". Its
@@ -16,12 +17,13 @@ func misfit(cluster *config.Cluster, d demand, size dispatch.Size) string {
 	if gpu.Stack != "" && gpu.Stack != "cuda" && gpu.Stack != "rocm" {
 		return fmt.Sprintf("Invalid GPU stack %.50q, expected to be blank or one of 'cuda' or 'rocm'", gpu.Stack)
 	}
-	ram := hostMemory(size, cluster.Containers.LocalKeepBlobBuffersPerVCPU)
+	// GPUs are matched apart, by their kind as well as their number.
+	need := hostsize.Size{CPUs: size.CPUs, Memory: hostMemory(size, cluster.Containers.LocalKeepBlobBuffersPerVCPU), Scratch: size.Scratch}
 	for _, t := range cluster.InstanceTypes {
 		// Up to Arvados 3.0, a host with GPUs also took work that needs none.
 		anyGPU := t.FromCUDA && d.Constraints.GPU == nil && gpu.DeviceCount == 0
-		if t.VCPUs >= size.CPUs && t.RAM >= ram && t.IncludedScratch+t.AddedScratch >= size.Scratch &&
-			t.Preemptible == d.Scheduling.Preemptible && (anyGPU || gpu.fits(t.GPU)) {
+		host := hostsize.Size{CPUs: t.VCPUs, Memory: t.RAM, Scratch: t.IncludedScratch + t.AddedScratch}
+		if hostsize.On(need, host) == hostsize.Fits && t.Preemptible == d.Scheduling.Preemptible && (anyGPU || gpu.fits(t.GPU)) {
 			return ""
 		}
 	}

@@ -11,14 +11,15 @@ import (
 )
 
 // helpers know nothing of the product, so any package may import them.
-var helpers = []string{"internal/private", "internal/proctree", "internal/shrink", "internal/terminal", "internal/units", "internal/version"}
+var helpers = []string{"internal/hostsize", "internal/private", "internal/proctree", "internal/shrink", "internal/terminal", "internal/units", "internal/version"}
 
 var adapters = []string{"lsf", "internal/arvados", "internal/kube", "internal/manage", "internal/standalone", "internal/tes", "internal/node"}
 
 // mayImport gives each part of the product the other parts that it may import.
 var mayImport = map[string][]string{
 	"queue":            {},
-	"dispatch":         {"queue"},
+	"internal/death":   {"queue"},
+	"dispatch":         {"queue", "internal/death"},
 	"config":           {},
 	"internal/check":   {"dispatch", "queue"},
 	"lsf":              {"dispatch", "queue", "internal/check"},
@@ -26,7 +27,7 @@ var mayImport = map[string][]string{
 	"internal/kube":    {"config", "dispatch", "queue"},
 	"internal/manage":  {"config", "dispatch", "queue"},
 	// The queue and what runs on a node share the task's types and its files.
-	"internal/standalone":   {"config", "dispatch", "queue", "internal/node/runner"},
+	"internal/standalone":   {"config", "dispatch", "queue", "internal/death", "internal/node/runner"},
 	"internal/node":         {"dispatch", "queue", "internal/standalone/task", "internal/tes/document"},
 	"internal/tes":          {"dispatch", "queue", "internal/standalone", "internal/node"},
 	"internal/service":      append([]string{"config", "dispatch", "queue", "internal/check"}, adapters...),

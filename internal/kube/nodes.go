@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/lsf-dispatch/lsf-dispatch/dispatch"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/hostsize"
 )
 
 type label struct{ key, value string }
@@ -117,7 +118,6 @@ func taskSize(r corev1.ResourceList) dispatch.Size {
 // fitsAny reports whether some host is known to be big enough.
 func fitsAny(need dispatch.Size, hosts []dispatch.Size) bool {
 	return slices.ContainsFunc(hosts, func(has dispatch.Size) bool {
-		return need.CPUs <= has.CPUs && need.Memory <= has.Memory && need.GPUs <= max(has.GPUs, 0) &&
-			(need.Scratch <= has.Scratch || has.Scratch == dispatch.Unknown)
+		return hostsize.On(hostsize.Size(need), hostsize.Size(has)) == hostsize.Fits
 	})
 }

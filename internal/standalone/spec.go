@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/lsf-dispatch/lsf-dispatch/dispatch"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/hostsize"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/node/runner"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/standalone/task"
 )
@@ -52,11 +53,10 @@ func (s *Store) spec(t *tx, r *record) (dispatch.Spec, error) {
 	return spec, nil
 }
 
-// fits takes a host that declares no scratch space to have enough.
+// fits gives a declared host the benefit of any doubt.
 func fits(need, host dispatch.Size) bool {
-	within := func(need, have int64) bool { return have == dispatch.Unknown || need <= have }
-	return within(int64(need.CPUs), int64(host.CPUs)) && within(need.Memory, host.Memory) &&
-		within(int64(need.GPUs), int64(host.GPUs)) && (host.Scratch == 0 || within(need.Scratch, host.Scratch))
+	host.Scratch = cmp.Or(host.Scratch, dispatch.Unknown)
+	return hostsize.On(hostsize.Size(need), hostsize.Size(host)) != hostsize.TooSmall
 }
 
 // inputs returns an order with only the task's own environment and document.
