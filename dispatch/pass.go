@@ -117,7 +117,11 @@ func (l *loop) review(e *entry) {
 		e.adopted = false
 		// A kept job is this attempt's, since earlier ones were released before its lock.
 		if e.hadJob = len(v.alive)+len(v.leftover) > 0; !e.hadJob && !v.mayHaveJob() {
-			l.seek(e, search{})
+			var job queue.Job
+			if e.JobID != "" {
+				job, e.hadJob = queue.Job{ID: e.JobID, Container: e.ID, Phase: queue.Missing}, true
+			}
+			l.seek(e, search{job: job})
 		}
 	}
 	job := v.job()

@@ -62,6 +62,10 @@ func (l *loop) submit(e *entry) {
 			id, err = l.opts.Backend.Submit(ctx, *s)
 			return err
 		})
+		if recorder, ok := l.opts.Upstream.(JobRecorder); ok && err == nil {
+			c := Container{ID: s.Container, State: Locked, Attempt: s.Attempt}
+			_ = l.request("record", func(ctx context.Context) error { return recorder.RecordJob(ctx, c, id) })
+		}
 		return func() {
 			l.submitted(e, id, err)
 			l.underWay--

@@ -40,6 +40,10 @@ type Container struct {
 	Ran bool
 	// Noted is set if it is known to carry a note from [Upstream.Note].
 	Noted bool
+	// JobID is the job of the present attempt, if the upstream is a
+	// [JobRecorder]. A new process asks the scheduler for it by id, and so
+	// learns how a job ended while no dispatcher ran.
+	JobID string
 	// Memo is the upstream's own. What Get puts here comes back in Finish.
 	Memo string
 }
@@ -143,6 +147,14 @@ type Watcher interface {
 	// Watch calls wake whenever something may have changed, until ctx ends.
 	// wake never blocks. Calls may be lost, late or needless.
 	Watch(ctx context.Context, wake func())
+}
+
+// JobRecorder is an Upstream that stores the id of each attempt's job.
+type JobRecorder interface {
+	// RecordJob stores the id of the job that was just accepted for a held
+	// container's attempt, in place of any earlier one. It is not repeated if
+	// it fails.
+	RecordJob(ctx context.Context, c Container, jobID string) error
 }
 
 // Starter is an Upstream whose containers do not report their own start.
