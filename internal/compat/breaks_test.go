@@ -49,14 +49,14 @@ func (s *Suite) TestEditsOfTheSource(c *check.C) {
 		{commands, "fakelsf", `"clear"`, `"reset"`, "removed: fakectl clear"},
 
 		{environment, "internal/cli", `"XDG_STATE_HOME"`, `"STATE_HOME"`, "removed: XDG_STATE_HOME"},
-		{environment, "internal/cli", `"_STATE_DIR"`, `"_HOME"`, "removed: PROGRAM_STATE_DIR"},
+		{environment, "internal/service", `"_STATE_DIR"`, `"_HOME"`, "removed: PROGRAM_STATE_DIR"},
 		{environment, "fakelsf", "LSB_QUEUE=", "QUEUE=", "removed: LSB_QUEUE"},
 
 		{routes, "internal/manage", `"/pause"`, `"/hold"`, "removed: /manage/v1/pause POST"},
 		{routes, "internal/manage", ":container", ":id", ""},
 		{routes, "internal/standalone/api", `MethodPost, "retry"`, `MethodPut, "retry"`, "removed: /queue/v1/retry POST"},
 		{routes, "internal/standalone/api", "/queue/v1/", "/queue/v2/", "removed: /queue/v1/tasks GET"},
-		{routes, "internal/standalone/tes", `"service-info"`, `"info"`, "removed: /ga4gh/tes/v1/service-info GET"},
+		{routes, "internal/tes", `"service-info"`, `"info"`, "removed: /ga4gh/tes/v1/service-info GET"},
 
 		{jsonFields, "internal/manage", `json:"healthy"`, `json:"ok"`, "removed: manage.Status healthy"},
 		{jsonFields, "internal/manage", `json:"healthy"`, `json:"healthy,omitempty"`, "changed: manage.Status healthy"},
