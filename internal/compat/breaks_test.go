@@ -48,7 +48,7 @@ func (s *Suite) TestEditsOfTheSource(c *check.C) {
 		{commands, "cmd/fakelsf", `"serve"`, `"start"`, "removed: fakelsf serve"},
 		{commands, "fakelsf", `"clear"`, `"reset"`, "removed: fakectl clear"},
 
-		{environment, "internal/cli", `"XDG_STATE_HOME"`, `"STATE_HOME"`, "removed: XDG_STATE_HOME"},
+		{environment, "internal/service", `"XDG_STATE_HOME"`, `"STATE_HOME"`, "removed: XDG_STATE_HOME"},
 		{environment, "internal/service", `"_STATE_DIR"`, `"_HOME"`, "removed: PROGRAM_STATE_DIR"},
 		{environment, "fakelsf", "LSB_QUEUE=", "QUEUE=", "removed: LSB_QUEUE"},
 
@@ -64,8 +64,8 @@ func (s *Suite) TestEditsOfTheSource(c *check.C) {
 		{jsonFields, "internal/cli/commands", `json:"skipped"`, `json:"-"`, "removed: commands.finalCounts skipped"},
 		{jsonFields, "internal/cli/commands/taskfile", `"gpus":`, `"gpu":`, "removed: task file gpus"},
 
-		{metrics, "internal/cli", "_reload_failed", "_reload_ok", "removed: lsf_dispatch_reload_failed"},
-		{metrics, "internal/cli", `{"sha256"}`, `{"hash"}`, "changed: arvados_config_load_timestamp_seconds: gauge{sha256}"},
+		{metrics, "internal/service", "_reload_failed", "_reload_ok", "removed: lsf_dispatch_reload_failed"},
+		{metrics, "internal/service", `{"sha256"}`, `{"hash"}`, "changed: arvados_config_load_timestamp_seconds: gauge{sha256}"},
 
 		{values, "dispatch", `"cluster_busy"`, `"busy"`, "removed: dispatch.Reason cluster_busy"},
 		{values, "queue", `"memory_limit"`, `"oom"`, "removed: queue.Cause memory_limit"},
