@@ -1,30 +1,26 @@
 // Package taskfile reads the file given to submit --file: one shell command a
-// line, or JSON Lines. It returns all of the tasks or an error that names the
-// bad lines, and leaves the ranges of values to the queue.
+// line, or JSON Lines. It names the bad lines, and leaves the ranges of values to the queue.
 package taskfile
 
 import (
 	"errors"
 	"fmt"
 	"io"
+	"iter"
 	"regexp"
 	"strings"
 	"time"
 
 	"mvdan.cc/sh/v3/syntax"
+
+	"github.com/lsf-dispatch/lsf-dispatch/internal/cli/commands/textfile"
 )
 
-// Limits of one file.
+// Limits of one file, besides those of package textfile.
 const (
 	MaxTasks = 1_000_000
-	// MaxLine is in bytes.
-	MaxLine = 1 << 20
 	// MaxShellLine is the longest argument that Linux passes to a program.
 	MaxShellLine = 128<<10 - 1
-	// MaxBytes bounds the whole file.
-	MaxBytes = 512 << 20
-
-	maxErrors = 10
 )
 
 // Task is one task of a file. A nil or empty field was not given.
@@ -56,35 +52,51 @@ var (
 
 var errJSONDocument = errors.New("a task takes one line; to turn a JSON array into JSON Lines, use: jq -c '.[]' FILE")
 
-// Read returns the tasks of a file, in order.
-func Read(r io.Reader) ([]Task, error) {
-	text, err := decode(r)
-	if err != nil {
-		return nil, err
-	}
-	var (
-		tasks []Task
-		bad   []error
-		p     = parser{shell: syntax.NewParser()}
-	)
-	for number, line := range lines(text) {
-		task, err := p.parse(line)
-		switch {
-		case errors.Is(err, errJSONDocument): // Every line after it would be bad too.
-			return nil, fmt.Errorf("line %d: %w", number, err)
-		case err != nil && len(bad) == maxErrors:
-			return nil, errors.Join(append(bad, errors.New("and more after these"))...)
-		case err != nil:
-			bad = append(bad, fmt.Errorf("line %d: %w", number, err))
-		case task != nil && len(tasks) == MaxTasks:
-			return nil, fmt.Errorf("line %d: a file may hold %d tasks; split it", number, MaxTasks)
-		case task != nil:
-			task.Line = number
-			tasks = append(tasks, *task)
+// Tasks yields the tasks of a file in order, and holds only one at a time. If
+// the file is bad, the last thing yielded is an error that names the bad
+// lines, and the tasks before it must not be queued.
+func Tasks(r io.Reader) iter.Seq2[Task, error] {
+	return func(yield func(Task, error) bool) {
+		var (
+			file   = textfile.NewReader(r)
+			p      = parser{shell: syntax.NewParser()}
+			faults textfile.Faults
+			count  int
+		)
+	reading:
+		for line, ok := nextLine(file); ok && !faults.Full(); line, ok = nextLine(file) {
+			task, err := p.parse(line.Text)
+			switch {
+			case errors.Is(err, errJSONDocument): // Every line after it would be bad too.
+				faults.Add(line.Number, err)
+				break reading
+			case err != nil:
+				faults.Add(line.Number, err)
+			case task == nil:
+			case count == MaxTasks:
+				faults.Add(line.Number, fmt.Errorf("a file may hold %d tasks; split it", MaxTasks))
+				break reading
+			default:
+				count++
+				task.Line = line.Number
+				if !faults.Any() && !yield(*task, nil) {
+					return
+				}
+			}
+		}
+		if err := errors.Join(faults.Err(), file.Err()); err != nil {
+			yield(Task{}, err)
 		}
 	}
-	if len(bad) > 0 {
-		return nil, errors.Join(bad...)
+}
+
+// Read returns all of the tasks of a file, or none.
+func Read(r io.Reader) (tasks []Task, err error) {
+	for task, err := range Tasks(r) {
+		if err != nil {
+			return nil, err
+		}
+		tasks = append(tasks, task)
 	}
 	return tasks, nil
 }
@@ -103,8 +115,8 @@ func (p *parser) parse(line string) (*Task, error) {
 		return nil, errors.New("#BSUB marks a job script, not a list of commands; to run a script as one task, use: submit -- bash FILE")
 	case strings.TrimSpace(line) == "" || comment.MatchString(line):
 		return nil, nil
-	case len(line) > MaxLine:
-		return nil, fmt.Errorf("longer than %d bytes", MaxLine)
+	case len(line) > textfile.MaxLine:
+		return nil, fmt.Errorf("longer than %d bytes", textfile.MaxLine)
 	case jsonDocument.MatchString(line):
 		return nil, errJSONDocument
 	case jsonStart.MatchString(line) && p.sawShell:

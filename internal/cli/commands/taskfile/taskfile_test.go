@@ -7,6 +7,8 @@ import (
 
 	"golang.org/x/text/encoding/unicode"
 	"gopkg.in/check.v1"
+
+	"github.com/lsf-dispatch/lsf-dispatch/internal/cli/commands/textfile"
 )
 
 func Test(t *testing.T) { check.TestingT(t) }
@@ -14,6 +16,8 @@ func Test(t *testing.T) { check.TestingT(t) }
 type Suite struct{}
 
 var _ = check.Suite(&Suite{})
+
+const bom = "\ufeff"
 
 func read(text string) ([]Task, error) { return Read(strings.NewReader(text)) }
 
@@ -96,14 +100,24 @@ func (*Suite) TestBadLines(c *check.C) {
 		"{}\n" + ok + "{}":                      "line 1: no \"command\"\nline 3: no \"command\"",
 		strings.Repeat("{}\n", 50):              "(line .*\n){10}and more after these",
 		"true\nt\x00r\x00":                      `line 2: a NUL byte.*`,
-		"\xff\xfet":                             `it starts as UTF-16.*`,
+		"\xff\xfet":                             `line 1: the file starts as UTF-16.*`,
 		strings.Repeat("x", MaxShellLine+1):     `line 1: a shell command may have 131071 bytes.*`,
-		strings.Repeat("x", MaxLine+1):          `line 1: longer than 1048576 bytes`,
+		strings.Repeat("x", textfile.MaxLine+1): `line 1: longer than 1048576 bytes`,
 	} {
 		tasks, err := read(text)
 		c.Check(err, check.ErrorMatches, want)
 		c.Check(tasks, check.IsNil)
 	}
+}
+
+func (*Suite) TestTasksComeBeforeTheFileEnds(c *check.C) {
+	file := strings.NewReader(strings.Repeat("echo a\n", 100_000))
+	for task, err := range Tasks(file) {
+		c.Check(err, check.IsNil)
+		c.Check(task.Shell, check.Equals, "echo a")
+		break
+	}
+	c.Check(file.Len() > 500_000, check.Equals, true, check.Commentf("only %d bytes are unread", file.Len()))
 }
 
 func FuzzRead(f *testing.F) {
