@@ -103,7 +103,7 @@ func (c *checkup) report(ctx context.Context, out io.Writer) error {
 // sure, it finds the built-in queue as the other commands do.
 func (c *checkup) loadSettings() *config.Config {
 	f := c.flags
-	sure := f.standalone || f.program.Direct
+	sure := f.standalone || f.program.QueueOnly
 	load := f.forService
 	if !sure {
 		f.file, load = cmp.Or(f.file, os.Getenv("ARVADOS_CONFIG")), f.forClient

@@ -171,7 +171,7 @@ func (s *Suite) TestNoUpstreamOwnsATrialJob(c *check.C) {
 	c.Assert(err, check.IsNil)
 	cluster, err := service.OpenArvados(cfg, nil)
 	c.Assert(err, check.IsNil)
-	store, err := standalone.Open(standalone.Options{StateDir: s.dir, Direct: true})
+	store, err := standalone.Open(standalone.Options{StateDir: s.dir, Launcher: standalone.InPod{}})
 	c.Assert(err, check.IsNil)
 	defer func() { _ = store.Close() }()
 	name := checks.TrialName()

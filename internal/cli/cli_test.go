@@ -134,7 +134,7 @@ func (*Suite) TestFlagsAreDocumented(c *check.C) {
 }
 
 func (*Suite) TestADirectProgramsHelpIsItsOwn(c *check.C) {
-	for _, cmd := range Root(service.Program{Name: "prog", Direct: true}).Commands() {
+	for _, cmd := range Root(service.Program{Name: "prog", Launch: service.InPod{}, QueueOnly: true}).Commands() {
 		c.Check(cmd.Short+cmd.Long+cmd.UsageString(), check.Not(check.Matches), "(?is).*(arvados|--standalone).*")
 	}
 }

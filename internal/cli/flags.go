@@ -42,7 +42,7 @@ type flags struct {
 
 func (f *flags) addPersistent(root *cobra.Command) {
 	usage := "read settings from `FILE`, or from standard input for -"
-	if !f.program.Direct {
+	if !f.program.QueueOnly {
 		usage = "read settings from `FILE`: ours or Arvados's, or - for standard input (default $ARVADOS_CONFIG or " + defaultArvadosFile + ")"
 	}
 	root.PersistentFlags().StringVar(&f.file, "config", "", usage)
@@ -62,7 +62,7 @@ func (f *flags) addServing(cmd *cobra.Command) {
 			return cmp.Or(apply(alone), alone.Validate())
 		})
 	}
-	if f.program.Direct {
+	if f.program.QueueOnly {
 		set.Lookup("standalone").Hidden = true // It has no other mode.
 		return
 	}
@@ -81,7 +81,7 @@ func arvadosFile() string { return cmp.Or(os.Getenv("ARVADOS_CONFIG"), defaultAr
 // forService loads the settings to serve with. The upstream is never guessed:
 // an Arvados file that was emptied by mistake must not start a built-in queue.
 func (f *flags) forService() (*config.Config, error) {
-	standalone := f.standalone || f.program.Direct
+	standalone := f.standalone || f.program.QueueOnly
 	file := f.file
 	if file == "" && !standalone {
 		file = arvadosFile()
@@ -92,7 +92,7 @@ func (f *flags) forService() (*config.Config, error) {
 		return nil, fmt.Errorf(`there is no %s; name a file with -config, or run "%s serve --standalone" to do without Arvados`, file, f.program.Name)
 	case err != nil:
 		return nil, err
-	case cfg.Cluster != nil && f.program.Direct:
+	case cfg.Cluster != nil && f.program.QueueOnly:
 		return nil, fmt.Errorf("%s: %s cannot run Arvados containers; give it a file with no Arvados cluster", file, f.program.Name)
 	case cfg.Cluster != nil && standalone:
 		return nil, fmt.Errorf("%s: the file is for Arvados; leave out --standalone, or give another file", file)
@@ -107,7 +107,7 @@ func (f *flags) forService() (*config.Config, error) {
 // and this host has an Arvados file that the user can read.
 func (f *flags) forClient() (*config.Config, error) {
 	cfg, err := f.load(f.file)
-	if f.file != "" || f.stateDir != "" || f.standalone || f.program.Direct {
+	if f.file != "" || f.stateDir != "" || f.standalone || f.program.QueueOnly {
 		return cfg, err
 	}
 	if err == nil {

@@ -11,6 +11,7 @@ func LSF() service.Program {
 	return service.Program{
 		Name:       "lsf-dispatch",
 		Scheduler:  "LSF",
+		Launch:     service.ThroughRunner{},
 		NewBackend: service.NewLSF,
 		Check:      probes.LSF,
 		Flags: []service.Flag{{

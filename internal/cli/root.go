@@ -46,14 +46,14 @@ func Root(p service.Program) *cobra.Command {
 		cmd.GroupID = "service"
 	}
 	root.AddGroup(commands.Groups()...)
-	root.AddCommand(append(own, commands.New(p.Name, p.Direct, flags.forClient)...)...)
+	root.AddCommand(append(own, commands.New(p.Name, p.QueueOnly, flags.forClient)...)...)
 	for _, cmd := range root.Commands() {
 		if slices.Contains([]string{"submit", "wait", "logs", "retry"}, cmd.Name()) {
 			// These mean the built-in queue, even one that is still starting.
 			cmd.PreRun = func(*cobra.Command, []string) { flags.standalone = true }
 		}
 	}
-	if !p.Direct {
+	if p.Launch.UsesRunner() {
 		root.AddCommand(runTaskCommand())
 	}
 	return root

@@ -23,7 +23,7 @@ func serveCommand(f *flags) *cobra.Command {
 			})
 		},
 	}
-	if !f.program.Direct {
+	if !f.program.QueueOnly {
 		cmd.Example = "  " + name + " -config " + defaultArvadosFile + "\n  " + name + " serve --standalone &"
 	}
 	f.addServing(cmd)

@@ -22,9 +22,10 @@ type Program struct {
 	Name string
 	// Scheduler is what sentences call the back end.
 	Scheduler string
-	// Direct is set if the back end runs a task's command itself, with no
-	// runner. Such a program serves the built-in queue only.
-	Direct bool
+	// Launch is how the tasks of the built-in queue are started.
+	Launch Launch
+	// QueueOnly is set if the program cannot serve Arvados.
+	QueueOnly bool
 	// NewBackend checks the settings and makes the back end. An error stops the start.
 	NewBackend func(BackendOptions) (Backend, error)
 	// Flags are the back end's own flags for serving.
@@ -58,8 +59,8 @@ type Backend struct {
 	Reload func(*config.Config) error
 	// Admit refuses a task at submit, or fills in its defaults.
 	Admit func(*task.Request) error
-	// Mounts holds where the jobs of a Direct program see the site's volumes.
+	// Mounts holds where [InPod] jobs see the site's volumes.
 	Mounts []string
-	// Output returns what a job of a Direct program has printed.
+	// Output returns what an [InPod] job has printed.
 	Output func(context.Context, queue.Job) (io.ReadCloser, error)
 }

@@ -75,6 +75,10 @@ func (s *service) serveStandalone(ctx context.Context) (err error) {
 
 func (s *service) openStore() (*standalone.Store, error) {
 	cfg := s.started
+	launcher, err := s.opts.Program.Launch.launcher(s)
+	if err != nil {
+		return nil, err
+	}
 	opts := standalone.Options{
 		StateDir:   cfg.StateDir,
 		SharedDir:  SharedDir(cfg),
@@ -82,8 +86,7 @@ func (s *service) openStore() (*standalone.Store, error) {
 		Retention:  cfg.Standalone.Retention,
 		MaxMemory:  cfg.Standalone.MaxRetryMemory,
 		MaxRunTime: cfg.Standalone.MaxRetryRunTime,
-		Direct:     s.opts.Program.Direct,
-		Output:     s.backend.Output,
+		Launcher:   launcher,
 		Admit:      s.backend.Admit,
 		Logger:     s.log,
 	}
@@ -93,12 +96,6 @@ func (s *service) openStore() (*standalone.Store, error) {
 			host.Scratch = dispatch.Unknown
 		}
 		opts.Hosts = append(opts.Hosts, host)
-	}
-	if !opts.Direct {
-		var err error
-		if opts.Runner, err = s.runnerCommand(opts.SharedDir); err != nil {
-			return nil, err
-		}
 	}
 	return standalone.Open(opts)
 }

@@ -19,13 +19,13 @@ func isTES(path string) bool {
 func (s *service) withTES(view *standalone.View, queueAPI http.Handler) http.Handler {
 	program, allowed := s.opts.Program, s.started.Standalone.TES.AllowedDirectories
 	for _, dir := range allowed {
-		if _, err := os.Stat(dir + "/."); err != nil && !program.Direct {
+		if _, err := os.Stat(dir + "/."); err != nil && program.Launch.UsesRunner() {
 			s.log.WithError(err).Warn("TES tasks cannot use one of Standalone.TES.AllowedDirectories")
 		}
 	}
 	release, _ := version.Get()
 	service := tes.Handler(tes.Options{
-		Queue: view, AllowedDirectories: allowed, Direct: program.Direct, Mounts: s.backend.Mounts,
+		Queue: view, AllowedDirectories: allowed,
 		Name: program.Name, Version: release, Scheduler: program.Scheduler,
 	})
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {

@@ -50,7 +50,7 @@ func (s *builtInSite) secrets(string) []string { return []string{usersSecret} }
 
 func (s *builtInSite) open(ctx context.Context, log logrus.FieldLogger) (dispatch.Upstream, lsf.Settings, func()) {
 	store, err := standalone.Open(standalone.Options{
-		StateDir: s.dir, Runner: []string{"run"}, SettleTime: settle, Logger: log,
+		StateDir: s.dir, Launcher: standalone.ThroughRunner{Command: []string{"run"}}, SettleTime: settle, Logger: log,
 		ID: "abc123", ScanInterval: about(s.w.chance("scan"), 4*time.Second), Volatile: true,
 	})
 	if err != nil {

@@ -58,16 +58,16 @@ func (*Suite) TestAKillWaitsForItsCause(c *check.C) {
 		cause    queue.Cause
 		sentence string
 	}{
-		{shot, queue.CauseAdmin, task.Failed, queue.CauseAdmin, "Its job was killed on node1 by an administrator."},
-		{shot, queue.CauseExitCode, task.Failed, queue.CauseSignal, "It was ended by signal 9 (killed) on node1."},
-		{shot, queue.CauseVanished, task.Failed, queue.CauseSignal, "It was ended by signal 9 (killed) on node1."},
+		{shot, queue.CauseAdmin, task.Failed, queue.CauseAdmin, "Its job on node1 was killed by an administrator."},
+		{shot, queue.CauseExitCode, task.Failed, queue.CauseSignal, "Its job on node1 was ended by signal 9."},
+		{shot, queue.CauseVanished, task.Failed, queue.CauseSignal, "Its job on node1 was ended by signal 9."},
 		{runner.Result{ExitCode: 130}, queue.CauseExitCode, task.Failed, queue.CauseExitCode, "It failed on node1 with exit code 130."},
 		{runner.Result{Interrupted: true}, "", task.Succeeded, "", "It succeeded on node1."},
-		{runner.Result{Interrupted: true}, queue.CauseRunLimit, task.Failed, queue.CauseRunLimit, "It was killed on node1 at its queue's time limit."},
+		{runner.Result{Interrupted: true}, queue.CauseRunLimit, task.Failed, queue.CauseRunLimit, "Its job on node1 was killed at its run time limit."},
 		{runner.Result{ExitCode: 1, PeakMemory: gib}, queue.CauseMemoryLimit, task.Queued, queue.CauseMemoryLimit,
-			"It was killed on node1 for using too much memory (asked 1 GiB, peak 1 GiB)."},
+			"Its job on node1 was killed at its memory limit (asked for 1 GiB, peak 1 GiB)."},
 		{runner.Result{ExitCode: 137, PeakMemory: gib}, queue.CauseVanished, task.Queued, queue.CauseMemoryLimit,
-			"It was killed on node1 for using too much memory (asked 1 GiB, peak 1 GiB)."},
+			"Its job on node1 was killed at its memory limit (asked for 1 GiB, peak 1 GiB)."},
 	} {
 		withStore(c, Options{}, func(f *fixture) {
 			id := f.add(task.Request{Memory: gib})
@@ -167,7 +167,7 @@ func (*Suite) TestAMissingResultCountsAfterTheSettleTime(c *check.C) {
 		f.ok(f.claimed[late].Finish(runner.Result{}))
 		f.is(f.finish(late, ended("")), f.finish(lost, ended("")))(dispatch.Complete, dispatch.Running)
 		time.Sleep(time.Second)
-		f.is(f.finish(lost, ended("")), f.task(lost).Sentence)(dispatch.Cancelled, "Its job ended on node1 and left no result.")
+		f.is(f.finish(lost, ended("")), f.task(lost).Sentence)(dispatch.Cancelled, "Its job on node1 ended without leaving a result.")
 
 		f.ok(f.claimed[lost].Finish(runner.Result{ExitCode: 4}))
 		time.Sleep(time.Second)
@@ -189,7 +189,7 @@ func (*Suite) TestResultsThatCameWhileClosedAreAllRecorded(c *check.C) {
 			f.ok(err)
 			f.ok(a.Finish(runner.Result{}))
 		}
-		f.ok(os.WriteFile(filepath.Join(string(f.shared), "spool", "0-junk"), []byte("{"), 0o600))
+		f.ok(os.WriteFile(filepath.Join(f.shared.Path, "spool", "0-junk"), []byte("{"), 0o600))
 		f.open()
 		counts, err := f.Count(ctx, task.Selection{})
 		f.is(counts, err)(task.Counts{task.Succeeded: len(ids)}, nil)
@@ -259,13 +259,12 @@ func (*Suite) TestSecretsAndDocumentsReachOnlyTheRunner(c *check.C) {
 	})
 }
 
-func (*Suite) TestDirectMode(c *check.C) {
+func (*Suite) TestInPod(c *check.C) {
 	var logErr error
 	options := Options{
-		Direct: true,
-		Output: func(_ context.Context, job queue.Job) (io.ReadCloser, error) {
+		Launcher: InPod{Output: func(_ context.Context, job queue.Job) (io.ReadCloser, error) {
 			return io.NopCloser(strings.NewReader("log of " + job.ID)), logErr
-		},
+		}},
 		Admit: func(r *task.Request) error {
 			if r.Image == "" {
 				return errors.New("it needs an image")

@@ -30,7 +30,7 @@ func must(b *testing.B) func(any, error) {
 // serve returns a new store that syncs to disk, and a client of its socket.
 func serve(b *testing.B) (*standalone.Store, *client.Client) {
 	dir := b.TempDir()
-	store, err := standalone.Open(standalone.Options{StateDir: dir, Runner: []string{"run"}})
+	store, err := standalone.Open(standalone.Options{StateDir: dir, Launcher: standalone.ThroughRunner{Command: []string{"run"}}})
 	must(b)(nil, err)
 	listener, err := store.Listen()
 	must(b)(nil, err)

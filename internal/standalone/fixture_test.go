@@ -43,7 +43,10 @@ type fixture struct {
 
 // withStore runs body in a bubble, with a store whose background work runs.
 func withStore(c *check.C, o Options, body func(*fixture)) {
-	o.StateDir, o.Runner, o.Volatile = cmp.Or(o.StateDir, c.MkDir()), []string{"run"}, true
+	o.StateDir, o.Volatile = cmp.Or(o.StateDir, c.MkDir()), true
+	if o.Launcher == nil {
+		o.Launcher = ThroughRunner{Command: []string{"run"}}
+	}
 	testkit.InBubble(rootT, func(context.Context) {
 		f := &fixture{c: c, options: o, claimed: map[string]*runner.Attempt{}}
 		f.open()

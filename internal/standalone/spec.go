@@ -42,15 +42,7 @@ func (s *Store) spec(t *tx, r *record) (dispatch.Spec, error) {
 		spec.Unrunnable = fmt.Sprintf("it asks for %s, which no declared host has; the largest has %s",
 			task.Describe(spec.Size), task.Describe(largest))
 	}
-	if s.opts.Direct {
-		order, err := t.inputs(r.seq)
-		spec.Env = order.Env
-		return spec, err
-	}
-	spec.Image, spec.Dir = "", ""
-	spec.Command = append(slices.Clone(s.opts.Runner), s.shared.OrderPath(ref))
-	spec.Report = s.shared.File(ref, task.Report)
-	return spec, nil
+	return s.opts.Launcher.describe(s, t, r, ref, spec)
 }
 
 // fits gives a declared host the benefit of any doubt.

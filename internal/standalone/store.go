@@ -9,7 +9,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"net"
 	"path/filepath"
 	"sync"
@@ -23,18 +22,17 @@ import (
 	"github.com/lsf-dispatch/lsf-dispatch/internal/node/runner"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/standalone/address"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/standalone/task"
-	"github.com/lsf-dispatch/lsf-dispatch/queue"
 )
 
-// Options configures a Store. It needs StateDir, and Runner or Direct.
+// Options configures a Store. It needs StateDir and Launcher.
 type Options struct {
 	// StateDir holds the database and the socket.
 	StateDir string
 	// SharedDir holds tasks' files, and must be seen by compute nodes. It
 	// defaults to "shared" in StateDir.
 	SharedDir string
-	// Runner is the command that calls [runner.Main] with one more argument.
-	Runner []string
+	// Launcher is how tasks are started.
+	Launcher Launcher
 	// SettleTime is how late a result may show: a minute by default.
 	SettleTime time.Duration
 	// Retention is how long finished tasks are kept. Zero is for ever.
@@ -47,19 +45,16 @@ type Options struct {
 	// Admit, if set, may refuse a task at submit, or fill in its defaults.
 	Admit func(*task.Request) error
 
-	// Direct is for a back end that runs a task's command itself, with no
-	// runner. Output then fetches the log of one of its jobs.
-	Direct bool
-	Output func(context.Context, queue.Job) (io.ReadCloser, error)
-
 	Logger logrus.FieldLogger
 
 	// The rest is for simulations. ID is the id for a new store, in place of a
 	// random one: six of the characters that ids have. ScanInterval is the time
-	// between looks at the spool. Volatile leaves out syncing to disk.
+	// between looks at the spool. Volatile leaves out syncing to disk. FS stands
+	// in for the shared file system.
 	ID           string
 	ScanInterval time.Duration
 	Volatile     bool
+	FS           runner.FS
 }
 
 // Store is an open queue. It is safe for concurrent use.
@@ -95,8 +90,8 @@ type Store struct {
 
 // Open takes the state directory, creating it if need be, and opens its store.
 func Open(o Options) (_ *Store, err error) {
-	if o.StateDir == "" || !o.Direct && len(o.Runner) == 0 {
-		return nil, errors.New("cannot open the queue: it needs a state directory and a runner")
+	if o.StateDir == "" || o.Launcher == nil {
+		return nil, errors.New("cannot open the queue: it needs a state directory and a launcher")
 	}
 	if o.StateDir, err = filepath.Abs(o.StateDir); err != nil {
 		return nil, err
@@ -132,7 +127,7 @@ func (s *Store) load() (err error) {
 	if s.ids, err = loadNamer(s.db, s.opts.ID); err != nil {
 		return err
 	}
-	s.shared = runner.Dir(filepath.Join(s.opts.SharedDir, s.ids.store))
+	s.shared = runner.Dir{Path: filepath.Join(s.opts.SharedDir, s.ids.store), FS: cmp.Or[runner.FS](s.opts.FS, runner.Disk{})}
 	return s.shared.Create()
 }
 
@@ -153,6 +148,9 @@ func (s *Store) Close() error {
 	return errors.Join(err, address.Withdraw(s.opts.StateDir), s.lock.Unlock())
 }
 
+// Launcher returns how the store's tasks are started.
+func (s *Store) Launcher() Launcher { return s.opts.Launcher }
+
 // Listen opens the store's private Unix socket.
 func (s *Store) Listen() (net.Listener, error) { return address.Listen(s.opts.StateDir) }
 
@@ -163,9 +161,7 @@ func (s *Store) Run(ctx context.Context) error {
 	defer wg.Wait()
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
-	if !s.opts.Direct {
-		wg.Go(func() { s.every(ctx, s.opts.ScanInterval, "read results", s.collectAll) })
-	}
+	wg.Go(func() { s.opts.Launcher.watch(ctx, s) })
 	if s.opts.Retention > 0 {
 		wg.Go(func() {
 			s.every(ctx, min(max(s.opts.Retention/10, time.Second), time.Hour), "remove old tasks", s.expire)

@@ -31,7 +31,7 @@ func (*Suite) TestASecondServiceIsRefused(c *check.C) {
 }
 
 func (*Suite) TestAServiceOnAHostWhoseLocksWeCannotSeeIsRespected(c *check.C) {
-	o := Options{StateDir: c.MkDir(), Direct: true}
+	o := Options{StateDir: c.MkDir(), Launcher: InPod{}}
 	record := filepath.Join(o.StateDir, "service.json")
 	c.Assert(os.WriteFile(record, []byte(`{"host":"login9","pid":5}`), 0o600), check.IsNil)
 	_, err := Open(o)
@@ -67,7 +67,7 @@ func (*Suite) TestAnUnreadableFileIsRefusedUntouched(c *check.C) {
 	c.Assert(err, check.IsNil)
 	for want, before := range map[string][]byte{".*it has format 99, .*": newer, ".*is not a queue's database.*": []byte("notes")} {
 		c.Assert(os.WriteFile(path, before, 0o600), check.IsNil)
-		_, err = Open(Options{StateDir: dir, Direct: true})
+		_, err = Open(Options{StateDir: dir, Launcher: InPod{}})
 		c.Check(err, check.ErrorMatches, want)
 		after, _ := os.ReadFile(path)
 		c.Check(slices.Equal(after, before), check.Equals, true)
@@ -134,7 +134,7 @@ func (*Suite) TestADirectoryThatOthersUseIsNotClosedToThem(c *check.C) {
 	project := c.MkDir()
 	c.Assert(os.WriteFile(filepath.Join(project, "reads.fq"), nil, 0o644), check.IsNil)
 	c.Assert(os.Chmod(project, 0o775), check.IsNil)
-	_, err := Open(Options{StateDir: project, Direct: true})
+	_, err := Open(Options{StateDir: project, Launcher: InPod{}})
 	c.Check(err, check.ErrorMatches, ".*holds files that others may need.*")
 	info, err := os.Stat(project)
 	c.Assert(err, check.IsNil)
@@ -142,7 +142,7 @@ func (*Suite) TestADirectoryThatOthersUseIsNotClosedToThem(c *check.C) {
 }
 
 func (*Suite) TestASharedDirectoryThatOthersCanChangeIsRefused(c *check.C) {
-	o := Options{StateDir: c.MkDir(), SharedDir: c.MkDir(), ID: "abc123", Direct: true}
+	o := Options{StateDir: c.MkDir(), SharedDir: c.MkDir(), ID: "abc123", Launcher: InPod{}}
 	taken := filepath.Join(o.SharedDir, o.ID)
 	c.Assert(errors.Join(os.Mkdir(taken, 0o777), os.Chmod(taken, 0o777)), check.IsNil)
 	_, err := Open(o)
@@ -160,7 +160,7 @@ func (*Suite) TestASharedDirectoryThatOthersCanChangeIsRefused(c *check.C) {
 func (*Suite) TestAnOustedServiceWritesNothingMore(c *check.C) {
 	dir := c.MkDir()
 	synctest.Test(rootT, func(*testing.T) {
-		s, err := Open(Options{StateDir: dir, Direct: true, Volatile: true})
+		s, err := Open(Options{StateDir: dir, Launcher: InPod{}, Volatile: true})
 		if !c.Check(err, check.IsNil) {
 			return
 		}

@@ -108,16 +108,16 @@ func (u Upstream) Queue(ctx context.Context, after dispatch.Container, limit int
 // there and then, since one that stays Locked is taken not to have started.
 func (u Upstream) Get(ctx context.Context, ids []string) ([]dispatch.Container, error) {
 	containers, err := u.stored(ctx, ids)
-	var records []string
+	var locked []runner.Ref
 	for _, c := range containers {
-		if c.State == dispatch.Locked && !u.s.opts.Direct {
-			records = append(records, runner.Ref{Task: c.ID, Attempt: c.Attempt}.Records()...)
+		if c.State == dispatch.Locked {
+			locked = append(locked, runner.Ref{Task: c.ID, Attempt: c.Attempt})
 		}
 	}
-	if len(records) == 0 {
+	if len(locked) == 0 {
 		return containers, err
 	}
-	if err := u.s.collect(ctx, records); err != nil {
+	if err := u.s.opts.Launcher.look(ctx, u.s, locked); err != nil {
 		return nil, err
 	}
 	return u.stored(ctx, ids)
@@ -191,8 +191,8 @@ func (u Upstream) Lock(ctx context.Context, c dispatch.Container) (dispatch.Cont
 		return t.order(r)
 	})
 	due := order.Task != ""
-	if err == nil && due && !u.s.opts.Direct {
-		err = u.s.shared.Post(order)
+	if err == nil && due {
+		err = u.s.opts.Launcher.prepare(u.s, order)
 	}
 	if err != nil {
 		return c, fmt.Errorf("cannot prepare task %s: %w", c.ID, err)
@@ -229,20 +229,6 @@ func (u Upstream) Start(ctx context.Context, c dispatch.Container, job queue.Job
 	})
 }
 
-// callOff sees to it that an attempt can no longer start, and reports whether
-// it has started already. What its runner has left is then recorded.
-func (u Upstream) callOff(ctx context.Context, r *record, job queue.Job) (started bool, err error) {
-	if u.s.opts.Direct {
-		return job.Started, nil
-	}
-	if started, err = u.s.shared.Void(r.ref()); err != nil {
-		return false, fmt.Errorf("cannot call off task %s: %w", r.id, err)
-	} else if started {
-		err = u.s.collect(ctx, r.ref().Records())
-	}
-	return started, err
-}
-
 // Unlock implements [dispatch.Upstream]. A task that turns out to have started
 // becomes Running instead, or whatever its result makes it.
 func (u Upstream) Unlock(ctx context.Context, c dispatch.Container, why dispatch.Outcome) (dispatch.Container, error) {
@@ -250,7 +236,7 @@ func (u Upstream) Unlock(ctx context.Context, c dispatch.Container, why dispatch
 	if err != nil || !r.at(c, task.Submitted) {
 		return containerOf(c.ID, r), err
 	}
-	started, err := u.callOff(ctx, r, why.Job)
+	started, err := u.s.opts.Launcher.callOff(ctx, u.s, r.ref(), why.Job)
 	if err != nil {
 		return c, err
 	}
@@ -274,9 +260,9 @@ func (u Upstream) Cancel(ctx context.Context, c dispatch.Container, why dispatch
 		return c, err
 	}
 	if r != nil && held(r.state) {
-		started, err := u.callOff(ctx, r, why.Job)
+		started, err := u.s.opts.Launcher.callOff(ctx, u.s, r.ref(), why.Job)
 		if err == nil && started {
-			err = u.s.keepLog(ctx, r.ref(), why.Job)
+			err = u.s.opts.Launcher.keepOutput(ctx, u.s, r.ref(), why.Job)
 		}
 		if err != nil { // The job is killed in any case.
 			u.s.log.WithError(err).WithField("container", c.ID).Warn("cannot tidy up after a cancelled task")
@@ -292,26 +278,13 @@ func (u Upstream) Cancel(ctx context.Context, c dispatch.Container, why dispatch
 }
 
 // Finish implements [dispatch.Upstream]. It waits for the settle time for a
-// result that is missing, or in direct mode for a log that cannot be had.
+// result that is missing, or for a pod's log that cannot be had.
 func (u Upstream) Finish(ctx context.Context, c dispatch.Container, how dispatch.Outcome) (dispatch.Container, error) {
 	r, err := u.peek(ctx, c.ID)
 	if err != nil || !r.at(c, task.Running) {
 		return containerOf(c.ID, r), err
 	}
-	if u.s.opts.Direct {
-		return u.finishDirect(ctx, r, how)
-	}
-	if err := u.s.collect(ctx, r.ref().Records()); err != nil {
-		return c, err
-	}
-	overdue := u.s.overdue(c.ID)
-	return u.edit(ctx, c.ID, func(r *record) bool {
-		if !r.at(c, task.Running) || r.Result == nil && !overdue {
-			return false
-		}
-		u.s.settle(r, how)
-		return true
-	})
+	return u.s.opts.Launcher.finish(ctx, u.s, r, how)
 }
 
 // Note implements [dispatch.Upstream]. It stores nothing, since a [View] asks

@@ -8,9 +8,9 @@ import (
 	"syscall"
 
 	"github.com/lsf-dispatch/lsf-dispatch/dispatch"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/death"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/node/runner"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/standalone/task"
-	"github.com/lsf-dispatch/lsf-dispatch/internal/units"
 	"github.com/lsf-dispatch/lsf-dispatch/queue"
 )
 
@@ -148,17 +148,6 @@ func causeOf(a task.Attempt, result *runner.Result, job queue.Cause) queue.Cause
 	return ""
 }
 
-var deaths = map[queue.Cause]string{
-	queue.CauseOtherLimit: "It was killed%s for passing a limit.",
-	queue.CauseOwner:      "Its job was killed%s by its owner.",
-	queue.CauseAdmin:      "Its job was killed%s by an administrator.",
-	queue.CausePreempted:  "Its job was preempted%s.",
-	queue.CauseHostLost:   "It was running%s when the host was lost.",
-	queue.CauseSignal:     "It was ended by a signal%s.",
-	queue.CauseVanished:   "Its job vanished%s and left no result.",
-	queue.CauseUnwanted:   "It was stopped%s because it was no longer wanted.",
-}
-
 var helps = map[queue.Cause]string{
 	queue.CauseMemoryLimit: "Retry it with more memory.",
 	queue.CauseRunLimit:    "Retry it with more time.",
@@ -166,39 +155,22 @@ var helps = map[queue.Cause]string{
 
 func sentenceOf(a task.Attempt, result *runner.Result) string {
 	where := on(a.Host)
+	facts := death.Facts{
+		Cause: a.Cause, Scheduler: "the scheduler", ExitCode: a.ExitCode,
+		Memory: a.Memory, PeakMemory: a.PeakMemory, TimeLimit: a.TimeLimit.Duration(),
+	}
 	switch {
 	case a.Cause == "":
 		return fmt.Sprintf("It succeeded%s.", where)
-	case a.Cause == queue.CauseMemoryLimit:
-		return fmt.Sprintf("It was killed%s for using too much memory%s.", where, memoryFigures(a))
-	case a.Cause == queue.CauseRunLimit && a.TimeLimit > 0:
-		return fmt.Sprintf("It was killed%s at its time limit of %s.", where, units.FormatDuration(a.TimeLimit.Duration()))
-	case a.Cause == queue.CauseRunLimit:
-		return fmt.Sprintf("It was killed%s at its queue's time limit.", where)
-	case a.Cause == queue.CauseSignal && result != nil && result.Signal != 0:
-		return fmt.Sprintf("It was ended by signal %d (%v)%s.", result.Signal, syscall.Signal(result.Signal), where)
-	case deaths[a.Cause] != "":
-		return fmt.Sprintf(deaths[a.Cause], where)
+	case a.Cause != queue.CauseExitCode && a.Cause != queue.CauseOther:
 	case result == nil:
-		return fmt.Sprintf("Its job ended%s and left no result.", where)
+		facts.Cause = "" // The job's exit code is not the command's.
 	case result.Error != "":
 		return fmt.Sprintf("It failed%s: %s.", where, result.Error)
+	default:
+		return fmt.Sprintf("It failed%s with exit code %d.", where, result.ExitCode)
 	}
-	return fmt.Sprintf("It failed%s with exit code %d.", where, result.ExitCode)
-}
-
-func memoryFigures(a task.Attempt) string {
-	var figures []string
-	if a.Memory > 0 {
-		figures = append(figures, "asked "+units.FormatSize(a.Memory))
-	}
-	if a.PeakMemory > 0 {
-		figures = append(figures, "peak "+units.FormatSize(a.PeakMemory))
-	}
-	if figures == nil {
-		return ""
-	}
-	return " (" + strings.Join(figures, ", ") + ")"
+	return fmt.Sprintf("Its job%s %s.", where, facts.Phrase())
 }
 
 // tryAgain reports whether a failed attempt gets another, and spends the allowance.

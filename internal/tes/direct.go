@@ -22,10 +22,10 @@ const scriptVariable = "TES_STAGING"
 //go:embed stage.sh
 var functions string
 
-// makeDirect fits a request to a back end that runs its command in its image,
+// fit adapts a request to a back end that runs its command in its image,
 // with no runner. If the task has files, the image's shell stages them.
-func (o Options) makeDirect(r *task.Request, t document.Task) error {
-	s, e := script{Options: o}, t.Executors[0]
+func (b byShell) fit(r *task.Request, t document.Task) error {
+	s, e := script{byShell: b}, t.Executors[0]
 	r.Image = strings.TrimPrefix(e.Image, "docker://")
 	switch {
 	case len(t.Executors) > 1:
@@ -55,7 +55,7 @@ func (o Options) makeDirect(r *task.Request, t document.Task) error {
 
 // script is a shell script in the making, with the first reason to refuse it.
 type script struct {
-	Options
+	byShell
 	lines []string
 	err   error
 }

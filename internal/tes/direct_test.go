@@ -27,17 +27,18 @@ type DirectSuite struct {
 var _ = check.Suite(&DirectSuite{})
 
 func (d *DirectSuite) SetUpTest(c *check.C) {
-	store, err := standalone.Open(standalone.Options{
-		StateDir: c.MkDir(), Direct: true,
+	data := c.MkDir()
+	store, err := standalone.Open(standalone.Options{StateDir: c.MkDir(), Launcher: standalone.InPod{
+		Mounts: []string{data, "/keys"},
 		Output: func(context.Context, queue.Job) (io.ReadCloser, error) {
 			return io.NopCloser(strings.NewReader(d.log)), nil
 		},
-	})
+	}})
 	c.Assert(err, check.IsNil)
-	d.s, d.own = Suite{store: store, data: c.MkDir()}, c.MkDir()
+	d.s, d.own = Suite{store: store, data: data}, c.MkDir()
 	d.s.handler = Handler(Options{
-		Queue: store.View(&d.s), Scheduler: "Kubernetes", Direct: true,
-		AllowedDirectories: []string{d.s.data, "/unmounted"}, Mounts: []string{d.s.data, "/keys"},
+		Queue: store.View(&d.s), Scheduler: "Kubernetes",
+		AllowedDirectories: []string{d.s.data, "/unmounted"},
 	})
 	c.Assert(os.Mkdir(d.s.data+"/old", 0o700), check.IsNil)
 	c.Assert(os.WriteFile(d.s.data+"/old/kept", []byte("kept\n"), 0o600), check.IsNil)

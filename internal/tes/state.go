@@ -2,7 +2,6 @@ package tes
 
 import (
 	"github.com/lsf-dispatch/lsf-dispatch/dispatch"
-	"github.com/lsf-dispatch/lsf-dispatch/internal/node/runner"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/standalone/task"
 	"github.com/lsf-dispatch/lsf-dispatch/queue"
 )
@@ -53,7 +52,7 @@ func (s server) stateOf(t task.Task) state {
 		return complete
 	case t.State != task.Failed:
 		return canceled
-	case s.Direct && t.ExitCode != nil && *t.ExitCode == runner.ExitSetup: // The staging script's.
+	case s.staging.failed(t):
 		return systemError
 	case t.Reason == dispatch.ReasonComplete && t.Last().Cause == queue.CauseExitCode:
 		return executorError

@@ -32,16 +32,13 @@ type Options struct {
 	AllowedDirectories []string
 	// Name and Version are the program's. Scheduler is what it calls its back end.
 	Name, Version, Scheduler string
-	// Direct is set if the back end runs a task's command itself, with no runner.
-	// Its containers then see shared volumes at Mounts, which are clean paths.
-	Direct bool
-	Mounts []string
 }
 
 // server answers under one prefix.
 type server struct {
 	Options
-	old bool
+	staging staging
+	old     bool
 }
 
 // Handler serves the routes under Prefix and OldPrefix.
@@ -55,7 +52,7 @@ func Handler(o Options) http.Handler {
 			}
 		})
 	}
-	for prefix, s := range map[string]server{Prefix: {o, false}, OldPrefix: {o, true}} {
+	for prefix, s := range map[string]server{Prefix: {o, stagingFor(o), false}, OldPrefix: {o, stagingFor(o), true}} {
 		route(http.MethodGet, prefix+"service-info", s.serviceInfo)
 		route(http.MethodPost, prefix+"tasks", s.create)
 		route(http.MethodGet, prefix+"tasks", s.list)
@@ -82,10 +79,8 @@ func (s server) create(r *http.Request) (any, error) {
 		return nil, err
 	}
 	request, err := requestFor(t)
-	if err == nil && s.Direct {
-		err = s.makeDirect(&request, t)
-	} else if err == nil {
-		err = checkLocations(t, s.AllowedDirectories)
+	if err == nil {
+		err = s.staging.fit(&request, t)
 	}
 	if err != nil {
 		return nil, err

@@ -40,7 +40,7 @@ type Suite struct {
 var _ = check.Suite(&Suite{})
 
 func (s *Suite) SetUpTest(c *check.C) {
-	store, err := standalone.Open(standalone.Options{StateDir: c.MkDir(), Runner: []string{"run"}})
+	store, err := standalone.Open(standalone.Options{StateDir: c.MkDir(), Launcher: standalone.ThroughRunner{Command: []string{"run"}}})
 	c.Assert(err, check.IsNil)
 	*s = Suite{store: store, data: c.MkDir(), live: map[string]dispatch.Summary{}}
 	s.handler = Handler(Options{Queue: store.View(s), AllowedDirectories: []string{s.data}, Name: "lsf-dispatch", Version: "1.2.3", Scheduler: "LSF"})
@@ -278,7 +278,7 @@ func (s *Suite) TestEachAttemptHasALog(c *check.C) {
 
 	old := get[shown](s, OldPrefix+"tasks/"+id+"?view=FULL").Logs
 	c.Assert(old, check.HasLen, 1)
-	c.Check(strings.Join(old[0].SystemLogs, " "), check.Matches, "It succeeded on node1. Attempt 1: .*too much memory.*TERM_MEMLIMIT")
+	c.Check(strings.Join(old[0].SystemLogs, " "), check.Matches, "It succeeded on node1. Attempt 1: .*memory limit.*TERM_MEMLIMIT")
 }
 
 func (s *Suite) TestFilters(c *check.C) {

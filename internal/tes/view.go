@@ -71,8 +71,7 @@ func (s server) show(ctx context.Context, t task.Task, v view) (shown, error) {
 	for _, a := range t.Attempts {
 		if report = (document.Report{}); a.Document != nil {
 			err = cmp.Or(err, json.Unmarshal(a.Document, &report))
-		} else if s.Direct && a.ExitCode != nil {
-			log := document.ExecutorLog{StartTime: a.StartedAt, EndTime: a.EndedAt, ExitCode: *a.ExitCode}
+		} else if log, ok := s.staging.onlyExecutor(a); ok {
 			if v == full && a.Number == t.Last().Number {
 				log.Stdout = s.tail(ctx, t.ID)
 			}

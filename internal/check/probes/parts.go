@@ -162,7 +162,7 @@ func (c *checkup) checkQueue(ctx context.Context) lockState {
 			return check.Pass("%s", dir)
 		})
 	}
-	if me, err := user.Current(); err == nil && !c.Program.Direct && cfg.LSF.SudoUser != "" && cfg.LSF.SudoUser != me.Username {
+	if me, err := user.Current(); err == nil && c.Program.Launch.UsesRunner() && cfg.LSF.SudoUser != "" && cfg.LSF.SudoUser != me.Username {
 		c.Add("Tasks' user", check.Fail(fmt.Sprintf("jobs would run as %s, who cannot enter the private directories of %s", cfg.LSF.SudoUser, me.Username),
 			"Remove LSF.SudoUser, and run the service as the user whose tasks they are."))
 	}
@@ -178,7 +178,7 @@ func (c *checkup) tryShared(dir string) check.Finding {
 		return check.Warn("other users can write to "+dir+", and so replace what jobs run", "Run: chmod go-w "+dir)
 	}
 	for _, local := range []string{"/tmp/", "/var/tmp/", "/dev/shm/", "/run/"} {
-		if !c.Program.Direct && strings.HasPrefix(dir+"/", local) {
+		if c.Program.Launch.UsesRunner() && strings.HasPrefix(dir+"/", local) {
 			return check.Warn(dir+" is in "+local+", which nodes seldom share with this host", sharedDirFix)
 		}
 	}

@@ -108,7 +108,7 @@ func (c *checkup) sendTrial(ctx context.Context, backend dispatch.Backend, name 
 		Poll: min(cfg.PollInterval, 2*time.Second), Settle: service.SettleTime(cfg), Patience: c.TrialTimeout,
 	}
 	switch {
-	case c.Program.Direct:
+	case !c.Program.Launch.UsesRunner():
 		trial.Image = cmp.Or(cfg.Kubernetes.DefaultImage, "busybox")
 	case cfg.Cluster != nil:
 		program := cfg.Cluster.Containers.CrunchRunCommand

@@ -136,7 +136,7 @@ func (s *Suite) ok(c *check.C, args ...string) string {
 
 func (s *Suite) TestASubmitWhoseReplyWasLostStillSaysThatItQueued(c *check.C) {
 	s.cfg.Cluster, s.cfg.StateDir = nil, c.MkDir()
-	store, err := standalone.Open(standalone.Options{StateDir: s.cfg.StateDir, Direct: true})
+	store, err := standalone.Open(standalone.Options{StateDir: s.cfg.StateDir, Launcher: standalone.InPod{}})
 	c.Assert(err, check.IsNil)
 	defer func() { c.Check(store.Close(), check.IsNil) }()
 	socket, err := store.Listen()

@@ -16,7 +16,10 @@ import (
 
 // Program describes kube-dispatch to [cli.Main].
 func Program() service.Program {
-	return service.Program{Name: "kube-dispatch", Scheduler: "Kubernetes", Direct: true, NewBackend: newBackend, Check: checkBackend, Flags: flags}
+	return service.Program{
+		Name: "kube-dispatch", Scheduler: "Kubernetes", Launch: service.InPod{}, QueueOnly: true,
+		NewBackend: newBackend, Check: checkBackend, Flags: flags,
+	}
 }
 
 // flags let a first try do without a file.

@@ -1,19 +1,16 @@
 package runner
 
 import (
-	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
-	"os"
 	"path/filepath"
 	"strconv"
 	"strings"
 	"time"
 
 	"github.com/lsf-dispatch/lsf-dispatch/dispatch"
-	"github.com/lsf-dispatch/lsf-dispatch/internal/private"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/standalone/task"
 )
 
@@ -71,20 +68,23 @@ type Record struct {
 }
 
 // Dir is one store's directory on the shared file system.
-type Dir string
+type Dir struct {
+	Path string
+	FS   FS
+}
 
 // Create makes the directory, private to its owner. Job names give away its name.
 func (d Dir) Create() error {
-	if err := private.MakeDir(string(d)); err != nil {
+	if err := d.FS.MakeDir(d.Path); err != nil {
 		return err
 	}
-	return os.MkdirAll(d.spool(), 0o700)
+	return d.FS.MakeDir(d.spool())
 }
 
-func (d Dir) spool() string { return filepath.Join(string(d), "spool") }
+func (d Dir) spool() string { return filepath.Join(d.Path, "spool") }
 
 // Task returns the directory of a task's files.
-func (d Dir) Task(id string) string { return filepath.Join(string(d), "tasks", id[:2], id) }
+func (d Dir) Task(id string) string { return filepath.Join(d.Path, "tasks", id[:2], id) }
 
 // File returns the path of an attempt's file, such as a stream of its output.
 func (d Dir) File(r Ref, kind string) string {
@@ -95,29 +95,31 @@ func (d Dir) File(r Ref, kind string) string {
 func (d Dir) OrderPath(r Ref) string { return d.File(r, orderFile) }
 
 // dirOf undoes OrderPath.
-func dirOf(orderPath string) Dir { return Dir(filepath.Join(orderPath, "../../../..")) }
+func dirOf(orderPath string, files FS) Dir {
+	return Dir{filepath.Join(orderPath, "../../../.."), files}
+}
 
 // Post leaves an order for the runner. It is not synced: if it is lost, the
 // attempt merely never starts.
 func (d Dir) Post(o Order) error {
-	if err := os.MkdirAll(d.Task(o.Task), 0o700); err != nil {
+	if err := d.FS.MakeDir(d.Task(o.Task)); err != nil {
 		return err
 	}
-	return writeJSON(d.OrderPath(o.Ref), o, false)
+	return writeJSON(d.FS, d.OrderPath(o.Ref), o, false)
 }
 
 // Retire removes the order, and so the environment, of an attempt that is over.
-func (d Dir) Retire(r Ref) error { return ignoreAbsent(os.Remove(d.OrderPath(r))) }
+func (d Dir) Retire(r Ref) error { return d.FS.Remove(d.OrderPath(r)) }
 
 // Void claims an attempt for nobody, so that it can never start, unless a
 // runner was first. The claim is a directory where a runner's is a file, so
 // that one atomic step both takes it and says who did.
 func (d Dir) Void(r Ref) (started bool, err error) {
 	path := d.File(r, claimFile)
-	if err = os.MkdirAll(path, 0o700); err == nil {
+	if err = d.FS.MakeDir(path); err == nil {
 		return false, nil
 	}
-	if info, statErr := os.Lstat(path); statErr == nil && info.Mode().IsRegular() {
+	if info, statErr := d.FS.Lstat(path); statErr == nil && info.Mode().IsRegular() {
 		return true, nil
 	}
 	return false, err
@@ -125,7 +127,7 @@ func (d Dir) Void(r Ref) (started bool, err error) {
 
 // Spooled returns the names of all records in the spool.
 func (d Dir) Spooled() ([]string, error) {
-	entries, err := os.ReadDir(d.spool())
+	entries, err := d.FS.ReadDir(d.spool())
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, d.Create() // Scratch file systems purge idle directories.
 	}
@@ -148,16 +150,16 @@ var ErrGarbled = errors.New("garbled")
 
 // Read returns a record from the spool.
 func (d Dir) Read(name string) (Record, error) {
-	return readJSON[Record](filepath.Join(d.spool(), name))
+	return readJSON[Record](d.FS, filepath.Join(d.spool(), name))
 }
 
 // Discard removes a record from the spool.
 func (d Dir) Discard(name string) error {
-	return ignoreAbsent(os.Remove(filepath.Join(d.spool(), name)))
+	return d.FS.Remove(filepath.Join(d.spool(), name))
 }
 
-func readJSON[T any](path string) (v T, err error) {
-	data, err := os.ReadFile(path)
+func readJSON[T any](files FS, path string) (v T, err error) {
+	data, err := files.ReadFile(path)
 	if err != nil {
 		return v, err
 	}
@@ -167,17 +169,10 @@ func readJSON[T any](path string) (v T, err error) {
 	return v, nil
 }
 
-func writeJSON(path string, v any, sync bool) error {
+func writeJSON(files FS, path string, v any, sync bool) error {
 	data, err := json.Marshal(v)
 	if err != nil {
 		return err
 	}
-	return private.WriteFile(path, bytes.NewReader(data), 0o600, sync)
-}
-
-func ignoreAbsent(err error) error {
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil
-	}
-	return err
+	return files.WriteFile(path, data, sync)
 }

@@ -39,6 +39,8 @@ type Options struct {
 	Host, JobID string
 	// Volatile leaves out syncing to disk, for simulations.
 	Volatile bool
+	// FS is the shared file system, if not the real one.
+	FS FS
 }
 
 // Attempt is an attempt that this runner has claimed.
@@ -82,10 +84,11 @@ func Main(path string, o Options) int {
 
 // Claim takes the attempt whose order is at path, and records its start.
 func Claim(path string, o Options) (*Attempt, error) {
+	files := cmp.Or[FS](o.FS, Disk{})
 	claim := strings.TrimSuffix(path, orderFile) + claimFile
-	order, err := readJSON[Order](path)
+	order, err := readJSON[Order](files, path)
 	if err != nil {
-		if _, statErr := os.Lstat(claim); statErr == nil && claim != path {
+		if _, statErr := files.Lstat(claim); statErr == nil && claim != path {
 			return nil, ErrClaimed
 		}
 		return nil, fmt.Errorf("cannot read the task's order: %w; compute nodes must see the shared directory at the same path", err)
@@ -93,26 +96,20 @@ func Claim(path string, o Options) (*Attempt, error) {
 	if len(order.Task) < 2 || len(order.Command) == 0 {
 		return nil, fmt.Errorf("%s is not the order of a task", path)
 	}
-	f, err := os.OpenFile(claim, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+	err = files.Create(claim, !o.Volatile)
 	if errors.Is(err, fs.ErrExist) {
 		return nil, ErrClaimed
 	} else if err != nil {
 		return nil, fmt.Errorf("cannot claim the attempt: %w", err)
 	}
-	a := &Attempt{Order: order, dir: dirOf(path), sync: !o.Volatile, record: Record{
+	a := &Attempt{Order: order, dir: dirOf(path, files), sync: !o.Volatile, record: Record{
 		Ref:       order.Ref,
 		Host:      cmp.Or(o.Host, thisHost()),
 		JobID:     cmp.Or(o.JobID, os.Getenv("LSB_JOBID")),
 		StartedAt: time.Now().UTC(),
 	}}
-	if a.sync {
-		err = f.Sync()
-	}
-	if err = errors.Join(err, f.Close()); err == nil {
-		err = a.spool(startFile, false) // The claim is the lasting proof of a start.
-	}
-	if err != nil {
-		_ = os.Remove(claim) // Nothing has run, so another try is safe.
+	if err := a.spool(startFile, false); err != nil { // The claim is the lasting proof of a start.
+		_ = files.Remove(claim) // Nothing has run, so another try is safe.
 		return nil, fmt.Errorf("cannot record the attempt's start: %w", err)
 	}
 	return a, nil
@@ -128,12 +125,12 @@ func (a *Attempt) Finish(r Result) error {
 }
 
 func (a *Attempt) spool(kind string, sync bool) error {
-	return writeJSON(filepath.Join(a.dir.spool(), a.Order.record(kind)), a.record, sync)
+	return writeJSON(a.dir.FS, filepath.Join(a.dir.spool(), a.Order.record(kind)), a.record, sync)
 }
 
 // execute runs the order with its output kept, and notes whether a signal came.
 func (a *Attempt) execute(custom Executor, signals <-chan os.Signal) (result Result) {
-	e := Execution{Order: a.Order, Home: a.dir.Task(a.Order.Task), Images: filepath.Join(string(a.dir), "images")}
+	e := Execution{Order: a.Order, Home: a.dir.Task(a.Order.Task), Images: filepath.Join(a.dir.Path, "images")}
 	e.Dir = cmp.Or(e.Dir, task.Text(e.Home))
 	e.Environ = environ(e.Order, os.Environ())
 	for stream, file := range map[string]**os.File{task.Stdout: &e.Stdout, task.Stderr: &e.Stderr} {

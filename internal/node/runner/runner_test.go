@@ -37,7 +37,7 @@ var (
 )
 
 func (s *Suite) SetUpTest(c *check.C) {
-	s.dir, s.work = Dir(c.MkDir()), c.MkDir()
+	s.dir, s.work = Dir{c.MkDir(), Disk{}}, c.MkDir()
 	c.Assert(s.dir.Create(), check.IsNil)
 }
 

@@ -32,7 +32,7 @@ var _ = check.Suite(&Suite{})
 
 func (s *Suite) SetUpTest(c *check.C) {
 	var err error
-	s.store, err = standalone.Open(standalone.Options{StateDir: c.MkDir(), Direct: true, Volatile: true})
+	s.store, err = standalone.Open(standalone.Options{StateDir: c.MkDir(), Launcher: standalone.InPod{}, Volatile: true})
 	c.Assert(err, check.IsNil)
 	s.handler = Handler(s.store.View(dispatch.New(dispatch.Options{Upstream: s.store.Upstream()})))
 }

@@ -44,7 +44,7 @@ var (
 func (s *Suite) SetUpTest(c *check.C) {
 	var err error
 	s.dir = filepath.Join(c.MkDir(), strings.Repeat("long", 40))
-	s.store, err = standalone.Open(standalone.Options{StateDir: s.dir, Runner: []string{"run"}, ScanInterval: 10 * time.Millisecond, Volatile: true})
+	s.store, err = standalone.Open(standalone.Options{StateDir: s.dir, Launcher: standalone.ThroughRunner{Command: []string{"run"}}, ScanInterval: 10 * time.Millisecond, Volatile: true})
 	c.Assert(err, check.IsNil)
 	s.handler = api.Handler(s.store.View(dispatch.New(dispatch.Options{Upstream: s.store.Upstream()})))
 	s.server, s.client = &http.Server{}, New(Options{StateDir: s.dir, Patience: time.Minute})

@@ -1,0 +1,34 @@
+package service
+
+import "github.com/lsf-dispatch/lsf-dispatch/internal/standalone"
+
+// Launch is how a program starts the tasks of its built-in queue:
+// [ThroughRunner] or [InPod].
+type Launch interface {
+	// UsesRunner reports whether jobs run this very program, as its user, and
+	// so must see the files that it sees. If not, each task runs in an image.
+	UsesRunner() bool
+	// launcher returns the queue's side of it.
+	launcher(*service) (standalone.Launcher, error)
+}
+
+// ThroughRunner is the Launch of a back end that runs programs on hosts.
+type ThroughRunner struct{}
+
+// UsesRunner implements [Launch].
+func (ThroughRunner) UsesRunner() bool { return true }
+
+func (ThroughRunner) launcher(s *service) (standalone.Launcher, error) {
+	command, err := s.runnerCommand(SharedDir(s.started))
+	return standalone.ThroughRunner{Command: command}, err
+}
+
+// InPod is the Launch of a back end that runs a task's command itself.
+type InPod struct{}
+
+// UsesRunner implements [Launch].
+func (InPod) UsesRunner() bool { return false }
+
+func (InPod) launcher(s *service) (standalone.Launcher, error) {
+	return standalone.InPod{Output: s.backend.Output, Mounts: s.backend.Mounts}, nil
+}

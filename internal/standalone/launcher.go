@@ -1,0 +1,86 @@
+package standalone
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/lsf-dispatch/lsf-dispatch/dispatch"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/node/runner"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/standalone/task"
+	"github.com/lsf-dispatch/lsf-dispatch/queue"
+)
+
+// Launcher is how a task's command is started, and how its end is learned:
+// [ThroughRunner] or [InPod].
+type Launcher interface {
+	// prepare readies what the job of a new attempt needs.
+	prepare(s *Store, order runner.Order) error
+	// describe completes the spec of an attempt's job.
+	describe(s *Store, t *tx, r *record, ref runner.Ref, spec dispatch.Spec) (dispatch.Spec, error)
+	// watch stores the starts and ends of attempts as they come, until ctx ends.
+	watch(ctx context.Context, s *Store)
+	// look stores at once what can be learned of those attempts.
+	look(ctx context.Context, s *Store, attempts []runner.Ref) error
+	// callOff sees to it that an attempt can no longer start, and reports
+	// whether it has started already.
+	callOff(ctx context.Context, s *Store, ref runner.Ref, job queue.Job) (started bool, err error)
+	// keepOutput saves what a job has printed, if it would go with the job.
+	keepOutput(ctx context.Context, s *Store, ref runner.Ref, job queue.Job) error
+	// finish ends a running attempt whose job is over, unless it cannot tell how yet.
+	finish(ctx context.Context, s *Store, r *record, how dispatch.Outcome) (dispatch.Container, error)
+}
+
+// ThroughRunner is the Launcher whose jobs run a runner, which leaves its
+// records and the task's output in the shared directory.
+type ThroughRunner struct {
+	// Command calls [runner.Main] with one more argument.
+	Command []string
+}
+
+func (ThroughRunner) prepare(s *Store, order runner.Order) error { return s.shared.Post(order) }
+
+func (l ThroughRunner) describe(s *Store, _ *tx, _ *record, ref runner.Ref, spec dispatch.Spec) (dispatch.Spec, error) {
+	spec.Image, spec.Dir = "", ""
+	spec.Command = append(slices.Clone(l.Command), s.shared.OrderPath(ref))
+	spec.Report = s.shared.File(ref, task.Report)
+	return spec, nil
+}
+
+func (ThroughRunner) watch(ctx context.Context, s *Store) {
+	s.every(ctx, s.opts.ScanInterval, "read results", s.collectAll)
+}
+
+func (ThroughRunner) look(ctx context.Context, s *Store, attempts []runner.Ref) error {
+	var records []string
+	for _, ref := range attempts {
+		records = append(records, ref.Records()...)
+	}
+	return s.collect(ctx, records)
+}
+
+func (ThroughRunner) callOff(ctx context.Context, s *Store, ref runner.Ref, _ queue.Job) (started bool, err error) {
+	if started, err = s.shared.Void(ref); err != nil {
+		return false, fmt.Errorf("cannot call off task %s: %w", ref.Task, err)
+	} else if started {
+		err = s.collect(ctx, ref.Records())
+	}
+	return started, err
+}
+
+func (ThroughRunner) keepOutput(context.Context, *Store, runner.Ref, queue.Job) error { return nil }
+
+func (ThroughRunner) finish(ctx context.Context, s *Store, r *record, how dispatch.Outcome) (dispatch.Container, error) {
+	c := r.container()
+	if err := s.collect(ctx, r.ref().Records()); err != nil {
+		return c, err
+	}
+	overdue := s.overdue(c.ID)
+	return s.Upstream().edit(ctx, c.ID, func(r *record) bool {
+		if !r.at(c, task.Running) || r.Result == nil && !overdue {
+			return false
+		}
+		s.settle(r, how)
+		return true
+	})
+}

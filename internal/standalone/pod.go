@@ -1,0 +1,90 @@
+package standalone
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+
+	"github.com/lsf-dispatch/lsf-dispatch/dispatch"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/node/runner"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/standalone/task"
+	"github.com/lsf-dispatch/lsf-dispatch/queue"
+)
+
+// InPod is the Launcher for a back end that runs a task's command itself, in
+// the task's image. There is no runner, so the job's end is the result.
+type InPod struct {
+	// Output, if set, fetches the log of a job.
+	Output func(context.Context, queue.Job) (io.ReadCloser, error)
+	// Mounts holds the clean paths at which jobs see the site's volumes.
+	Mounts []string
+}
+
+func (InPod) prepare(*Store, runner.Order) error { return nil }
+
+func (InPod) describe(_ *Store, t *tx, r *record, _ runner.Ref, spec dispatch.Spec) (dispatch.Spec, error) {
+	order, err := t.inputs(r.seq)
+	spec.Env = order.Env
+	return spec, err
+}
+
+func (InPod) watch(context.Context, *Store) {}
+
+func (InPod) look(context.Context, *Store, []runner.Ref) error { return nil }
+
+func (InPod) callOff(_ context.Context, _ *Store, _ runner.Ref, job queue.Job) (bool, error) {
+	return job.Started, nil
+}
+
+func (l InPod) finish(ctx context.Context, s *Store, r *record, how dispatch.Outcome) (dispatch.Container, error) {
+	c := r.container()
+	if err := l.keepOutput(ctx, s, r.ref(), how.Job); err != nil {
+		if !s.overdue(r.id) {
+			return c, ctx.Err()
+		}
+		s.log.WithError(err).WithField("container", r.id).Warn("giving up on a task's output")
+		_ = os.WriteFile(s.shared.File(r.ref(), task.Stderr), []byte(err.Error()+"\n"), 0o600)
+	}
+	return s.Upstream().edit(ctx, r.id, func(r *record) bool {
+		if !r.at(c, task.Running) {
+			return false
+		}
+		if job := how.Job; job.ExitKnown || job.Phase == queue.Ended && job.Cause == "" {
+			r.Result = &runner.Result{ExitCode: int(job.ExitCode), Interrupted: job.Cause != "" && job.Cause != queue.CauseExitCode}
+			r.attempt().ExitCode = new(int(job.ExitCode))
+		}
+		s.settle(r, how)
+		return true
+	})
+}
+
+// keepOutput stores a job's log as the attempt's standard output, if the back end has one.
+func (l InPod) keepOutput(ctx context.Context, s *Store, ref runner.Ref, job queue.Job) (err error) {
+	if l.Output == nil || job.ID == "" {
+		return nil
+	}
+	defer func() {
+		if err != nil {
+			err = fmt.Errorf("cannot keep the output of job %s: %w", job.ID, err)
+		}
+	}()
+	if err := os.MkdirAll(s.shared.Task(ref.Task), 0o700); err != nil {
+		return err
+	}
+	log, err := l.Output(ctx, job)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = log.Close() }()
+	// A repeat writes the same bytes over what is there, and so never shortens it.
+	f, err := os.OpenFile(s.shared.File(ref, task.Stdout), os.O_WRONLY|os.O_CREATE, 0o600)
+	if err != nil {
+		return err
+	}
+	if _, err = io.Copy(f, log); err == nil && !s.opts.Volatile {
+		err = f.Sync()
+	}
+	return errors.Join(err, f.Close())
+}
