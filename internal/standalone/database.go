@@ -3,7 +3,6 @@ package standalone
 import (
 	"context"
 	"database/sql"
-	_ "embed"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -13,12 +12,6 @@ import (
 
 	_ "modernc.org/sqlite" // The driver.
 )
-
-//go:embed schema/1.sql
-var schema1 string
-
-// migrations[n] takes a file from format n to the next. Only ever append.
-var migrations = []string{schema1}
 
 // maxStatements bounds the cache of prepared statements.
 const maxStatements = 200
@@ -82,33 +75,6 @@ func checkHeader(path string) error {
 		return fmt.Errorf("%s is not a queue's database; restore it, or move it away to start afresh", path)
 	}
 	return checkFormat(int64(binary.BigEndian.Uint32(header[60:])))
-}
-
-func checkFormat(format int64) error {
-	if format < 0 || format > int64(len(migrations)) {
-		return fmt.Errorf("it has format %d, and this version reads formats up to %d; run the newer version that wrote it",
-			format, len(migrations))
-	}
-	return nil
-}
-
-func (db *database) migrate() error {
-	format, err := queryOne[int64](db, `PRAGMA user_version`)
-	if err != nil {
-		return err
-	}
-	if err := checkFormat(format); err != nil {
-		return err
-	}
-	for _, step := range migrations[format:] {
-		format++
-		// The checkpoint puts the format where checkHeader looks.
-		err := db.script(fmt.Sprintf(`BEGIN; %s; PRAGMA user_version = %d; COMMIT; PRAGMA wal_checkpoint(TRUNCATE)`, step, format))
-		if err != nil {
-			return fmt.Errorf("cannot bring it to format %d: %w", format, err)
-		}
-	}
-	return nil
 }
 
 func (db *database) close() error {
