@@ -117,7 +117,7 @@ var (
 // and the query parameters that their openapi.yaml describes.
 func routes(t *tree, f *facts) error {
 	for _, s := range t.ours() {
-		if !slices.Contains(s.Imports, "github.com/julienschmidt/httprouter") {
+		if !slices.Contains(s.Imports, module+"internal/httpapi") {
 			continue
 		}
 		s.walk(func(_ string, n ast.Node) {

@@ -19,8 +19,17 @@ func isForMetrics(r *http.Request) bool {
 	return r.URL.Path == metricsPath || r.URL.Path == metricsJSONPath
 }
 
+// metricsToken finds the token where Arvados's scrapers may put it.
+func metricsToken(r *http.Request) string {
+	if !isForMetrics(r) {
+		return ""
+	}
+	return r.URL.Query().Get("api_token")
+}
+
 // refuse turns a request away, in Arvados's words on Arvados's routes.
-func refuse(w http.ResponseWriter, r *http.Request, e *Error) {
+func refuse(w http.ResponseWriter, r *http.Request, why error) {
+	e := tokenErrors[why]
 	status := httpStatus[e.Cause]
 	if e.Cause == CauseNoToken {
 		w.Header().Set("WWW-Authenticate", "Bearer")

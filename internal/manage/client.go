@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -14,6 +13,7 @@ import (
 	"time"
 
 	"github.com/lsf-dispatch/lsf-dispatch/dispatch"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/httpapi"
 )
 
 const (
@@ -21,26 +21,11 @@ const (
 	readTimeout   = 30 * time.Second
 )
 
-// ClientOptions says how to reach a service.
-type ClientOptions struct {
-	// URL is the management address, such as "http://localhost:9009".
-	URL string
-	// Token is not needed if HTTP dials the service's Unix socket.
-	Token string
-	// HTTP defaults to [http.DefaultClient].
-	HTTP *http.Client
-}
-
 // Client calls the management API. A refusal comes back as an [*Error].
-type Client struct {
-	http        *http.Client
-	base, token string
-}
+type Client struct{ service *httpapi.Client }
 
-// NewClient returns a Client. It connects only when called.
-func NewClient(opts ClientOptions) *Client {
-	return &Client{http: cmp.Or(opts.HTTP, http.DefaultClient), base: strings.TrimRight(opts.URL, "/"), token: opts.Token}
-}
+// NewClient returns a Client of a service.
+func NewClient(service *httpapi.Client) *Client { return &Client{service} }
 
 // Status returns the state of the service.
 func (c *Client) Status(ctx context.Context) (Status, error) {
@@ -106,20 +91,10 @@ func (c *Client) post(ctx context.Context, path string) error {
 }
 
 func (c *Client) call(ctx context.Context, method, path string) ([]byte, error) {
-	req, err := http.NewRequestWithContext(ctx, method, c.base+apiRoot+path, nil)
-	if err != nil {
-		return nil, fmt.Errorf("cannot use the address %q: %w", c.base, err)
-	}
-	if c.token != "" {
-		req.Header.Set("Authorization", "Bearer "+c.token)
-	}
-	resp, err := c.http.Do(req)
-	if err != nil {
-		const unreachable = "cannot reach the service"
-		// A caller's own dialer may have said so already.
-		if err = errors.Unwrap(err); !strings.HasPrefix(err.Error(), unreachable) {
-			err = fmt.Errorf("%s: %w", unreachable, err)
-		}
+	resp, err := c.service.Send(ctx, method, apiRoot+path, nil)
+	if err != nil && ctx.Err() != nil {
+		return nil, fmt.Errorf("%w: %w", httpapi.ErrNoService, err)
+	} else if err != nil {
 		return nil, err
 	}
 	defer func() { _ = resp.Body.Close() }()
@@ -132,7 +107,7 @@ func (c *Client) call(ctx context.Context, method, path string) ([]byte, error) 
 	}
 	var refusal Error
 	if json.Unmarshal(body, &refusal) != nil || refusal.Cause == "" {
-		return nil, fmt.Errorf("%s answered %q, and not as this service does; is another program listening there?", c.base, resp.Status)
+		return nil, fmt.Errorf("%s answered %q, and not as this service does; is another program listening there?", c.service.URL(), resp.Status)
 	}
 	return nil, &refusal
 }

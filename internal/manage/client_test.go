@@ -11,6 +11,7 @@ import (
 	"gopkg.in/check.v1"
 
 	"github.com/lsf-dispatch/lsf-dispatch/dispatch"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/httpapi"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/manage"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/manage/managetest"
 )
@@ -19,7 +20,11 @@ var ctx = context.Background()
 
 func (s *Suite) dial(token string) (*manage.Client, func()) {
 	server := httptest.NewServer(s.server.Handler())
-	return manage.NewClient(manage.ClientOptions{URL: server.URL + "/", Token: token}), server.Close
+	service := httpapi.NewClient(httpapi.ClientOptions{URL: server.URL + "/", Token: token})
+	return manage.NewClient(service), func() {
+		service.Close()
+		server.Close()
+	}
 }
 
 func (s *Suite) TestClientPagesThroughEachMatchOnce(c *check.C) {
@@ -60,8 +65,8 @@ func (s *Suite) TestClientSteersOverASocketWithNoToken(c *check.C) {
 	server := &httptest.Server{Listener: listener, Config: &http.Server{Handler: s.server.SocketHandler()}}
 	server.Start()
 	defer server.Close()
-	dial := func(context.Context, string, string) (net.Conn, error) { return net.Dial("unix", socket) }
-	client := manage.NewClient(manage.ClientOptions{URL: "http://socket", HTTP: &http.Client{Transport: &http.Transport{DialContext: dial}}})
+	dial := func(context.Context) (net.Conn, error) { return net.Dial("unix", socket) }
+	client := manage.NewClient(httpapi.NewClient(httpapi.ClientOptions{Dial: dial}))
 
 	c.Assert(client.Pause(ctx), check.IsNil)
 	c.Check(s.log.LastEntry().Data["from"], check.Equals, "local socket")
@@ -110,5 +115,5 @@ func (s *Suite) TestClientErrors(c *check.C) {
 	// A program that says 200 to everything has not paused anything.
 	other := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {}))
 	defer other.Close()
-	c.Check(manage.NewClient(manage.ClientOptions{URL: other.URL}).Pause(ctx), check.ErrorMatches, ".*is another program listening there\\?")
+	c.Check(manage.NewClient(httpapi.NewClient(httpapi.ClientOptions{URL: other.URL})).Pause(ctx), check.ErrorMatches, ".*is another program listening there\\?")
 }

@@ -7,14 +7,10 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
-	"maps"
 	"net/http"
-	"net/url"
-	"slices"
-	"strconv"
-	"strings"
 
 	"github.com/lsf-dispatch/lsf-dispatch/dispatch"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/httpapi"
 )
 
 // MaxPageSize is the largest Limit of one request for containers.
@@ -48,7 +44,7 @@ func (s *Server) list(w http.ResponseWriter, r *http.Request) error {
 }
 
 func (s *Server) explain(w http.ResponseWriter, r *http.Request) error {
-	detail, err := s.opts.Containers.Explain(r.Context(), param(r, "container"))
+	detail, err := s.opts.Containers.Explain(r.Context(), httpapi.Param(r, "container"))
 	if err != nil {
 		return err
 	}
@@ -57,24 +53,20 @@ func (s *Server) explain(w http.ResponseWriter, r *http.Request) error {
 }
 
 func (s *Server) cancel(r *http.Request) error {
-	return s.opts.Containers.Cancel(r.Context(), param(r, "container"))
+	return s.opts.Containers.Cancel(r.Context(), httpapi.Param(r, "container"))
 }
 
 func (s *Server) output(w http.ResponseWriter, r *http.Request) error {
-	q, err := parseQuery(r.URL.RawQuery, "stream", "tail")
-	if err != nil {
-		return err
-	}
-	stream, badStream := oneOf(q, "stream", []string{"stdout", "stderr"})
-	tail, badTail := count(q, "tail", maxTailBytes)
-	if err := cmp.Or(badStream, badTail); err != nil {
+	q := httpapi.ParseQuery(r.URL.RawQuery)
+	stream, tail := httpapi.OneOf(q, "stream", []string{"stdout", "stderr"}), q.Count("tail", maxTailBytes)
+	if err := queryError(q); err != nil {
 		return err
 	}
 	source, ok := s.opts.Containers.(Outputter)
 	if !ok {
 		return errorf(CauseNoOutput, "only the built-in queue keeps output here; Arvados has it in the container's log")
 	}
-	id, stream := param(r, "container"), cmp.Or(stream, "stdout")
+	id, stream := httpapi.Param(r, "container"), cmp.Or(stream, "stdout")
 	out, err := source.Output(r.Context(), id, stream)
 	if errors.Is(err, fs.ErrNotExist) {
 		return errorf(CauseNoOutput, "%q has no %s yet", id, stream)
@@ -91,7 +83,7 @@ func (s *Server) output(w http.ResponseWriter, r *http.Request) error {
 	}
 	w.Header().Set("Content-Type", "text/plain; charset=utf-8")
 	if _, err := io.Copy(w, body); err != nil {
-		panic(http.ErrAbortHandler) // Drops the connection, so that a part never passes for the whole.
+		httpapi.Abort()
 	}
 	return nil
 }
@@ -118,54 +110,11 @@ func lastBytes(r io.Reader, n int) (io.Reader, error) {
 }
 
 func parseFilter(rawQuery string) (dispatch.Filter, error) {
-	q, err := parseQuery(rawQuery, "state", "reason", "queue", "host", "search", "after", "limit")
-	if err != nil {
-		return dispatch.Filter{}, err
+	q := httpapi.ParseQuery(rawQuery)
+	filter := dispatch.Filter{
+		State: httpapi.OneOf(q, "state", states), Reason: httpapi.OneOf(q, "reason", dispatch.Reasons()),
+		Queue: q.Text("queue"), Host: q.Text("host"), Search: q.Text("search"), After: q.Text("after"),
+		Limit: cmp.Or(q.Count("limit", MaxPageSize), defaultPageSize),
 	}
-	state, badState := oneOf(q, "state", states)
-	reason, badReason := oneOf(q, "reason", dispatch.Reasons())
-	limit, badLimit := count(q, "limit", MaxPageSize)
-	return dispatch.Filter{
-		State: state, Reason: reason, Queue: q.Get("queue"), Host: q.Get("host"),
-		Search: q.Get("search"), After: q.Get("after"), Limit: cmp.Or(limit, defaultPageSize),
-	}, cmp.Or(badState, badReason, badLimit)
-}
-
-// parseQuery refuses what it would otherwise have to ignore: a misspelt filter
-// must not quietly select every container.
-func parseQuery(rawQuery string, known ...string) (url.Values, error) {
-	q, err := url.ParseQuery(rawQuery)
-	if err != nil {
-		return nil, errorf(CauseBadRequest, "cannot read the query: %v", err)
-	}
-	for _, name := range slices.Sorted(maps.Keys(q)) {
-		if !slices.Contains(known, name) {
-			return nil, errorf(CauseBadRequest, "unknown parameter %q; this route takes %s", name, strings.Join(known, ", "))
-		}
-		if len(q[name]) > 1 {
-			return nil, errorf(CauseBadRequest, "%s is given more than once", name)
-		}
-	}
-	return q, nil
-}
-
-// oneOf reads a parameter that is absent or, in any case, one of a set.
-func oneOf[T ~string](q url.Values, name string, set []T) (T, error) {
-	value := T(strings.ToLower(q.Get(name)))
-	if value != "" && !slices.Contains(set, value) {
-		return "", errorf(CauseBadRequest, "unknown %s %q; use one of %v", name, q.Get(name), set)
-	}
-	return value, nil
-}
-
-// count reads a parameter that is absent, giving 0, or from 1 to most.
-func count(q url.Values, name string, most int) (int, error) {
-	if q.Get(name) == "" {
-		return 0, nil
-	}
-	n, err := strconv.Atoi(q.Get(name))
-	if err != nil || n < 1 || n > most {
-		return 0, errorf(CauseBadRequest, "%s must be a number from 1 to %d, not %q", name, most, q.Get(name))
-	}
-	return n, nil
+	return filter, queryError(q)
 }

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/lsf-dispatch/lsf-dispatch/dispatch"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/httpapi"
 	"github.com/lsf-dispatch/lsf-dispatch/queue"
 )
 
@@ -80,12 +81,9 @@ func sampleOf(st dispatch.Status, now time.Time) sample {
 }
 
 func (s *Server) recentHistory(w http.ResponseWriter, r *http.Request) error {
-	q, err := parseQuery(r.URL.RawQuery, "seconds")
-	if err != nil {
-		return err
-	}
-	seconds, err := count(q, "seconds", maxSpan)
-	if err != nil {
+	q := httpapi.ParseQuery(r.URL.RawQuery)
+	seconds := q.Count("seconds", maxSpan)
+	if err := queryError(q); err != nil {
 		return err
 	}
 	var start time.Time

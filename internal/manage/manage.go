@@ -80,12 +80,12 @@ type Options struct {
 type Server struct {
 	opts    Options
 	history history
-	// busy holds one value for each request being answered.
-	busy chan struct{}
+	// The socket has slots of its own, so that no client of the port can take them.
+	portSlots, socketSlots slots
 }
 
 // New returns a Server, whose history stays empty until [Server.Run] is called.
 func New(opts Options) *Server {
 	opts.SampleInterval = cmp.Or(opts.SampleInterval, 10*time.Second)
-	return &Server{opts: opts, busy: make(chan struct{}, maxRequests)}
+	return &Server{opts: opts, portSlots: make(slots, maxRequests), socketSlots: make(slots, maxRequests)}
 }

@@ -2,9 +2,6 @@ package manage
 
 import (
 	"context"
-	"crypto/sha256"
-	"crypto/subtle"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -12,9 +9,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/julienschmidt/httprouter"
-
 	"github.com/lsf-dispatch/lsf-dispatch/dispatch"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/httpapi"
 )
 
 const (
@@ -32,12 +28,9 @@ const (
 	replyTimeout = 5 * time.Minute
 )
 
-// A handler either writes the reply or returns why it cannot.
-type handler func(http.ResponseWriter, *http.Request) error
-
 type route struct {
 	method, path string
-	handle       handler
+	handle       httpapi.Handler
 }
 
 func (s *Server) routes() []route {
@@ -63,14 +56,17 @@ func (s *Server) routes() []route {
 // Handler answers only those who show the token. It answers every path, so on
 // a shared listener it goes last.
 func (s *Server) Handler() http.Handler {
-	api, page := s.SocketHandler(), pageHandler()
+	guard := httpapi.Guard{
+		Tokens:   []httpapi.Token{{Secret: s.opts.Token, Role: httpapi.Operator}},
+		Needs:    httpapi.Operator,
+		Fallback: metricsToken,
+		Refuse:   refuse,
+	}
+	api, page := guard.Protect(s.router(s.portSlots)), pageHandler()
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		switch err := s.authorize(r); {
-		case s.opts.Token != "" && isForPage(r):
+		if s.opts.Token != "" && isForPage(r) {
 			page.ServeHTTP(w, r)
-		case err != nil:
-			refuse(w, r, err)
-		default:
+		} else {
 			api.ServeHTTP(w, r)
 		}
 	})
@@ -78,58 +74,48 @@ func (s *Server) Handler() http.Handler {
 
 // SocketHandler answers everyone. It is for a Unix socket that only the
 // service's user can reach, and has no page.
-func (s *Server) SocketHandler() http.Handler {
-	router := httprouter.New()
-	router.RedirectTrailingSlash, router.RedirectFixedPath, router.HandleOPTIONS = false, false, false
-	for _, rt := range s.routes() {
-		router.Handler(rt.method, rt.path, s.serve(rt.handle))
+func (s *Server) SocketHandler() http.Handler { return s.router(s.socketSlots) }
+
+func (s *Server) router(busy slots) http.Handler {
+	limited := func(handle httpapi.Handler) httpapi.Handler {
+		return func(w http.ResponseWriter, r *http.Request) error { return busy.withinLimits(handle, w, r) }
 	}
-	router.NotFound = s.serve(func(http.ResponseWriter, *http.Request) error {
-		return errorf(CauseNoRoute, "no such route; %s/openapi.yaml lists them", apiRoot)
+	router := httpapi.NewRouter(httpapi.Refusals{
+		Write:     func(w http.ResponseWriter, _ *http.Request, err error) { writeError(w, asError(err)) },
+		NoRoute:   limited(noRoute),
+		BadMethod: limited(badMethod),
 	})
-	router.MethodNotAllowed = s.serve(func(w http.ResponseWriter, _ *http.Request) error {
-		allowed := strings.NewReplacer(", OPTIONS", "", "OPTIONS, ", "").Replace(w.Header().Get("Allow"))
-		w.Header().Set("Allow", allowed)
-		return errorf(CauseBadMethod, "this route takes only %s", allowed)
-	})
+	for _, rt := range s.routes() {
+		router.Handle(rt.method, rt.path, limited(rt.handle))
+	}
 	return router
 }
 
-func (s *Server) authorize(r *http.Request) *Error {
-	if s.opts.Token == "" {
-		return errorf(CauseDisabled, "the management API is off because no management token is configured; "+
-			"set ManagementToken and restart the service")
-	}
-	var token string
-	if scheme, rest, _ := strings.Cut(r.Header.Get("Authorization"), " "); strings.EqualFold(scheme, "Bearer") {
-		token = strings.TrimSpace(rest)
-	} else if isForMetrics(r) {
-		token = r.URL.Query().Get("api_token")
-	}
-	// Comparing digests hides the token's length too.
-	got, want := sha256.Sum256([]byte(token)), sha256.Sum256([]byte(s.opts.Token))
-	switch {
-	case token == "":
-		return errorf(CauseNoToken, `send the management token as "Authorization: Bearer TOKEN"`)
-	case subtle.ConstantTimeCompare(got[:], want[:]) != 1:
-		return errorf(CauseWrongToken, "that is not the management token")
-	}
-	return nil
+func noRoute(http.ResponseWriter, *http.Request) error {
+	return errorf(CauseNoRoute, "no such route; %s/openapi.yaml lists them", apiRoot)
 }
 
-// serve applies the limits to a handler, and sends its error.
-func (s *Server) serve(handle handler) http.Handler {
-	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		w.Header().Set("Cache-Control", "no-store")
-		w.Header().Set("X-Content-Type-Options", "nosniff")
-		w.Header().Set("Content-Security-Policy", "default-src 'none'; sandbox")
-		if err := s.withinLimits(handle, w, r); err != nil {
-			writeError(w, asError(err))
-		}
-	})
+func badMethod(w http.ResponseWriter, _ *http.Request) error {
+	allowed := strings.NewReplacer(", OPTIONS", "", "OPTIONS, ", "").Replace(w.Header().Get("Allow"))
+	w.Header().Set("Allow", allowed)
+	return errorf(CauseBadMethod, "this route takes only %s", allowed)
 }
 
-func (s *Server) withinLimits(handle handler, w http.ResponseWriter, r *http.Request) error {
+// tokenErrors words the guard's refusals.
+var tokenErrors = map[error]*Error{
+	httpapi.ErrDisabled: errorf(CauseDisabled, "the management API is off because no management token is configured; "+
+		"set ManagementToken and restart the service"),
+	httpapi.ErrNoToken:    errorf(CauseNoToken, `send the management token as "Authorization: Bearer TOKEN"`),
+	httpapi.ErrWrongToken: errorf(CauseWrongToken, "that is not the management token"),
+}
+
+// slots holds one value for each request being answered.
+type slots chan struct{}
+
+func (busy slots) withinLimits(handle httpapi.Handler, w http.ResponseWriter, r *http.Request) error {
+	w.Header().Set("Cache-Control", "no-store")
+	w.Header().Set("X-Content-Type-Options", "nosniff")
+	w.Header().Set("Content-Security-Policy", "default-src 'none'; sandbox")
 	if len(r.RequestURI) > maxURLBytes {
 		return errorf(CauseTooLarge, "the URL is longer than %d bytes", maxURLBytes)
 	}
@@ -141,8 +127,8 @@ func (s *Server) withinLimits(handle handler, w http.ResponseWriter, r *http.Req
 		return handle(w, r)
 	}
 	select {
-	case s.busy <- struct{}{}:
-		defer func() { <-s.busy }()
+	case busy <- struct{}{}:
+		defer func() { <-busy }()
 	default:
 		w.Header().Set("Retry-After", "1")
 		return errorf(CauseBusy, "%d requests are being answered already; try again in a moment", maxRequests)
@@ -155,14 +141,14 @@ func (s *Server) withinLimits(handle handler, w http.ResponseWriter, r *http.Req
 }
 
 // action makes a handler that changes something, and logs who asked for it.
-func (s *Server) action(name string, do func(*http.Request) error) handler {
+func (s *Server) action(name string, do func(*http.Request) error) httpapi.Handler {
 	return func(w http.ResponseWriter, r *http.Request) error {
 		from := r.RemoteAddr
 		if from == "" || from == "@" {
 			from = "local socket"
 		}
 		log := s.opts.Logger.WithField("action", name).WithField("from", from)
-		for _, p := range httprouter.ParamsFromContext(r.Context()) {
+		for _, p := range httpapi.Params(r) {
 			log = log.WithField(p.Key, p.Value)
 		}
 		if err := do(r); err != nil {
@@ -173,10 +159,6 @@ func (s *Server) action(name string, do func(*http.Request) error) handler {
 		w.WriteHeader(http.StatusNoContent)
 		return nil
 	}
-}
-
-func param(r *http.Request, name string) string {
-	return httprouter.ParamsFromContext(r.Context()).ByName(name)
 }
 
 func errorf(cause Cause, format string, args ...any) *Error {
@@ -198,19 +180,22 @@ func asError(err error) *Error {
 	return &Error{Cause: cause, Message: err.Error()}
 }
 
-func writeError(w http.ResponseWriter, e *Error) {
-	_ = writeJSONStatus(w, httpStatus[e.Cause], e) // Two strings always encode.
-}
-
-func writeJSON(w http.ResponseWriter, v any) error { return writeJSONStatus(w, http.StatusOK, v) }
-
-func writeJSONStatus(w http.ResponseWriter, status int, v any) error {
-	body, err := json.Marshal(v)
-	if err != nil {
-		return fmt.Errorf("cannot encode the reply: %w", err)
+// queryError returns what is wrong with a query, once all of it has been read.
+func queryError(q *httpapi.Query) error {
+	if name, found := q.Unknown(); found {
+		return errorf(CauseBadRequest, "unknown parameter %q; this route takes %s", name, strings.Join(q.Known(), ", "))
 	}
-	w.Header().Set("Content-Type", "application/json")
-	w.WriteHeader(status)
-	_, _ = w.Write(append(body, '\n')) // Only a client that has left can miss it.
+	if name, found := q.Repeated(); found {
+		return errorf(CauseBadRequest, "%s is given more than once", name)
+	}
+	if fault := q.Fault(); fault != nil {
+		return errorf(CauseBadRequest, "%s", fault.Message)
+	}
 	return nil
 }
+
+func writeError(w http.ResponseWriter, e *Error) {
+	_ = httpapi.WriteJSON(w, httpStatus[e.Cause], e) // Two strings always encode.
+}
+
+func writeJSON(w http.ResponseWriter, v any) error { return httpapi.WriteJSON(w, http.StatusOK, v) }

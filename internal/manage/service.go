@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/lsf-dispatch/lsf-dispatch/dispatch"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/httpapi"
 	"github.com/lsf-dispatch/lsf-dispatch/queue"
 )
 
@@ -17,8 +18,7 @@ const countTimeout = 5 * time.Second
 var openAPI []byte
 
 func serveOpenAPI(w http.ResponseWriter, _ *http.Request) error {
-	w.Header().Set("Content-Type", "application/yaml")
-	_, _ = w.Write(openAPI) // Only a client that has left can miss it.
+	httpapi.Write(w, http.StatusOK, "application/yaml", openAPI)
 	return nil
 }
 
@@ -71,7 +71,7 @@ func (s *Server) avoidedHosts(w http.ResponseWriter, _ *http.Request) error {
 }
 
 func (s *Server) release(r *http.Request) error {
-	if host := param(r, "host"); !s.opts.Dispatcher.ReleaseHost(host) {
+	if host := httpapi.Param(r, "host"); !s.opts.Dispatcher.ReleaseHost(host) {
 		return errorf(CauseNotFound, "cannot release %q: it is not being avoided", host)
 	}
 	return nil

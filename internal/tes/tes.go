@@ -10,8 +10,7 @@ import (
 	"net/http"
 	"strings"
 
-	"github.com/julienschmidt/httprouter"
-
+	"github.com/lsf-dispatch/lsf-dispatch/internal/httpapi"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/standalone"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/standalone/api"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/standalone/task"
@@ -43,13 +42,14 @@ type server struct {
 
 // Handler serves the routes under Prefix and OldPrefix.
 func Handler(o Options) http.Handler {
-	router := &httprouter.Router{}
+	router := httpapi.NewRouter(httpapi.Refusals{
+		Write:   api.WriteError,
+		NoRoute: func(_ http.ResponseWriter, r *http.Request) error { return noRoute(r) },
+	})
 	route := func(method, path string, answer func(*http.Request) (any, error)) {
-		router.HandlerFunc(method, path, func(w http.ResponseWriter, r *http.Request) {
+		router.Handle(method, path, func(w http.ResponseWriter, r *http.Request) error {
 			v, err := answer(r)
-			if err = api.Reply(w, v, err); err != nil {
-				api.WriteError(w, err)
-			}
+			return httpapi.Reply(w, v, err)
 		})
 	}
 	for prefix, s := range map[string]server{Prefix: {o, stagingFor(o), false}, OldPrefix: {o, stagingFor(o), true}} {
@@ -59,7 +59,6 @@ func Handler(o Options) http.Handler {
 		route(http.MethodGet, prefix+"tasks/:id", s.get)
 		route(http.MethodPost, prefix+"tasks/:id", s.cancel)
 	}
-	router.NotFound = http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { api.WriteError(w, noRoute(r)) })
 	return router
 }
 
@@ -67,7 +66,7 @@ func noRoute(r *http.Request) error {
 	return task.Errorf(task.NotFound, "", "TES has no route %s %.200q", r.Method, r.URL.Path)
 }
 
-func idOf(r *http.Request) string { return httprouter.ParamsFromContext(r.Context()).ByName("id") }
+func idOf(r *http.Request) string { return httpapi.Param(r, "id") }
 
 func (s server) create(r *http.Request) (any, error) {
 	body, err := io.ReadAll(io.LimitReader(r.Body, document.MaxSize+1))

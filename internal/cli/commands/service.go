@@ -32,10 +32,11 @@ type service struct {
 }
 
 func newService(address client.Options, token config.Secret) *service {
+	address.Token = string(token)
 	queue := client.New(address)
 	return &service{
 		arvados: address.URL != "", address: address, queue: queue,
-		manage: manage.NewClient(manage.ClientOptions{URL: queue.URL(), HTTP: queue.HTTP(), Token: string(token)}),
+		manage: manage.NewClient(queue.Transport()),
 	}
 }
 

@@ -7,8 +7,7 @@ import (
 	_ "embed"
 	"net/http"
 
-	"github.com/julienschmidt/httprouter"
-
+	"github.com/lsf-dispatch/lsf-dispatch/internal/httpapi"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/standalone"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/standalone/task"
 )
@@ -43,24 +42,25 @@ var routes = []route{
 
 // Handler serves the routes under Prefix.
 func Handler(view *standalone.View) http.Handler {
-	router := &httprouter.Router{HandleMethodNotAllowed: true}
+	router := httpapi.NewRouter(httpapi.Refusals{Write: WriteError, NoRoute: noRoute, BadMethod: badMethod})
 	for _, rt := range routes {
-		router.HandlerFunc(rt.method, Prefix+rt.path, func(w http.ResponseWriter, r *http.Request) {
+		router.Handle(rt.method, Prefix+rt.path, func(w http.ResponseWriter, r *http.Request) error {
 			err := rt.serve(server{view}, w, r)
 			if err != nil && r.Context().Err() != nil {
-				panic(http.ErrAbortHandler) // The service is stopping: a broken connection has the client try again.
-			} else if err != nil {
-				WriteError(w, err)
+				httpapi.Abort() // The service is stopping: a broken connection has the client try again.
 			}
+			return err
 		})
 	}
-	router.NotFound = http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		WriteError(w, task.Errorf(task.NotFound, "", "there is no route %q; see %sopenapi.yaml", r.URL.Path, Prefix))
-	})
-	router.MethodNotAllowed = http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		writeJSON(w, http.StatusMethodNotAllowed, errorReply{task.Errorf(task.Invalid, "", "this route does not take %s", r.Method)})
-	})
 	return router
+}
+
+func noRoute(_ http.ResponseWriter, r *http.Request) error {
+	return task.Errorf(task.NotFound, "", "there is no route %q; see %sopenapi.yaml", r.URL.Path, Prefix)
+}
+
+func badMethod(w http.ResponseWriter, r *http.Request) error {
+	return httpapi.WriteJSON(w, http.StatusMethodNotAllowed, errorReply{task.Errorf(task.Invalid, "", "this route does not take %s", r.Method)})
 }
 
 func (s server) submit(w http.ResponseWriter, r *http.Request) error {
@@ -70,35 +70,34 @@ func (s server) submit(w http.ResponseWriter, r *http.Request) error {
 	}
 	receipt, err := s.view.Submit(r.Context(), batch)
 	if err == nil && !receipt.Repeat {
-		writeJSON(w, http.StatusCreated, receipt)
-		return nil
+		return httpapi.WriteJSON(w, http.StatusCreated, receipt)
 	}
-	return Reply(w, receipt, err)
+	return httpapi.Reply(w, receipt, err)
 }
 
 func (s server) list(w http.ResponseWriter, r *http.Request) error {
-	q := newParameters(r)
-	f := task.Filter{Selection: q.selection(), Newest: q.flag("newest"), After: q.text("after"), Limit: int(q.number("limit"))}
-	if err := q.check(); err != nil {
+	q := httpapi.ParseQuery(r.URL.RawQuery)
+	f := task.Filter{Selection: selectionOf(q), Newest: q.Flag("newest"), After: q.Text("after"), Limit: int(q.Number("limit"))}
+	if err := queryError(q); err != nil {
 		return err
 	}
 	page, err := s.view.List(r.Context(), f)
-	return Reply(w, page, err)
+	return httpapi.Reply(w, page, err)
 }
 
 func (s server) get(w http.ResponseWriter, r *http.Request) error {
-	t, err := s.view.Get(r.Context(), taskID(r))
-	return Reply(w, t, err)
+	t, err := s.view.Get(r.Context(), httpapi.Param(r, "id"))
+	return httpapi.Reply(w, t, err)
 }
 
 func (s server) progress(w http.ResponseWriter, r *http.Request) error {
-	q := newParameters(r)
-	selection, since := q.selection(), q.text("since")
-	if err := q.check(); err != nil {
+	q := httpapi.ParseQuery(r.URL.RawQuery)
+	selection, since := selectionOf(q), q.Text("since")
+	if err := queryError(q); err != nil {
 		return err
 	}
 	p, err := s.view.Progress(r.Context(), selection, since)
-	return Reply(w, p, err)
+	return httpapi.Reply(w, p, err)
 }
 
 func (s server) cancel(w http.ResponseWriter, r *http.Request) error {
@@ -115,44 +114,24 @@ func steer[Body any](w http.ResponseWriter, r *http.Request, act func(context.Co
 		return err
 	}
 	change, err := act(r.Context(), body)
-	return Reply(w, change, err)
+	return httpapi.Reply(w, change, err)
 }
 
 func (s server) output(w http.ResponseWriter, r *http.Request) error {
-	q := newParameters(r)
-	o := task.Output{Stream: q.text("stream"), Attempt: int(q.number("attempt")), Offset: q.number("offset"), Follow: q.flag("follow")}
-	if err := q.check(); err != nil {
+	q := httpapi.ParseQuery(r.URL.RawQuery)
+	o := task.Output{Stream: q.Text("stream"), Attempt: int(q.Number("attempt")), Offset: q.Number("offset"), Follow: q.Flag("follow")}
+	if err := queryError(q); err != nil {
 		return err
 	}
-	source, err := s.view.Source(r.Context(), taskID(r), o)
+	source, err := s.view.Source(r.Context(), httpapi.Param(r, "id"), o)
 	if err != nil {
 		return err
 	}
-	setType(w, "application/octet-stream")
-	out := &flusher{w: w}
-	if err = source.Copy(r.Context(), out); err != nil && out.begun {
-		panic(http.ErrAbortHandler) // What was sent must not pass for the whole.
-	}
-	return err
-}
-
-// flusher sends each write at once.
-type flusher struct {
-	w     http.ResponseWriter
-	begun bool
-}
-
-func (f *flusher) Write(p []byte) (int, error) {
-	f.begun = true
-	n, err := f.w.Write(p)
-	_ = http.NewResponseController(f.w).Flush() // A broken connection fails the next write.
-	return n, err
+	out := httpapi.NewStream(w, "application/octet-stream")
+	return out.End(source.Copy(r.Context(), out))
 }
 
 func (server) describe(w http.ResponseWriter, _ *http.Request) error {
-	setType(w, "application/yaml")
-	_, _ = w.Write(openAPI)
+	httpapi.Write(w, http.StatusOK, "application/yaml", openAPI)
 	return nil
 }
-
-func taskID(r *http.Request) string { return httprouter.ParamsFromContext(r.Context()).ByName("id") }

@@ -2,17 +2,13 @@ package api
 
 import (
 	"bytes"
-	"cmp"
 	"encoding/json"
 	"errors"
 	"io"
-	"maps"
 	"net/http"
-	"net/url"
-	"slices"
-	"strconv"
 	"strings"
 
+	"github.com/lsf-dispatch/lsf-dispatch/internal/httpapi"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/standalone/task"
 )
 
@@ -74,67 +70,24 @@ func badJSON(err error) *task.Error {
 	return task.Errorf(task.Invalid, "", "cannot read the body as JSON: %v", err)
 }
 
-// parameters reads a query. It takes out what it reads, so that a misspelt
-// filter is refused and does not select everything.
-type parameters struct {
-	values url.Values
-	fault  *task.Error
-}
-
-func newParameters(r *http.Request) *parameters {
-	values, err := url.ParseQuery(r.URL.RawQuery)
-	if err != nil {
-		return &parameters{fault: task.Errorf(task.Invalid, "", "cannot read the query: %v", err)}
-	}
-	return &parameters{values: values}
-}
-
-func (p *parameters) list(name string) []string {
-	defer delete(p.values, name)
-	return p.values[name]
-}
-
-func (p *parameters) text(name string) string {
-	defer delete(p.values, name)
-	return p.values.Get(name)
-}
-
-func (p *parameters) number(name string) int64 {
-	text := p.text(name)
-	n, err := strconv.ParseInt(cmp.Or(text, "0"), 10, 64)
-	if err != nil {
-		p.fault = task.Errorf(task.Invalid, name, "%q is not a whole number", text)
-	}
-	return n
-}
-
-func (p *parameters) flag(name string) bool {
-	text := p.text(name)
-	b, err := strconv.ParseBool(cmp.Or(text, "false"))
-	if err != nil {
-		p.fault = task.Errorf(task.Invalid, name, "%q is neither true nor false", text)
-	}
-	return b
-}
-
-func (p *parameters) selection() task.Selection {
-	s := task.Selection{Tags: p.list("tag"), Batch: p.number("batch"), Name: p.text("name"), NamePrefix: p.text("name_prefix")}
-	for _, ids := range p.list("id") {
+func selectionOf(q *httpapi.Query) task.Selection {
+	s := task.Selection{Tags: q.List("tag"), Batch: q.Number("batch"), Name: q.Text("name"), NamePrefix: q.Text("name_prefix")}
+	for _, ids := range q.List("id") {
 		s.IDs = append(s.IDs, strings.Split(ids, ",")...)
 	}
-	for _, state := range p.list("state") {
+	for _, state := range q.List("state") {
 		s.States = append(s.States, task.State(state))
 	}
 	return s
 }
 
-// check returns the fault in what was read, or in what was not.
-func (p *parameters) check() error {
-	if p.fault != nil {
-		return p.fault
+// queryError returns what is wrong with a query, once all of it has been read.
+func queryError(q *httpapi.Query) error {
+	if fault := q.Fault(); fault != nil {
+		return task.Errorf(task.Invalid, fault.Name, "%s", fault.Message)
 	}
-	if unknown := slices.Sorted(maps.Keys(p.values)); len(unknown) > 0 {
-		return task.Errorf(task.Invalid, unknown[0], "this route has no such parameter")
+	if name, found := q.Unknown(); found {
+		return task.Errorf(task.Invalid, name, "this route has no such parameter")
 	}
 	return nil
 }

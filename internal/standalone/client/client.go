@@ -17,6 +17,7 @@ import (
 	"net/url"
 	"strconv"
 
+	"github.com/lsf-dispatch/lsf-dispatch/internal/httpapi"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/standalone/task"
 )
 
@@ -26,14 +27,8 @@ const (
 	maxTries = 5
 )
 
-// errBroken marks a connection that broke once the request may have been sent.
-var errBroken = errors.New("lost the connection to the service")
-
 // Client talks to one service. It is safe for concurrent use.
-type Client struct {
-	base string
-	http *http.Client
-}
+type Client struct{ service *httpapi.Client }
 
 // Submit queues a batch. It gives a key to one that has none, so that a lost
 // reply cannot queue it twice.
@@ -129,7 +124,7 @@ func call[Reply any](ctx context.Context, c *Client, tries int, path string, bod
 	var received bytes.Buffer
 	for range tries {
 		received.Reset()
-		if _, err = c.exchange(ctx, path, data, &received); !errors.Is(err, errBroken) {
+		if _, err = c.exchange(ctx, path, data, &received); !errors.Is(err, httpapi.ErrBroken) {
 			break
 		}
 	}
@@ -144,50 +139,19 @@ func call[Reply any](ctx context.Context, c *Client, tries int, path string, bod
 
 // exchange sends one request and copies the body of a good reply to w.
 func (c *Client) exchange(ctx context.Context, path string, body []byte, w io.Writer) (int64, error) {
-	method := http.MethodGet
+	method, content := http.MethodGet, io.Reader(nil)
 	if body != nil {
-		method = http.MethodPost
+		method, content = http.MethodPost, bytes.NewReader(body)
 	}
-	req, err := http.NewRequestWithContext(ctx, method, c.base+prefix+path, bytes.NewReader(body))
+	resp, err := c.service.Send(ctx, method, prefix+path, content)
 	if err != nil {
 		return 0, err
-	}
-	if body != nil {
-		req.Header.Set("Content-Type", "application/json")
-	}
-	resp, err := c.http.Do(req)
-	if err != nil {
-		return 0, connectionError(ctx, errors.Unwrap(err)) // The wrapper only repeats the URL.
 	}
 	defer func() { _ = resp.Body.Close() }()
 	if resp.StatusCode >= http.StatusMultipleChoices {
 		return 0, refusal(resp)
 	}
-	return io.Copy(w, replyReader{ctx, resp.Body})
-}
-
-// replyReader tells a broken reply from a writer that fails.
-type replyReader struct {
-	ctx  context.Context
-	body io.Reader
-}
-
-func (r replyReader) Read(p []byte) (int, error) {
-	n, err := r.body.Read(p)
-	if err != nil && !errors.Is(err, io.EOF) {
-		err = connectionError(r.ctx, err)
-	}
-	return n, err
-}
-
-func connectionError(ctx context.Context, err error) error {
-	switch {
-	case ctx.Err() != nil:
-		return ctx.Err()
-	case errors.Is(err, ErrNoService):
-		return err
-	}
-	return fmt.Errorf("%w: %w", errBroken, err)
+	return io.Copy(w, resp.Body)
 }
 
 func refusal(resp *http.Response) error {

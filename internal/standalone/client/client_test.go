@@ -17,6 +17,7 @@ import (
 	"gopkg.in/check.v1"
 
 	"github.com/lsf-dispatch/lsf-dispatch/dispatch"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/httpapi"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/node/runner"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/standalone"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/standalone/api"
@@ -94,7 +95,7 @@ func (s *Suite) TestACallWaitsForAServiceThatIsStarting(c *check.C) {
 		_, err := s.client.Submit(ctx, batch(1, "true"))
 		done <- err
 	}()
-	time.Sleep(2 * redialPause)
+	time.Sleep(100 * time.Millisecond)
 	s.serve(c, s.handler)
 	c.Check(<-done, check.IsNil)
 }
@@ -108,7 +109,7 @@ func (s *Suite) TestNoServiceIsExplained(c *check.C) {
 		c.Assert(os.WriteFile(filepath.Join(dir, "service.json"), []byte(record), 0o600), check.IsNil)
 		_, err := New(Options{StateDir: dir, Patience: time.Millisecond}).Get(ctx, "a")
 		c.Check(err, check.ErrorMatches, want)
-		c.Check(errors.Is(err, ErrNoService), check.Equals, true)
+		c.Check(errors.Is(err, httpapi.ErrNoService), check.Equals, true)
 	}
 }
 

@@ -7,6 +7,7 @@ import (
 	"net/url"
 	"strconv"
 
+	"github.com/lsf-dispatch/lsf-dispatch/internal/httpapi"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/standalone/task"
 )
 
@@ -47,7 +48,7 @@ func (c *Client) attemptOutput(ctx context.Context, id string, o task.Output, w 
 		if n > 0 {
 			o.Offset, failures = o.Offset+n, 0
 		}
-		if !errors.Is(err, errBroken) || failures == maxTries {
+		if !errors.Is(err, httpapi.ErrBroken) || failures == maxTries {
 			return err
 		}
 	}
