@@ -17,6 +17,7 @@ var noVerdict unique.Handle[Explanation]
 var wording = []Explanation{
 	{Reason: ReasonInLine, Sentence: "It is waiting in line to be submitted to @."},
 	{Reason: ReasonDependency, Sentence: "It is waiting for other work to finish."},
+	{Reason: ReasonNamedLimit, Sentence: "As many tasks of its kind are under way as their limit allows."},
 	{Reason: ReasonOnHold, Sentence: "It is on hold, since its priority is zero."},
 	{Reason: ReasonPaused, Sentence: "An operator has paused the dispatcher.", Help: "The resume command ends the pause.", NeedsPerson: true},
 	{Reason: ReasonPendingLimit, Sentence: "As many jobs are pending in its queue as the dispatcher allows.", Help: "The setting is Limits.PendingJobs."},

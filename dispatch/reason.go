@@ -7,6 +7,7 @@ type Reason string
 const (
 	ReasonInLine          Reason = "in_line"          // More urgent containers go first.
 	ReasonDependency      Reason = "dependency"       // The upstream has it wait for other containers.
+	ReasonNamedLimit      Reason = "named_limit"      // The upstream lets only so many of its kind run at once.
 	ReasonOnHold          Reason = "on_hold"          // Its priority is zero.
 	ReasonPaused          Reason = "paused"           // An operator paused dispatching.
 	ReasonPendingLimit    Reason = "pending_limit"    // See Limits.PendingJobs.

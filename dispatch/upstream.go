@@ -77,6 +77,15 @@ type Spec struct {
 	Command []string
 	// Env holds NAME=value pairs for the job. They are secret.
 	Env []string
+	// SubmitterEnv holds variables of whoever queued the container. The
+	// scheduler's command gets them in place of the service's, where it can.
+	SubmitterEnv []string
+	// Arguments are the container's own options, in the scheduler's words. They
+	// may ask for what no size shows, such as a licence.
+	Arguments []string
+	// PerHost is set if the CPUs may lie on several hosts. It is what each of
+	// those must have, and so is what to compare with a host's size.
+	PerHost Size
 	// Report is a file for the scheduler's report on the job.
 	Report string
 	// Unrunnable says why the container can never run, if so.

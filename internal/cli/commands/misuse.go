@@ -43,12 +43,8 @@ func (a *app) suggestForSubmit(cmd *cobra.Command, err error) error {
 	case !ok:
 	case cmd.Flags().NArg() > 0 && cmd.Flags().Arg(0) != "-":
 		return missingDashes(append(cmd.Flags().Args(), "..."))
-	case unknown.GetSpecifiedName() == "o" || unknown.GetSpecifiedName() == "oo":
-		return fmt.Errorf("%w; output is kept for the logs command, or redirect it: submit -- 'COMMAND >FILE'", err)
-	case unknown.GetSpecifiedName() == "R" && !a.direct:
-		return fmt.Errorf("%w; use --memory, --scratch or --gpus, or for all tasks serve --bsub-arg", err)
 	case len(unknown.GetSpecifiedName()) == 1 && !a.direct:
-		return fmt.Errorf("%w; bsub's other options go, for all tasks, in serve --bsub-arg", err)
+		return fmt.Errorf("%w; give bsub's other options word by word, as in --bsub-arg=-m --bsub-arg=HOST", err)
 	}
 	return SuggestFlag(cmd, err)
 }

@@ -57,6 +57,7 @@ If any line is bad, nothing is queued.`,
 	f.Var((*sizeFlag)(&o.Scratch), "scratch", "temporary disk space, as in 100G")
 	f.IntVar(&o.GPUs, "gpus", 0, "use this `NUMBER` of GPUs")
 	f.StringVarP(&o.Queue, "queue", "q", "", "the scheduler's `QUEUE`")
+	o.addOptionFlags(f)
 	f.StringVar(&o.Image, "image", "", "run in this container `IMAGE`")
 	f.StringVarP(&o.Name, "name", "J", "", "a `NAME` to know the task by")
 	f.StringArrayVarP(&o.Tags, "tag", "t", nil, "a `TAG` to select the task by (repeatable)")
@@ -83,9 +84,15 @@ func (o *submitOptions) run(ctx context.Context, c *call, args []string) error {
 	if c.arvados {
 		return errNoQueue
 	}
-	d, err := o.draft(c.cmd, args)
+	d, err := o.draft(c, args)
 	if err != nil {
 		return err
+	}
+	for r, err := range d.requests() {
+		if err != nil {
+			return err
+		}
+		d.Tasks = append(d.Tasks, r)
 	}
 	if err := d.Validate(); err != nil {
 		return d.blame(err)
@@ -162,7 +169,7 @@ func (c *call) warnOfTrouble(ctx context.Context) {
 	}
 }
 
-func (c *call) showDraft(d draft) error {
+func (c *call) showDraft(d *draft) error {
 	t := newTable("NAME", "CPUS", "MEMORY", "SCRATCH", "GPUS", "TIME", "QUEUE", "TAGS", "AFTER", "COMMAND")
 	for _, r := range d.Tasks {
 		if r.Env = nil; c.json {

@@ -4,6 +4,7 @@
 export const reasonTitles = {
   in_line: "In line",
   dependency: "Waiting for other tasks",
+  named_limit: "At its array's limit",
   on_hold: "On hold",
   paused: "Dispatching is paused",
   pending_limit: "At the limit on pending jobs",

@@ -146,6 +146,9 @@ components:
         - type: string
         - {type: object, required: [base64], properties: {base64: {type: string, format: byte}}}
     Texts: {type: array, items: {$ref: "#/components/schemas/Text"}}
+    Path:
+      description: Relative to the task's directory. %J stands for the job's id, %I for the index, and %% for a percent sign.
+      allOf: [{$ref: "#/components/schemas/Text"}]
     State: {type: string, enum: [waiting, queued, submitted, running, succeeded, failed, cancelled, skipped]}
     Request:
       type: object
@@ -170,6 +173,19 @@ components:
           items: {type: string}
         image: {type: string}
         supervisor: {type: boolean, description: It is a workflow runner that waits for other tasks.}
+        index: {type: integer, minimum: 0, description: "Its place in an array, from 1. It becomes LSB_JOBINDEX."}
+        project: {type: string, description: "bsub's -P. This field and those after it are refused on Kubernetes."}
+        user_group: {type: string, description: "bsub's -G."}
+        app: {type: string, description: "bsub's -app."}
+        resources: {type: array, maxItems: 100, items: {type: string}, description: "Requirements, each as bsub's -R takes it."}
+        per_host: {type: integer, minimum: 0, description: "CPUs on each host. Memory, scratch and GPUs are shared evenly among the hosts."}
+        spread: {type: boolean, description: LSF may put the CPUs on any hosts.}
+        bsub_args: {type: array, maxItems: 100, items: {type: string}, description: Further words for bsub.}
+        input_file: {$ref: "#/components/schemas/Path"}
+        output_file: {$ref: "#/components/schemas/Path"}
+        error_file: {$ref: "#/components/schemas/Path"}
+        overwrite_output: {type: boolean, description: Otherwise output_file is added to.}
+        overwrite_error: {type: boolean, description: Otherwise error_file is added to.}
     Batch:
       type: object
       required: [tasks]
@@ -177,6 +193,13 @@ components:
         key: {type: string, description: Makes it safe to send the same tasks again.}
         dir: {$ref: "#/components/schemas/Text"}
         env: {$ref: "#/components/schemas/Texts"}
+        umask: {type: integer, minimum: 0, maximum: 511, description: "Without it, tasks have the service's."}
+        script:
+          description: "A job script that every task runs. A command is then the script's name and its arguments. No #BSUB line is read here."
+          allOf: [{$ref: "#/components/schemas/Text"}]
+        at_once: {type: integer, minimum: 0, description: "How many of the tasks may be queued, submitted or running."}
+        last_index: {type: integer, minimum: 0, description: Becomes LSB_JOBINDEX_END.}
+        index_step: {type: integer, minimum: 0, description: Becomes LSB_JOBINDEX_STEP.}
         tasks: {type: array, minItems: 1, maxItems: 1000000, items: {$ref: "#/components/schemas/Request"}}
     Receipt:
       type: object

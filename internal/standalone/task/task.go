@@ -78,6 +78,10 @@ type Request struct {
 	Image string   `json:"image,omitempty"`
 	// Supervisor marks a workflow runner, which waits for other tasks.
 	Supervisor bool `json:"supervisor,omitempty"`
+	// Index is the task's place in an array, from 1. It becomes LSB_JOBINDEX.
+	Index int `json:"index,omitempty"`
+	Options
+	Files
 	// Document is for the runner's executor, which then runs it in place of
 	// Command. The HTTP API neither takes nor shows it.
 	Document json.RawMessage `json:"-"`
@@ -88,8 +92,9 @@ type Batch struct {
 	// Key makes it safe to send the batch again: the same key gives the same receipt.
 	Key string `json:"key,omitempty"`
 	// Dir and Env hold for every task, and are stored once.
-	Dir   Text      `json:"dir,omitempty"`
-	Env   Strings   `json:"env,omitempty"`
+	Dir Text    `json:"dir,omitempty"`
+	Env Strings `json:"env,omitempty"`
+	Common
 	Tasks []Request `json:"tasks"`
 }
 

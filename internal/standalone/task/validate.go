@@ -35,7 +35,7 @@ func (b Batch) Validate() error {
 	if len(b.Tasks) == 0 || len(b.Tasks) > MaxBatch {
 		return Errorf(Invalid, "tasks", "a batch holds from 1 to %d tasks, not %d", MaxBatch, len(b.Tasks))
 	}
-	if err := cmp.Or(checkLabel("key", b.Key), checkDir(b.Dir), checkEnv(b.Env)); err != nil {
+	if err := cmp.Or(checkLabel("key", b.Key), checkDir(b.Dir), checkEnv(b.Env), b.Common.fault()); err != nil {
 		return err
 	}
 	for i := range b.Tasks {
@@ -78,6 +78,7 @@ func (r Request) fault() *Error {
 		checkRange("time_limit", r.TimeLimit, 0, MaxTimeLimit),
 		checkRange("priority", r.Priority, -MaxPriority, MaxPriority),
 		checkRange("retries", r.Retries, 0, MaxRetries),
+		checkRange("index", r.Index, 0, MaxIndex), r.Options.fault(r.CPUs), r.Files.fault(),
 	)
 }
 

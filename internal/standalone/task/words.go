@@ -1,6 +1,7 @@
 package task
 
 import (
+	"strconv"
 	"strings"
 
 	"github.com/dustin/go-humanize/english"
@@ -21,9 +22,20 @@ func (r Request) CommandLine() string {
 // Label is what a person knows a task by.
 func (r Request) Label() string {
 	if r.Name != "" {
-		return terminal.Harmless(r.Name)
+		return terminal.Harmless(r.FullName())
+	}
+	if r.Index > 0 {
+		return r.FullName() + " " + r.CommandLine()
 	}
 	return r.CommandLine()
+}
+
+// FullName is the name and, as LSF writes it, any index: align[7].
+func (r Request) FullName() string {
+	if r.Index == 0 {
+		return r.Name
+	}
+	return r.Name + "[" + strconv.Itoa(r.Index) + "]"
 }
 
 // Describe words the amounts of a size that are above zero.
