@@ -201,6 +201,16 @@ func (c *Cluster) sendSignal(j *job, sig syscall.Signal, by string) (failure str
 	return failure
 }
 
+func (c *Cluster) brequeue(r *request) Result {
+	opts, args, err := parseOptions(r.Args[1:], "J: u:")
+	if err != nil {
+		return c.usage(r, err)
+	}
+	return c.eachJob(r, opts, args, "requeued", func(j *job) string {
+		return when(!c.beginRequeue(j, r.User), "Job has not started yet")
+	})
+}
+
 func (c *Cluster) bstop(r *request) Result   { return c.signalCommand(r, syscall.SIGSTOP, "stopped") }
 func (c *Cluster) bresume(r *request) Result { return c.signalCommand(r, syscall.SIGCONT, "resumed") }
 

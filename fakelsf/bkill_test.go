@@ -2,10 +2,12 @@ package fakelsf_test
 
 import (
 	"context"
+	"syscall"
 	"time"
 
-	. "github.com/lsf-dispatch/lsf-dispatch/fakelsf"
 	"gopkg.in/check.v1"
+
+	. "github.com/lsf-dispatch/lsf-dispatch/fakelsf"
 )
 
 func (*Suite) TestKillSequence(c *check.C) {
@@ -113,14 +115,43 @@ func (*Suite) TestSuspendRequeueAndEnd(c *check.C) {
 		r.expect("SSUSP")
 		r.must(r.Resume(1))
 		r.must(r.Requeue(1))
+		r.sleep(20 * time.Second)
 		r.expect("PEND")
 		c.Check(r.job(1).PendReason, check.Equals, "Requeued job is waiting for rescheduling")
 		r.sleep(time.Second)
 		r.must(r.End(1, 0, "TERM_PREEMPT"))
 		c.Check(r.ok("bjobs -noheader -o exit_reason 1"), check.Equals, "TERM_PREEMPT: job killed after preemption\n")
-		c.Check(r.signals(1), check.Equals, "1s:19 1s:18 1s:9 2s:9")
+		c.Check(r.signals(1), check.Equals, "1s:19 1s:18 1s:2 11s:15 21s:9 22s:9")
 		c.Check(r.End(1, 0, ""), check.ErrorMatches, "job 1 is EXIT, not unfinished")
 		c.Check(r.End(2, 0, ""), check.ErrorMatches, "there is no job 2")
+	})
+}
+
+func (*Suite) TestARequeueSignalsAndStartsAgainWhateverTheExitCode(c *check.C) {
+	exitsCleanly := func(ctx context.Context, p *Process) int {
+		for ctx.Err() == nil {
+			select {
+			case sig := <-p.Signals:
+				if sig == syscall.SIGTERM {
+					return 0
+				}
+			case <-ctx.Done():
+			}
+		}
+		return 137
+	}
+	withCluster(c, Options{Body: exitsCleanly}, func(r *rig) {
+		r.ok("bsub -rn")
+		c.Check(r.ok("brequeue 1"), check.Equals, "Job <1> is being requeued\n")
+		r.sleep(5 * time.Second)
+		c.Check([]any{r.job(1).Status, r.job(1).Starts}, check.DeepEquals, []any{Running, 1})
+		r.sleep(time.Minute)
+		c.Check([]any{r.job(1).Status, r.job(1).Starts, r.signals(1)}, check.DeepEquals, []any{Running, 2, "0s:2 10s:15"})
+
+		r.ok("brequeue 1")
+		r.ok("bkill 1")
+		r.sleep(time.Minute)
+		c.Check([]any{r.job(1).Status, r.job(1).Starts}, check.DeepEquals, []any{Exited, 2})
 	})
 }
 
@@ -137,6 +168,8 @@ func (*Suite) TestLimits(c *check.C) {
 		{args: "-M 1GB -n 2", opts: Options{PerSlotMemory: true}},
 		{args: "-M 1100MB", opts: Options{Unit: "GB"}},
 		{args: "-M 1GB -n 2", reason: "TERM_MEMLIMIT", signals: "0s:2 10s:15 20s:9"},
+		{args: "-M 1GB", opts: Options{Quirks: Quirks{SoftMemoryLimit: true}}},
+		{args: "-M 1024!", opts: Options{Quirks: Quirks{SoftMemoryLimit: true}}, reason: "TERM_MEMLIMIT", signals: "0s:9"},
 		{args: "-M 1024!", reason: "TERM_MEMLIMIT", signals: "0s:9"},
 		{args: "-W 1", reason: "TERM_RUNLIMIT", signals: "60s:12 660s:2 670s:15 680s:9"},
 	} {

@@ -17,7 +17,7 @@ import (
 // under the name of one. Otherwise it returns. A test binary that calls it
 // first in TestMain can give its own path to [Serve].
 func Impersonate() {
-	cmd := Command{Args: os.Args, Env: os.Environ()}
+	cmd := Command{Args: os.Args, Env: os.Environ(), Umask: ownUmask()}
 	if !slices.Contains(commandNames(), cmd.name()) {
 		return
 	}

@@ -211,15 +211,20 @@ func (c *Cluster) Resume(id int) error {
 	return c.control(id, "suspended", func(j *job) bool { return c.resume(j, "root") })
 }
 
-// Requeue kills a started job's processes and makes it pend under the same id.
+// Requeue sends a started job the signals of bkill. Once its processes are
+// gone it pends under the same id, whatever their exit code.
 func (c *Cluster) Requeue(id int) error {
-	return c.control(id, "started", func(j *job) bool {
-		if j.process == nil {
-			return false
-		}
-		c.requeue(j)
-		return true
-	})
+	return c.control(id, "started", func(j *job) bool { return c.beginRequeue(j, "") })
+}
+
+func (c *Cluster) beginRequeue(j *job, by string) bool {
+	p := j.process
+	if p == nil {
+		return false
+	}
+	p.requeued = true
+	c.onHost(p, func() { c.terminate(p, by) })
+	return true
 }
 
 // SetPendReason keeps a pending job from starting and makes it show reason,

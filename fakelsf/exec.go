@@ -7,14 +7,17 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"runtime"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
 	"time"
 
-	"github.com/lsf-dispatch/lsf-dispatch/internal/proctree"
 	"golang.org/x/sys/unix"
+
+	"github.com/lsf-dispatch/lsf-dispatch/internal/proctree"
 )
 
 const (
@@ -23,6 +26,9 @@ const (
 	// A job's memory is sampled soon after its start, then ever less often.
 	firstSample   = 5 * time.Millisecond
 	slowestSample = 100 * time.Millisecond
+
+	// signalGap is the time between two processes of a job, with ChildrenFirst.
+	signalGap = 10 * time.Millisecond
 )
 
 // Exec is a [Body] that runs the job's script on this machine, as this
@@ -104,6 +110,9 @@ func runScript(ctx context.Context, p *Process, cmd *exec.Cmd) (code int, err er
 		return cannotExecute, err
 	}
 	cmd.Args = append(interpreter(p.Script), script.Name())
+	if p.Umask != "" && p.Umask != ownUmask() { // Go can set a umask only for its whole process.
+		cmd.Args = append([]string{"/bin/sh", "-c", `umask "$0" && exec "$@"`, p.Umask}, cmd.Args...)
+	}
 	cmd.Path = cmd.Args[0]
 
 	// Pdeathsig fires when the thread that started the child ends.
@@ -150,7 +159,11 @@ func supervise(ctx context.Context, p *Process, leader int) {
 	for killed := ctx.Done(); ; {
 		select {
 		case sig := <-p.Signals:
-			signalTree(leader, sig)
+			if p.cluster.opts.Quirks.ChildrenFirst {
+				signalUpwards(leader, sig)
+			} else {
+				signalTree(leader, sig)
+			}
 		case <-killed:
 			signalTree(leader, syscall.SIGKILL)
 			killed = nil
@@ -176,6 +189,26 @@ func signalTree(leader int, sig syscall.Signal) {
 			_ = syscall.Kill(pid, sig)
 		}
 	}
+}
+
+// signalUpwards signals a tree one process at a time, parents after children.
+func signalUpwards(leader int, sig syscall.Signal) {
+	for _, pid := range slices.Backward(proctree.Tree(leader)) {
+		_ = syscall.Kill(pid, sig)
+		time.Sleep(signalGap)
+	}
+}
+
+var umaskLine = regexp.MustCompile(`(?m)^Umask:\s*(\d+)$`)
+
+// ownUmask reads this process's umask without changing it for a moment, as the
+// system call would. It returns "" if the kernel does not tell.
+func ownUmask() string {
+	status, _ := os.ReadFile("/proc/self/status")
+	if m := umaskLine.FindSubmatch(status); m != nil {
+		return string(m[1])
+	}
+	return ""
 }
 
 func (p *Process) report(dir string, code int) string {

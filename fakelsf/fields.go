@@ -24,6 +24,8 @@ var exitReasons = map[string]string{
 	"TERM_DEADLINE":        "job killed after deadline expires",
 	"TERM_LOAD":            "job killed after load exceeds threshold",
 	"TERM_PREEMPT":         "job killed after preemption",
+	"TERM_RC":              "job killed after its cloud host was reclaimed",
+	"TERM_REQUEUE_RC":      "job killed and requeued after its cloud host was reclaimed",
 	"TERM_CHKPNT":          "job killed after checkpointing",
 	"TERM_CWD_NOTEXIST":    "current working directory is not accessible or does not exist on the execution host",
 	"TERM_ZOMBIE":          "job exited while LSF is not available",

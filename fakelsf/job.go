@@ -38,6 +38,7 @@ type Job struct {
 	Args   []string // bsub's command line.
 	Script string   // bsub's standard input, or its command.
 	Env    []string // What bsub passed on.
+	Umask  string   // bsub's, in octal.
 
 	CPUs           int
 	MemoryMiB      int64 // From rusage[], as written.
@@ -164,7 +165,7 @@ func (c *Cluster) finish(j *job, s Status, code int) {
 	}
 }
 
-// requeue kills a started job's processes and puts it back in line.
+// requeue puts a started job back in line at once, and kills what is left of it.
 func (c *Cluster) requeue(j *job) {
 	c.abort(j.process)
 	c.vacate(j)

@@ -101,6 +101,8 @@ type Quirks struct {
 	RefuseRoot          bool // root may not submit and is no administrator, as from Fix Pack 10.
 	OwnJobsOnly         bool // Ordinary users cannot see the jobs of others.
 	NoUserForceKill     bool // bkill ignores -r from ordinary users.
+	SoftMemoryLimit     bool // -M is enforced only if it ends in "!".
+	ChildrenFirst       bool // [Exec] signals children a moment before their parents.
 	// MissingFields are bjobs -o fields that this version lacks.
 	MissingFields []string
 }

@@ -33,7 +33,7 @@ type Process struct {
 func (p *Process) Getenv(name string) string { return getenv(p.Env, name) }
 
 // UseMemory reports how much memory the job holds. Above its limit, LSF kills
-// it with TERM_MEMLIMIT.
+// it with TERM_MEMLIMIT, but for [Quirks.SoftMemoryLimit].
 func (p *Process) UseMemory(mib int64) {
 	c, j := p.cluster, p.process.job
 	c.lock()
@@ -43,6 +43,9 @@ func (p *Process) UseMemory(mib int64) {
 	}
 	j.PeakMemoryMiB = max(j.PeakMemoryMiB, mib)
 	if j.MemoryLimitMiB == 0 || mib <= j.MemoryLimitMiB || j.ExitReason != "" {
+		return
+	}
+	if c.opts.Quirks.SoftMemoryLimit && !j.hardMemoryLimit {
 		return
 	}
 	j.ExitReason = "TERM_MEMLIMIT"
@@ -64,6 +67,8 @@ type process struct {
 	alarms  []*alarm
 	exited  bool
 	code    int
+	// requeued is set if the job is to pend again once this process is gone.
+	requeued bool
 }
 
 // start runs a job in the given room.
@@ -175,6 +180,8 @@ func (c *Cluster) reap(p *process) {
 	j := p.job
 	switch {
 	case !p.exited || j.process != p || !p.host.reachable():
+	case p.requeued && j.ExitReason == "":
+		c.requeue(j)
 	case p.code == 0 && j.ExitReason == "":
 		c.finish(j, Done, 0)
 	default:

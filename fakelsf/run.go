@@ -16,6 +16,7 @@ type Command struct {
 	Args  []string // Args[0] is "bsub", "sudo" and so on, or a path to one.
 	Env   []string // NAME=value.
 	Dir   string   // The working directory.
+	Umask string   // In octal, as the shell prints it. If empty, jobs get the cluster's.
 	Stdin string
 }
 
@@ -64,27 +65,28 @@ type program struct {
 }
 
 var programs = map[string]program{
-	"bsub":    {run: (*Cluster).bsub, changes: true},
-	"bkill":   {run: (*Cluster).bkill, changes: true},
-	"bstop":   {run: (*Cluster).bstop, changes: true},
-	"bresume": {run: (*Cluster).bresume, changes: true},
-	"btop":    {run: (*Cluster).move, changes: true},
-	"bbot":    {run: (*Cluster).move, changes: true},
-	"bmod":    {run: (*Cluster).bmod, changes: true},
-	"badmin":  {run: (*Cluster).badmin, changes: true},
-	"bjobs":   {run: (*Cluster).bjobs},
-	"bhist":   {run: (*Cluster).bhist, noDaemon: true},
-	"bhosts":  {run: (*Cluster).bhosts},
-	"bqueues": {run: (*Cluster).bqueues},
-	"bparams": {run: (*Cluster).bparams},
-	"lshosts": {run: (*Cluster).lshosts, noDaemon: true},
-	"lsid":    {run: (*Cluster).lsid, noDaemon: true},
+	"bsub":     {run: (*Cluster).bsub, changes: true},
+	"bkill":    {run: (*Cluster).bkill, changes: true},
+	"bstop":    {run: (*Cluster).bstop, changes: true},
+	"bresume":  {run: (*Cluster).bresume, changes: true},
+	"brequeue": {run: (*Cluster).brequeue, changes: true},
+	"btop":     {run: (*Cluster).move, changes: true},
+	"bbot":     {run: (*Cluster).move, changes: true},
+	"bmod":     {run: (*Cluster).bmod, changes: true},
+	"badmin":   {run: (*Cluster).badmin, changes: true},
+	"bjobs":    {run: (*Cluster).bjobs},
+	"bhist":    {run: (*Cluster).bhist, noDaemon: true},
+	"bhosts":   {run: (*Cluster).bhosts},
+	"bqueues":  {run: (*Cluster).bqueues},
+	"bparams":  {run: (*Cluster).bparams},
+	"lshosts":  {run: (*Cluster).lshosts, noDaemon: true},
+	"lsid":     {run: (*Cluster).lsid, noDaemon: true},
 }
 
 // otherCommands are LSF's too, and are not simulated. They are put on the PATH
 // all the same, so that a test cannot reach a real cluster through them.
 var otherCommands = strings.Fields(`bacct bapp battach bchkpnt bconf bgadd bgdel bgmod bjdepinfo bjgroup blaunch
-	blimits bmgroup bmig bpeek bpost bread brequeue bresize bresources brestart brsvadd brsvdel brsvmod brsvs brun
+	blimits bmgroup bmig bpeek bpost bread bresize bresources brestart brsvadd brsvdel brsvmod brsvs brun
 	bsla bslots bstatus bswitch bugroup busers bwait lsadmin lsclusters lsgrun lsinfo lsload lsrun`)
 
 // request is one try of a command.

@@ -9,8 +9,9 @@ import (
 	"strings"
 	"time"
 
-	. "github.com/lsf-dispatch/lsf-dispatch/fakelsf"
 	"gopkg.in/check.v1"
+
+	. "github.com/lsf-dispatch/lsf-dispatch/fakelsf"
 )
 
 // ServedSuite has a cluster of real processes, on the real clock.
@@ -69,9 +70,9 @@ func (s *ServedSuite) ended(c *check.C, id int) (j Job) {
 }
 
 func (s *ServedSuite) TestWhatIsNotSimulatedSaysSo(c *check.C) {
-	c.Assert(os.WriteFile(filepath.Join(s.dir, "brequeue"), []byte("#!/bin/sh\necho a real cluster\n"), 0o700), check.IsNil)
-	c.Check(s.sh(c, `PATH=$PATH:$PWD; brequeue 1; echo $?; sudo -u crunch brequeue 1; bqueues -l; echo $?`), check.Equals,
-		"fakelsf does not simulate brequeue\n127\nfakelsf does not simulate brequeue\n"+
+	c.Assert(os.WriteFile(filepath.Join(s.dir, "bswitch"), []byte("#!/bin/sh\necho a real cluster\n"), 0o700), check.IsNil)
+	c.Check(s.sh(c, `PATH=$PATH:$PWD; bswitch 1; echo $?; sudo -u crunch bswitch 1; bqueues -l; echo $?`), check.Equals,
+		"fakelsf does not simulate bswitch\n127\nfakelsf does not simulate bswitch\n"+
 			"bqueues: illegal option -- l\n(fakelsf does not simulate every option that LSF has.)\n255\n")
 }
 
@@ -94,6 +95,13 @@ func (s *ServedSuite) TestScriptRunsWithItsEnvironmentAndFiles(c *check.C) {
 	s.sh(c, `echo '#!/no/such/shell' | bsub -e err`)
 	c.Check(s.ended(c, 3).ExitCode, check.Equals, 127)
 	c.Check(s.file("err"), check.Matches, "cannot run the job: .*/no/such/shell.*\n")
+}
+
+func (s *ServedSuite) TestAJobHasTheUmaskOfItsBsub(c *check.C) {
+	for _, umask := range []string{"0000", "0027", "0077"} {
+		s.sh(c, "umask "+umask+"; bsub -K -N -oo out umask")
+		c.Check(s.file("out"), check.Equals, umask+"\n")
+	}
 }
 
 func (s *ServedSuite) TestKillReachesTheWholeTree(c *check.C) {

@@ -27,7 +27,7 @@ type submission struct {
 func (c *Cluster) newJob(r *request, opts optionList, script string) (*job, error) {
 	j := &job{
 		Job: Job{
-			User: r.User, Args: slices.Clone(r.Args), Script: script,
+			User: r.User, Args: slices.Clone(r.Args), Script: script, Umask: r.Umask,
 			Env: unsetenv(slices.Clone(r.Env), "PWD", "TERM"),
 		},
 		queue: c.queues[0],

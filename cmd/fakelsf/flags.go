@@ -105,6 +105,8 @@ func quirks(q *fakelsf.Quirks) setter {
 		"wait-lines-on-stdout":  boolean(&q.WaitLinesOnStdout),
 		"unescaped-json":        boolean(&q.UnescapedJSON),
 		"no-data-limit-suffix":  boolean(&q.NoDataLimitSuffix),
+		"soft-memory-limit":     boolean(&q.SoftMemoryLimit),
+		"children-first":        boolean(&q.ChildrenFirst),
 		"refuse-root":           boolean(&q.RefuseRoot),
 		"own-jobs-only":         boolean(&q.OwnJobsOnly),
 		"no-user-force-kill":    boolean(&q.NoUserForceKill),

@@ -49,7 +49,8 @@ Flags:
   --quirk NAME                  Add a habit of some sites: busy-looks-unsuitable,
                                 text-when-empty, not-found-fails, unescaped-json,
                                 wait-lines-on-stdout, no-data-limit-suffix,
-                                refuse-root, own-jobs-only, no-user-force-kill.
+                                refuse-root, own-jobs-only, no-user-force-kill,
+                                soft-memory-limit, children-first.
   --missing-field NAME          Make bjobs -o reject a field.
   --latency DURATION            How long each command takes (0s).
   --schedule-delay DURATION     How long a job pends at least (0s).
