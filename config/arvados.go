@@ -74,19 +74,19 @@ func (d *document) clusterSection() (*value, error) {
 		if item.key == "Clusters" {
 			clusters = item
 		} else if slices.Contains(keysOf(reflect.TypeFor[Config]()), item.key) {
-			d.warnf(d.at(item.line, item.key), "ignored in an Arvados file; move it to a file of its own that says Arvados: %s", d.file)
+			d.warn(d.at(item.line, item.key).errorf("ignored in an Arvados file").Fix("move it to a file of its own that says Arvados: %s", d.file))
 		}
 	}
 	if clusters == nil || clusters.kind != mapping || len(clusters.items) == 0 {
-		return nil, d.at(0, "Clusters").errorf("there is no cluster; write its id on an indented line, and its settings under that")
+		return nil, d.at(0, "Clusters").errorf("there is no cluster").Fix("write its id on an indented line, and its settings under that")
 	}
 	section := clusters.items[len(clusters.items)-1]
 	at := d.at(section.line, "Clusters."+shown(section.key))
 	if len(clusters.items) > 1 {
-		return nil, at.errorf("the file must describe exactly one cluster; check the indentation, or remove the others")
+		return nil, at.errorf("the file must describe exactly one cluster").Fix("check the indentation, or remove the others")
 	}
 	if !clusterID.MatchString(section.key) {
-		return nil, at.errorf("not a cluster id; write exactly five characters of a-z and 0-9")
+		return nil, at.errorf("not a cluster id").Fix("write exactly five characters of a-z and 0-9")
 	}
 	return section, nil
 }
@@ -96,7 +96,7 @@ func (d *document) applyOldNames(c *Cluster, section *value) error {
 	const newKey, oldKey = "Containers.LSF.BsubGPUArguments", "Containers.LSF.BsubCUDAArguments"
 	if old := section.get(strings.Split(oldKey, ".")...); old != nil {
 		if at, ok := d.places[newKey]; ok {
-			d.warnf(at, "Arvados ignores this while BsubCUDAArguments is set; remove that old key")
+			d.warn(at.errorf("Arvados ignores this while BsubCUDAArguments is set").Fix("remove that old key"))
 		}
 		if err := d.decode(old, reflect.ValueOf(&c.Containers.LSF.BsubGPUArguments).Elem(), oldKey); err != nil {
 			return err
@@ -133,7 +133,7 @@ func (d *document) tidyConnection(c *Cluster, _ *value) error {
 		lower := strings.ToLower(key)
 		_, twice := written[lower]
 		if key != lower && (twice || slices.Contains([]string{"host", "port", "user", "password", "dbname"}, lower)) {
-			return d.places.find("PostgreSQL.Connection."+key).errorf("Arvados refuses this spelling; write %s, once", lower)
+			return d.places.find("PostgreSQL.Connection."+key).errorf("Arvados refuses this spelling").Fix("write %s, once", lower)
 		}
 		if written[key] != "" {
 			c.PostgreSQL.Connection[lower] = written[key]
@@ -149,19 +149,19 @@ func (d *document) checkCluster(c *Cluster, _ *value) error {
 	}{{"SystemRootToken", c.SystemRootToken}, {"ManagementToken", c.ManagementToken}} {
 		at := d.places.find(token.key)
 		if !arvadosToken.MatchString(string(token.value)) {
-			return at.errorf("Arvados allows only letters and digits here; make a token with: openssl rand -hex 25")
+			return at.errorf("Arvados allows only letters and digits here").Fix("make a token with: openssl rand -hex 25")
 		}
 		if n := len(token.value); n > 0 && n < 32 {
-			d.warnf(at, "the token is short; use 32 characters or more")
+			d.warn(at.errorf("the token is short").Fix("use 32 characters or more"))
 		}
 	}
 	if address := c.Services.Controller.ExternalURL; address != "" {
 		if u, err := url.Parse(address); err != nil || u.Host == "" {
-			return d.places.find("Services.Controller.ExternalURL").errorf("not a URL; write https://HOST or https://HOST:PORT")
+			return d.places.find("Services.Controller.ExternalURL").errorf("not a URL").Fix("write https://HOST or https://HOST:PORT")
 		}
 	}
 	if _, ok := c.InstanceTypes["SAMPLE"]; ok {
-		d.warnf(d.places.find("InstanceTypes.SAMPLE"), "this counts as a real instance type; remove it if it is not one")
+		d.warn(d.places.find("InstanceTypes.SAMPLE").errorf("this counts as a real instance type").Fix("remove it if it is not one"))
 	}
 	return nil
 }
@@ -191,5 +191,8 @@ func (c *Config) inherit(cluster *Cluster, from *document) {
 	}
 	c.Cluster = cluster
 	c.places.adopt("Cluster", from.places, "")
-	c.Warnings = append(c.Warnings, from.warnings...)
+	c.warnings = from.warnings
+	for _, warning := range from.warnings {
+		c.Warnings = append(c.Warnings, warning.Error())
+	}
 }

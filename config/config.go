@@ -40,8 +40,12 @@ type Config struct {
 	// Warnings lists what is odd in the files but does not stop the start.
 	Warnings []string `config:"-"`
 
-	places places
+	warnings []error
+	places   places
 }
+
+// WarningErrors returns the Warnings of the files in the form that their errors have.
+func (c *Config) WarningErrors() []error { return c.warnings }
 
 // Log says what is logged, and how.
 type Log struct {

@@ -2,7 +2,6 @@ package config
 
 import (
 	"encoding/json"
-	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -11,6 +10,8 @@ import (
 	"strings"
 
 	"github.com/agnivade/levenshtein"
+
+	"github.com/lsf-dispatch/lsf-dispatch/internal/advice"
 )
 
 // decode stores v in out, and remembers where it was written. A null leaves
@@ -24,11 +25,11 @@ func (d *document) decode(v *value, out reflect.Value, key string) error {
 	switch {
 	case out.Type() == reflect.TypeFor[json.RawMessage]():
 		if v.kind != mapping {
-			return at.errorf(`found %s; write a mapping, with "key: value" on indented lines`, v.kind)
+			return at.errorf("found %s", v.kind).Fix(`write a mapping, with "key: value" on indented lines`)
 		}
 		data, err := json.Marshal(v.plain())
 		if err != nil {
-			return at.errorf("holds a number that is not finite; put quotes round it")
+			return at.errorf("holds a number that is not finite").Fix("put quotes round it")
 		}
 		out.SetBytes(data)
 	case out.Kind() == reflect.Pointer:
@@ -38,7 +39,7 @@ func (d *document) decode(v *value, out reflect.Value, key string) error {
 		return d.decodeList(v, out, at)
 	case out.Kind() == reflect.Struct, out.Kind() == reflect.Map:
 		if v.kind != mapping {
-			return at.errorf(`found %s; write a mapping, with "key: value" on indented lines`, v.kind)
+			return at.errorf("found %s", v.kind).Fix(`write a mapping, with "key: value" on indented lines`)
 		}
 		if out.Kind() == reflect.Map {
 			return d.decodeMap(v, out, key)
@@ -52,13 +53,13 @@ func (d *document) decode(v *value, out reflect.Value, key string) error {
 
 func (d *document) decodeList(v *value, out reflect.Value, at place) error {
 	if v.kind != list {
-		return at.errorf(`found %s; write a list, as ["a", "b"] or with "- " before each item`, v.kind)
+		return at.errorf("found %s", v.kind).Fix(`write a list, as ["a", "b"] or with "- " before each item`)
 	}
 	out.Set(reflect.MakeSlice(out.Type(), len(v.items), len(v.items)))
 	for i, item := range v.items {
 		key := fmt.Sprintf("%s[%d]", at.key, i)
 		if item.kind == null && !d.arvados {
-			return d.at(item.line, key).errorf(`the item is empty; remove it, or write "" for empty text`)
+			return d.at(item.line, key).errorf("the item is empty").Fix(`remove it, or write "" for empty text`)
 		}
 		if err := d.decode(item, out.Index(i), key); err != nil {
 			return err
@@ -72,7 +73,7 @@ func (d *document) decodeMap(v *value, out reflect.Value, key string) error {
 	for _, item := range v.items {
 		if item.kind == null && d.arvados {
 			if out.Type().Elem().Kind() == reflect.Struct {
-				d.warnf(d.at(item.line, join(key, item.key)), "Arvados ignores an entry with no value; write {} after it")
+				d.warn(d.at(item.line, join(key, item.key)).errorf("Arvados ignores an entry with no value").Fix("write {} after it"))
 			}
 			continue
 		}
@@ -96,19 +97,17 @@ func (d *document) decodeStruct(v *value, out reflect.Value, key string) error {
 		}
 		at := d.at(item.line, join(key, shown(item.key)))
 		if !d.arvados {
-			return at.errorf("unknown key; %s", suggest(item.key, known))
+			return at.errorf("unknown key").Fix("%s", suggest(item.key, known))
 		}
 		// Arvados has many keys that are not ours to judge.
 		if i := slices.IndexFunc(known, func(k string) bool { return strings.EqualFold(k, item.key) }); i >= 0 {
-			d.warnf(at, "Arvados ignores a key in the wrong case; write %s", known[i])
+			d.warn(at.errorf("Arvados ignores a key in the wrong case").Fix("write %s", known[i]))
 		}
 	}
 	return nil
 }
 
-func (d *document) warnf(at place, format string, args ...any) {
-	d.warnings = append(d.warnings, at.errorf(format, args...).Error())
-}
+func (d *document) warn(warning error) { d.warnings = append(d.warnings, warning) }
 
 func join(parent, key string) string { return strings.TrimPrefix(parent+"."+key, ".") }
 
@@ -191,11 +190,11 @@ func (d *document) absolute(path string) (string, error) {
 	case path == "~" || strings.HasPrefix(path, "~/"):
 		home, err := os.UserHomeDir()
 		if err != nil {
-			return "", fmt.Errorf("cannot expand ~: %w; write the whole path", err)
+			return "", advice.Errorf("cannot expand ~: %w", err).Fix("write the whole path")
 		}
 		return filepath.Join(home, path[1:]), nil
 	case strings.ContainsAny(path[:1], "~$"):
-		return "", errors.New("only a leading ~/ is expanded; write the whole path")
+		return "", advice.Errorf("only a leading ~/ is expanded").Fix("write the whole path")
 	}
 	return filepath.Abs(filepath.Join(filepath.Dir(d.file), path))
 }

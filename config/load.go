@@ -8,6 +8,8 @@ import (
 	"os"
 	"reflect"
 	"time"
+
+	"github.com/lsf-dispatch/lsf-dispatch/internal/advice"
 )
 
 // Default returns the settings of the built-in queue when there is no file.
@@ -88,7 +90,7 @@ func (c *Config) readOurs(d *document) error {
 		return err
 	}
 	if !theirs.arvados {
-		return c.errorf("Arvados", "%s has no top-level key Clusters; name the cluster's config.yml", c.Arvados)
+		return c.errorf("Arvados", "%s has no top-level key Clusters", c.Arvados).Fix("name the cluster's config.yml")
 	}
 	if err := c.readArvados(theirs, data); err != nil {
 		return err
@@ -131,7 +133,7 @@ func readFile(path string) (data []byte, modified time.Time, err error) {
 			if errors.Is(err, fs.ErrPermission) {
 				fix = "run as a user who may read it"
 			}
-			err = fmt.Errorf("cannot read %s: %w; %s", path, pathErr.Err, fix)
+			err = advice.Errorf("cannot read %s: %w", path, pathErr.Err).Fix("%s", fix)
 		}
 	}()
 	f := os.Stdin

@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"maps"
 	"strings"
+
+	"github.com/lsf-dispatch/lsf-dispatch/internal/advice"
 )
 
 // A place is where a value was written.
@@ -27,8 +29,8 @@ func (p place) String() string {
 	return fmt.Sprintf("%s:%d: %s", p.file, p.line, p.key)
 }
 
-func (p place) errorf(format string, args ...any) error {
-	return fmt.Errorf("%s: %w", p, fmt.Errorf(format, args...))
+func (p place) errorf(format string, args ...any) advice.Cause {
+	return advice.Errorf("%s: %w", p, fmt.Errorf(format, args...))
 }
 
 // places maps a key, such as "LSF.Routes[0].MinCPUs", to its place.

@@ -2,7 +2,6 @@ package config
 
 import (
 	"errors"
-	"fmt"
 	"math"
 	"math/big"
 	"reflect"
@@ -11,12 +10,13 @@ import (
 	"strings"
 	"time"
 
+	"github.com/lsf-dispatch/lsf-dispatch/internal/advice"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/units"
 )
 
 func (d *document) decodeScalar(v *value, out reflect.Value, at place) error {
 	if v.kind == list || v.kind == mapping {
-		return at.errorf(`found %s; write a single value, in quotes if it holds ": " or begins with [ or {`, v.kind)
+		return at.errorf("found %s", v.kind).Fix(`write a single value, in quotes if it holds ": " or begins with [ or {`)
 	}
 	read := ourScalar
 	if d.arvados {
@@ -27,7 +27,7 @@ func (d *document) decodeScalar(v *value, out reflect.Value, at place) error {
 		return at.errorf("%w", err)
 	}
 	if x == int64(0) && v.kind == text && strings.Trim(v.text, "0123456789.") == "" && strings.Trim(v.text, "0.") != "" {
-		d.warnf(at, "Arvados reads a quoted number with no unit as 0; remove the quotes or add a unit")
+		d.warn(at.errorf("Arvados reads a quoted number with no unit as 0").Fix("remove the quotes or add a unit"))
 	}
 	out.Set(reflect.ValueOf(x).Convert(out.Type()))
 	return nil
@@ -35,7 +35,7 @@ func (d *document) decodeScalar(v *value, out reflect.Value, at place) error {
 
 var (
 	errNotBoolean = errors.New("write true or false, without quotes")
-	errNegative   = errors.New("cannot be negative; write 0 or more")
+	errNegative   = advice.Errorf("cannot be negative").Fix("write 0 or more")
 )
 
 // ourScalar reads v as a value of the same type as like. What counts is the
@@ -51,7 +51,7 @@ func ourScalar(v *value, like any) (any, error) {
 	case int:
 		n, err := strconv.ParseInt(strings.ReplaceAll(v.text, "_", ""), 10, 32)
 		if err != nil {
-			return nil, fmt.Errorf("cannot read %.40q; write a whole number below two billion, such as 1000", v.text)
+			return nil, advice.Errorf("cannot read %.40q", v.text).Fix("write a whole number below two billion, such as 1000")
 		} else if n < 0 {
 			return nil, errNegative
 		}
@@ -59,7 +59,7 @@ func ourScalar(v *value, like any) (any, error) {
 	case float64:
 		x, err := strconv.ParseFloat(v.text, 64)
 		if err != nil || math.IsNaN(x) || math.IsInf(x, 0) {
-			return nil, fmt.Errorf("cannot read %.40q; write a number, such as 2.5", v.text)
+			return nil, advice.Errorf("cannot read %.40q", v.text).Fix("write a number, such as 2.5")
 		} else if x < 0 {
 			return nil, errNegative
 		}
@@ -70,7 +70,7 @@ func ourScalar(v *value, like any) (any, error) {
 		return units.ParseDuration(v.text)
 	}
 	if strings.ContainsRune(v.text, 0) {
-		return nil, errors.New("holds a NUL character; remove it")
+		return nil, advice.Errorf("holds a NUL character").Fix("remove it")
 	}
 	return v.text, nil
 }
@@ -87,12 +87,12 @@ func arvadosScalar(v *value, like any) (any, error) {
 	case int:
 		n, ok := v.integer()
 		if !ok {
-			return nil, fmt.Errorf("cannot read %.40q; write a whole number, without quotes", v.text)
+			return nil, advice.Errorf("cannot read %.40q", v.text).Fix("write a whole number, without quotes")
 		}
 		return int(n), nil
 	case float64:
 		if v.kind != number {
-			return nil, fmt.Errorf("cannot read %.40q; write a number, without quotes", v.text)
+			return nil, advice.Errorf("cannot read %.40q", v.text).Fix("write a number, without quotes")
 		}
 		return v.scalar, nil
 	case int64:
@@ -103,12 +103,12 @@ func arvadosScalar(v *value, like any) (any, error) {
 		}
 		span, err := time.ParseDuration(v.text)
 		if err != nil {
-			return nil, fmt.Errorf("cannot read %.40q as a time; Arvados takes the units h, m, s and ms, as in 90s or 1h30m", v.text)
+			return nil, advice.Errorf("cannot read %.40q as a time", v.text).Fix("Arvados takes the units h, m, s and ms, as in 90s or 1h30m")
 		}
 		return span, nil
 	}
 	if v.kind != text {
-		return nil, fmt.Errorf("YAML reads this as %s, and Arvados wants text; put quotes round it", v.kind)
+		return nil, advice.Errorf("YAML reads this as %s, and Arvados wants text", v.kind).Fix("put quotes round it")
 	}
 	return v.text, nil
 }
@@ -135,7 +135,7 @@ func arvadosSize(v *value) (int64, error) {
 	}
 	m := sizePattern.FindStringSubmatch(v.text)
 	if m == nil || v.kind != text {
-		return 0, fmt.Errorf("cannot read %.40q as a size; Arvados takes whole bytes, or a unit in this exact case: 512MiB, 1.5GB", v.text)
+		return 0, advice.Errorf("cannot read %.40q as a size", v.text).Fix("Arvados takes whole bytes, or a unit in this exact case: 512MiB, 1.5GB")
 	}
 	digits, prefix, binary := m[1], m[2], m[3] == "i"
 	if digits == v.text {
@@ -151,7 +151,7 @@ func arvadosSize(v *value) (int64, error) {
 	}
 	whole := new(big.Int).Quo(size.Num(), size.Denom())
 	if !whole.IsInt64() {
-		return 0, fmt.Errorf("%.40q is too large; write less than 8EiB", v.text)
+		return 0, advice.Errorf("%.40q is too large", v.text).Fix("write less than 8EiB")
 	}
 	return whole.Int64(), nil
 }

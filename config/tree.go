@@ -67,13 +67,13 @@ type document struct {
 	root     *value
 	values   int
 	places   places
-	warnings []string
+	warnings []error
 }
 
 func parseDocument(file string, data []byte) (*document, error) {
 	d := &document{file: file, root: &value{kind: null}, places: places{"": {file: file}}}
 	if len(data) > maxBytes {
-		return nil, d.at(0, "").errorf("the file is over the limit of %d MiB; is it the right one?", maxBytes>>20)
+		return nil, d.at(0, "").errorf("the file is over the limit of %d MiB", maxBytes>>20).Fix("is it the right one?")
 	}
 	stream := yaml.NewDecoder(bytes.NewReader(data))
 	var first yaml.Node
@@ -93,7 +93,7 @@ func parseDocument(file string, data []byte) (*document, error) {
 		} else if err != nil {
 			return nil, d.syntaxError(data, err)
 		} else if next.Content[0].ShortTag() != "!!null" {
-			return nil, d.at(next.Line, "").errorf(`a second YAML document begins here; remove the "---"`)
+			return nil, d.at(next.Line, "").errorf("a second YAML document begins here").Fix(`remove the "---"`)
 		}
 	}
 	var err error
@@ -107,10 +107,10 @@ func (d *document) at(line int, key string) place { return place{d.file, line, k
 
 func (d *document) expand(n *yaml.Node, depth int) (*value, error) {
 	if depth > maxDepth {
-		return nil, d.at(n.Line, "").errorf("nested more than %d deep; does an anchor contain an alias of itself?", maxDepth)
+		return nil, d.at(n.Line, "").errorf("nested more than %d deep", maxDepth).Fix("does an anchor contain an alias of itself?")
 	}
 	if d.values += 1 + len(n.Value)/bytesPerValue; d.values > maxValues {
-		return nil, d.at(n.Line, "").errorf("the file expands to more than %d values; use fewer aliases", maxValues)
+		return nil, d.at(n.Line, "").errorf("the file expands to more than %d values", maxValues).Fix("use fewer aliases")
 	}
 	switch n.Kind {
 	case yaml.AliasNode:
@@ -162,7 +162,7 @@ func (d *document) expandMapping(n *yaml.Node, depth int) (*value, error) {
 			}
 			for _, source := range slices.Backward(sources) {
 				if source.kind != mapping {
-					return nil, d.at(key.line, "<<").errorf("only mappings can be merged; write <<: *NAME, where &NAME marks one")
+					return nil, d.at(key.line, "<<").errorf("only mappings can be merged").Fix("write <<: *NAME, where &NAME marks one")
 				}
 				for _, merged := range source.items {
 					if d.arvados || written[merged.key] == 0 {
@@ -171,9 +171,9 @@ func (d *document) expandMapping(n *yaml.Node, depth int) (*value, error) {
 				}
 			}
 		case key.kind == list || key.kind == mapping:
-			return nil, d.at(key.line, "").errorf("a key cannot be %s; put quotes round text that begins with [ or {", key.kind)
+			return nil, d.at(key.line, "").errorf("a key cannot be %s", key.kind).Fix("put quotes round text that begins with [ or {")
 		case written[key.text] != 0 && !d.arvados:
-			return nil, d.at(key.line, shown(key.text)).errorf("already set on line %d; keep one of the two", written[key.text])
+			return nil, d.at(key.line, shown(key.text)).errorf("already set on line %d", written[key.text]).Fix("keep one of the two")
 		default:
 			item.key, item.line, written[key.text] = key.text, key.line, key.line
 			set(item)
@@ -201,7 +201,7 @@ func (d *document) resolve(n *yaml.Node) (*value, error) {
 	case tag == "!!int" || tag == "!!float":
 		v.kind, v.scalar = number, nil
 		if n.Decode(&v.scalar) != nil {
-			return nil, d.at(n.Line, "").errorf("the value is not what its tag %s says; remove the tag", tag)
+			return nil, d.at(n.Line, "").errorf("the value is not what its tag %s says", tag).Fix("remove the tag")
 		}
 	}
 	return v, nil
@@ -241,7 +241,7 @@ func (d *document) syntaxError(data []byte, err error) error {
 	case strings.Contains(problem, "mapping values are not allowed"):
 		fix = `check the indentation and the line before, and put quotes round text that holds ": "`
 	}
-	return d.at(max(1, line), "").errorf("invalid YAML: %s; %s", problem, fix)
+	return d.at(max(1, line), "").errorf("invalid YAML: %s", problem).Fix("%s", fix)
 }
 
 var keyWord = regexp.MustCompile(`^[\pL\pN_./-]{0,40}`)

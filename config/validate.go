@@ -10,6 +10,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/lsf-dispatch/lsf-dispatch/internal/advice"
 )
 
 const (
@@ -30,23 +32,23 @@ func (c *Config) Validate() error {
 	)
 }
 
-func (c *Config) errorf(key, format string, args ...any) error {
+func (c *Config) errorf(key, format string, args ...any) advice.Cause {
 	return c.places.find(key).errorf(format, args...)
 }
 
 func (c *Config) validateTimes() error {
 	if c.PollInterval < minPollInterval || c.PollInterval > maxPollInterval {
-		return c.errorf("PollInterval", "%v is not between 1ms and 24h; most sites use 10s", c.PollInterval)
+		return c.errorf("PollInterval", "%v is not between 1ms and 24h", c.PollInterval).Fix("most sites use 10s")
 	}
 	if c.SettleTime != 0 && c.SettleTime < c.PollInterval {
-		return c.errorf("SettleTime", "%v is less than the poll interval, %v; leave it out to get six intervals", c.SettleTime, c.PollInterval)
+		return c.errorf("SettleTime", "%v is less than the poll interval, %v", c.SettleTime, c.PollInterval).Fix("leave it out to get six intervals")
 	}
 	return nil
 }
 
 func (c *Config) validateChoice(key, value string, choices ...string) error {
 	if !slices.Contains(choices, value) {
-		return c.errorf(key, "unknown value %.40q; use one of %s", value, strings.Join(choices, ", "))
+		return c.errorf(key, "unknown value %.40q", value).Fix("use one of %s", strings.Join(choices, ", "))
 	}
 	return nil
 }
@@ -56,19 +58,21 @@ func (c *Config) validatePort() error {
 	if m.Listen != "" {
 		_, port, err := net.SplitHostPort(m.Listen)
 		if _, bad := strconv.ParseUint(port, 10, 16); err != nil || bad != nil {
-			return c.errorf("Management.Listen", "cannot read %.60q; write HOST:PORT, as in 127.0.0.1:9009, or :PORT for every address", m.Listen)
+			return c.errorf("Management.Listen", "cannot read %.60q", m.Listen).Fix("write HOST:PORT, as in 127.0.0.1:9009, or :PORT for every address")
 		}
 	}
-	const badToken = "a token can hold only visible ASCII characters; make one with: openssl rand -hex 25"
+	badToken := func(key string) error {
+		return c.errorf(key, "a token can hold only visible ASCII characters").Fix("make one with: openssl rand -hex 25")
+	}
 	switch {
 	case (m.TLS.Certificate == "") != (m.TLS.Key == ""):
-		return c.errorf("Management.TLS", "only one of Certificate and Key is set; give both, or neither")
+		return c.errorf("Management.TLS", "only one of Certificate and Key is set").Fix("give both, or neither")
 	case !headerSafe.MatchString(string(m.Token)):
-		return c.errorf("Management.Token", badToken)
+		return badToken("Management.Token")
 	case !headerSafe.MatchString(string(c.Standalone.Token)):
-		return c.errorf("Standalone.Token", badToken)
+		return badToken("Standalone.Token")
 	case m.Token != "" && m.Token == c.Standalone.Token:
-		return c.errorf("Standalone.Token", "the same as Management.Token, so whoever reads metrics could run commands; use another")
+		return c.errorf("Standalone.Token", "the same as Management.Token, so whoever reads metrics could run commands").Fix("use another")
 	}
 	return nil
 }
@@ -77,7 +81,7 @@ func (c *Config) validateRoutes() error {
 	for i, r := range c.LSF.Routes {
 		key := fmt.Sprintf("LSF.Routes[%d]", i)
 		if len(r.BsubArguments) == 0 {
-			return c.errorf(key, `the route adds nothing; give it BsubArguments, such as ["-q", "bigmem"]`)
+			return c.errorf(key, "the route adds nothing").Fix(`give it BsubArguments, such as ["-q", "bigmem"]`)
 		}
 		for _, bound := range []struct {
 			name     string
@@ -90,10 +94,10 @@ func (c *Config) validateRoutes() error {
 		} {
 			maxKey := key + ".Max" + bound.name
 			if _, written := c.places[maxKey]; written && bound.max == 0 {
-				return c.errorf(maxKey, "0 would mean no bound; remove the key, or give the other containers a route with Min%s", bound.name)
+				return c.errorf(maxKey, "0 would mean no bound").Fix("remove the key, or give the other containers a route with Min%s", bound.name)
 			}
 			if bound.max != 0 && bound.max < bound.min {
-				return c.errorf(maxKey, "less than Min%s, so nothing can match; swap the two", bound.name)
+				return c.errorf(maxKey, "less than Min%s, so nothing can match", bound.name).Fix("swap the two")
 			}
 		}
 	}
@@ -103,7 +107,7 @@ func (c *Config) validateRoutes() error {
 func (c *Config) validateHosts() error {
 	for _, name := range slices.Sorted(maps.Keys(c.Hosts)) {
 		if h := c.Hosts[name]; h.CPUs == 0 || h.Memory == 0 {
-			return c.errorf("Hosts."+name, "a host with no CPUs or no Memory could run nothing; give both")
+			return c.errorf("Hosts."+name, "a host with no CPUs or no Memory could run nothing").Fix("give both")
 		}
 	}
 	return nil
@@ -112,14 +116,14 @@ func (c *Config) validateHosts() error {
 // validateUpstream refuses settings that the chosen upstream would ignore.
 func (c *Config) validateUpstream() error {
 	if _, written := c.places["Standalone"]; written && c.Cluster != nil {
-		return c.errorf("Standalone", "there is no built-in queue while Arvados is set; remove one of the two")
+		return c.errorf("Standalone", "there is no built-in queue while Arvados is set").Fix("remove one of the two")
 	}
 	if len(c.Hosts) > 0 && c.Cluster != nil {
-		return c.errorf("Hosts", "with Arvados, hosts are declared in its own file; use InstanceTypes there")
+		return c.errorf("Hosts", "with Arvados, hosts are declared in its own file").Fix("use InstanceTypes there")
 	}
 	for i, dir := range c.Standalone.TES.AllowedDirectories {
 		if dir == "" {
-			return c.errorf(fmt.Sprintf("Standalone.TES.AllowedDirectories[%d]", i), "the path is empty; remove the item")
+			return c.errorf(fmt.Sprintf("Standalone.TES.AllowedDirectories[%d]", i), "the path is empty").Fix("remove the item")
 		}
 	}
 	return nil

@@ -1,11 +1,13 @@
 package lsf
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"time"
 
 	"github.com/lsf-dispatch/lsf-dispatch/dispatch"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/advice"
 )
 
 // Settings say how a container becomes bsub's arguments. In every list of
@@ -82,6 +84,16 @@ type TemplateError struct {
 	Index int
 	// Problem quotes the argument, and says what is wrong and how to mend it.
 	Problem string
+
+	cause, fix string // The parts of Problem, if it has two.
+}
+
+// Unwrap returns Problem as an error.
+func (e *TemplateError) Unwrap() error {
+	if e.fix == "" {
+		return errors.New(e.Problem)
+	}
+	return &advice.Error{Cause: errors.New(e.cause), Fix: e.fix}
 }
 
 func (e *TemplateError) Error() string {

@@ -2,7 +2,7 @@ package lsf
 
 import (
 	"cmp"
-	"fmt"
+	"errors"
 	"regexp"
 	"slices"
 	"strconv"
@@ -11,6 +11,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/lsf-dispatch/lsf-dispatch/dispatch"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/advice"
 )
 
 // piece is literal text, or else a code.
@@ -39,7 +40,7 @@ func parseTemplate(field string, route int, sources []string) (template, error) 
 	for i, source := range sources {
 		pieces, err := parseArgument(source, i > 0 && sources[i-1] == "-M")
 		if err != nil {
-			return t, t.errorAt(i, err.Error())
+			return t, t.errorAt(i, err)
 		}
 		t.args = append(t.args, argument{source, pieces})
 	}
@@ -51,7 +52,7 @@ var forWholeJob = regexp.MustCompile(`^\w+/(job|host)\b`)
 
 func parseArgument(source string, limit bool) ([]piece, error) {
 	if strings.ContainsRune(source, 0) {
-		return nil, fmt.Errorf("%q holds a NUL character; remove it", source)
+		return nil, advice.Errorf("%q holds a NUL character", source).Fix("remove it")
 	}
 	var pieces []piece
 	for rest := source; ; {
@@ -67,15 +68,16 @@ func parseArgument(source string, limit bool) ([]piece, error) {
 			reserved := strings.LastIndex(before, "rusage[") > strings.LastIndex(before, "]") && !forWholeJob.MatchString(after)
 			pieces = append(pieces, piece{text: text}, piece{code: after[0], reserved: reserved, limit: limit})
 		default:
-			return nil, fmt.Errorf("unknown code %%%c in %q; the codes are %%C %%M %%T %%G %%U %%W, and %%%%%c passes %%%c on to LSF",
-				code, source, code, code)
+			return nil, advice.Errorf("unknown code %%%c in %q", code, source).
+				Fix("the codes are %%C %%M %%T %%G %%U %%W, and %%%%%c passes %%%c on to LSF", code, code)
 		}
 		rest = after[1:]
 	}
 }
 
-func (t template) errorAt(index int, problem string) error {
-	return &TemplateError{Field: t.field, Route: t.route, Index: index, Problem: problem}
+func (t template) errorAt(index int, problem error) error {
+	cause, fix := advice.Parts(problem)
+	return &TemplateError{Field: t.field, Route: t.route, Index: index, Problem: problem.Error(), cause: cause, fix: fix}
 }
 
 // check refuses options that would hide the job from us or keep bsub from
@@ -86,9 +88,9 @@ func (t template) check() (named bool, err error) {
 		case s == "-J%U", s == "-J" && i+1 < len(t.args) && t.args[i+1].source == "%U":
 			named = true
 		case s == "-J":
-			return false, t.errorAt(i, `"-J" must be followed by exactly "%U": jobs are found again by that name`)
+			return false, t.errorAt(i, errors.New(`"-J" must be followed by exactly "%U": jobs are found again by that name`))
 		case s == "-K", s == "-I", s == "-Ip", s == "-Is":
-			return false, t.errorAt(i, fmt.Sprintf("%q makes bsub wait until the job ends; remove it", s))
+			return false, t.errorAt(i, advice.Errorf("%q makes bsub wait until the job ends", s).Fix("remove it"))
 		}
 	}
 	return named, nil
@@ -186,7 +188,7 @@ func compile(s Settings) (*templates, error) {
 		perSlot:       cmp.Or(s.MemoryPerSlot, PerSlotNo),
 	}
 	if !slices.Contains([]MemoryPerSlot{PerSlotNo, PerSlotReservation, PerSlotAll, PerSlotAuto}, t.perSlot) {
-		return nil, fmt.Errorf("MemoryPerSlot is %q; it must be auto, no, reservation or all", t.perSlot)
+		return nil, advice.Errorf("MemoryPerSlot is %q", t.perSlot).Fix("it must be auto, no, reservation or all")
 	}
 	var failure error
 	parse := func(field string, route int, sources []string) template {
@@ -207,7 +209,7 @@ func compile(s Settings) (*templates, error) {
 func (t *templates) check() error {
 	named, err := t.main.check()
 	if err == nil && !named && !t.useDefault {
-		err = t.main.errorAt(-1, `the job has no name; add "-J", "%U", by which it is found again`)
+		err = t.main.errorAt(-1, advice.Errorf("the job has no name").Fix(`add "-J", "%%U", by which it is found again`))
 	}
 	for _, other := range t.additions() {
 		_, otherErr := other.check()

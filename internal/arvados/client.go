@@ -17,6 +17,8 @@ import (
 	"strings"
 	"sync"
 	"time"
+
+	"github.com/lsf-dispatch/lsf-dispatch/internal/advice"
 )
 
 const (
@@ -104,9 +106,6 @@ func (e *apiError) Error() string {
 	if e.text != "" {
 		s += ": " + e.text
 	}
-	if e.status == http.StatusUnauthorized {
-		s += "; check that SystemRootToken is the one that the controller has"
-	}
 	return s
 }
 
@@ -174,7 +173,11 @@ func (c *client) try(ctx context.Context, call call, into any) (time.Time, error
 	if resp.StatusCode != http.StatusOK {
 		c.obey(resp.Header.Get("Retry-After"), at)
 		body, _ := io.ReadAll(io.LimitReader(resp.Body, 64<<10)) // The status says enough without it.
-		return at, &apiError{resp.StatusCode, c.errorText(body)}
+		refusal := &apiError{resp.StatusCode, c.errorText(body)}
+		if refusal.status == http.StatusUnauthorized {
+			return at, &advice.Error{Cause: refusal, Fix: "check that SystemRootToken is the one that the controller has"}
+		}
+		return at, refusal
 	}
 	return at, c.decode(resp, into)
 }

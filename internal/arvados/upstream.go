@@ -21,6 +21,7 @@ import (
 
 	"github.com/lsf-dispatch/lsf-dispatch/config"
 	"github.com/lsf-dispatch/lsf-dispatch/dispatch"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/advice"
 )
 
 // Options configures an Upstream. Only Cluster is required.
@@ -63,7 +64,7 @@ func New(o Options) (*Upstream, error) {
 		return nil, errors.New("cannot reach Arvados: Services.Controller.ExternalURL must be a URL such as https://api.example.org")
 	}
 	if cluster.SystemRootToken == "" {
-		return nil, errors.New("cannot log in to Arvados: SystemRootToken is empty; copy it from the controller's config.yml")
+		return nil, advice.Errorf("cannot log in to Arvados: SystemRootToken is empty").Fix("copy it from the controller's config.yml")
 	}
 	if o.Transport == nil {
 		o.Transport = newTransport(controller, os.Getenv("ARVADOS_SERVER_ADDRESS"), cluster.TLS.Insecure)
@@ -106,8 +107,7 @@ func (u *Upstream) Probe(ctx context.Context) error {
 	// To a lesser token, running containers would look as if they did not exist.
 	id := u.cluster.ID
 	if token.UUID == "" || token.UUID != id+"-gj3su-000000000000000" && token.Owner != id+"-tpzed-000000000000000" {
-		return fmt.Errorf("cannot log in to Arvados: %s knows the token as %q, which is not the root token of cluster %s; "+
-			"check SystemRootToken and Services.Controller.ExternalURL", u.api.host, clip(u.api.redact(token.UUID), 50), id)
+		return advice.Errorf("cannot log in to Arvados: %s knows the token as %q, which is not the root token of cluster %s", u.api.host, clip(u.api.redact(token.UUID), 50), id).Fix("check SystemRootToken and Services.Controller.ExternalURL")
 	}
 	u.self.Store(&token.UUID)
 	return nil

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/lsf-dispatch/lsf-dispatch/dispatch"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/advice"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/units"
 )
 
@@ -59,14 +60,17 @@ func Warn(text, fix string) Finding { return Finding{Level: Warning, Text: text,
 // Fail returns a failure.
 func Fail(text, fix string) Finding { return Finding{Level: Failure, Text: text, Fix: fix} }
 
-// Split parts one of our own messages, "CAUSE; FIX", into the two. A message
-// with no fix gets the given one.
-func Split(message, otherwise string) (text, fix string) {
-	at := strings.LastIndex(message, "; ")
-	if at < 0 || at+2 == len(message) || strings.Count(message[at:], `"`)%2 == 1 {
-		return message, otherwise
+// WarnOf returns a warning for err. It has the fix that err carries, or else the given one.
+func WarnOf(err error, otherwise string) Finding { return Warn(textAndFix(err, otherwise)) }
+
+// FailOf returns a failure for err, with a fix as in [WarnOf].
+func FailOf(err error, otherwise string) Finding { return Fail(textAndFix(err, otherwise)) }
+
+func textAndFix(err error, otherwise string) (text, fix string) {
+	text, fix = advice.Parts(err)
+	if fix == "" {
+		return text, otherwise
 	}
-	text, fix = message[:at], message[at+2:]
 	if fix = strings.ToUpper(fix[:1]) + fix[1:]; !strings.HasSuffix(fix, "?") {
 		fix += "."
 	}

@@ -2,12 +2,15 @@ package check
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"strings"
 	"testing"
 	"time"
 
 	"gopkg.in/check.v1"
 
+	"github.com/lsf-dispatch/lsf-dispatch/internal/advice"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/testkit"
 )
 
@@ -22,16 +25,15 @@ type Suite struct{}
 
 var _ = check.Suite(&Suite{})
 
-func (*Suite) TestSplit(c *check.C) {
-	for message, want := range map[string][2]string{
-		"f:1: bad; write it so":         {"f:1: bad", "Write it so."},
-		"a; b; did you mean X?":         {"a; b", "Did you mean X?"},
-		`cannot read "a; b"`:            {`cannot read "a; b"`, "other"},
-		`cannot read "a; b"; write "c"`: {`cannot read "a; b"`, `Write "c".`},
-		"odd; ":                         {"odd; ", "other"},
+func (*Suite) TestAFixComesFromTheErrorAndNotFromItsText(c *check.C) {
+	advised := advice.Errorf("no /a; b").Fix("name /c; d")
+	for err, want := range map[error]Finding{
+		advised:                                Fail("no /a; b", "Name /c; d."),
+		fmt.Errorf("f:1: %w (twice)", advised): Fail("f:1: no /a; b (twice)", "Name /c; d."),
+		advice.Errorf("bad").Fix("did you mean X?"): Fail("bad", "Did you mean X?"),
+		errors.New("cannot read /a; b"):             Fail("cannot read /a; b", "other"),
 	} {
-		text, fix := Split(message, "other")
-		c.Check([2]string{text, fix}, check.Equals, want)
+		c.Check(FailOf(err, "other"), check.DeepEquals, want)
 	}
 }
 

@@ -133,8 +133,8 @@ func (c *checkup) loadSettings() *config.Config {
 		c.Add("File", check.Warn(f.file+" has neither Clusters nor Arvados, so it is checked for the built-in queue",
 			"If that is meant, give --standalone here and to serve, which does not start without it."))
 	}
-	for _, warning := range cfg.Warnings {
-		c.Add("File", check.Warn(check.Split(warning, "Correct that setting.")))
+	for _, warning := range cfg.WarningErrors() {
+		c.Add("File", check.WarnOf(warning, "Correct that setting."))
 	}
 	return cfg
 }

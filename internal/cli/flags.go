@@ -3,13 +3,13 @@ package cli
 import (
 	"cmp"
 	"errors"
-	"fmt"
 	"io/fs"
 	"os"
 
 	"github.com/spf13/cobra"
 
 	"github.com/lsf-dispatch/lsf-dispatch/config"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/advice"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/service"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/standalone/address"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/units"
@@ -89,15 +89,15 @@ func (f *flags) forService() (*config.Config, error) {
 	cfg, err := f.load(file)
 	switch {
 	case file == defaultArvadosFile && f.file == "" && errors.Is(err, fs.ErrNotExist):
-		return nil, fmt.Errorf(`there is no %s; name a file with -config, or run "%s serve --standalone" to do without Arvados`, file, f.program.Name)
+		return nil, advice.Errorf("there is no %s", file).Fix(`name a file with -config, or run "%s serve --standalone" to do without Arvados`, f.program.Name)
 	case err != nil:
 		return nil, err
 	case cfg.Cluster != nil && f.program.QueueOnly:
-		return nil, fmt.Errorf("%s: %s cannot run Arvados containers; give it a file with no Arvados cluster", file, f.program.Name)
+		return nil, advice.Errorf("%s: %s cannot run Arvados containers", file, f.program.Name).Fix("give it a file with no Arvados cluster")
 	case cfg.Cluster != nil && standalone:
-		return nil, fmt.Errorf("%s: the file is for Arvados; leave out --standalone, or give another file", file)
+		return nil, advice.Errorf("%s: the file is for Arvados", file).Fix("leave out --standalone, or give another file")
 	case cfg.Cluster == nil && !standalone:
-		return nil, fmt.Errorf("%s: the file has neither Clusters nor Arvados; add one, or use --standalone for the built-in queue", file)
+		return nil, advice.Errorf("%s: the file has neither Clusters nor Arvados", file).Fix("add one, or use --standalone for the built-in queue")
 	}
 	return cfg, nil
 }

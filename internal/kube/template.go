@@ -2,7 +2,6 @@ package kube
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"slices"
 
@@ -10,10 +9,14 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	sigsjson "sigs.k8s.io/json"
 	"sigs.k8s.io/yaml"
+
+	"github.com/lsf-dispatch/lsf-dispatch/internal/advice"
 )
 
 // TemplateError is a fault in [Options.JobTemplate].
 type TemplateError struct{ error }
+
+func (e *TemplateError) Unwrap() error { return e.error }
 
 // parseTemplate reads a site's Job manifest and fills in what all jobs share.
 func parseTemplate(text []byte) (*batchv1.Job, error) {
@@ -27,7 +30,7 @@ func parseTemplate(text []byte) (*batchv1.Job, error) {
 		return nil, err
 	}
 	if len(unknown) > 0 {
-		return nil, fmt.Errorf("%w; write it as a Job manifest, where the pod's fields go under spec.template.spec", unknown[0])
+		return nil, advice.Errorf("%w", unknown[0]).Fix("write it as a Job manifest, where the pod's fields go under spec.template.spec")
 	}
 	if err := checkTemplate(job); err != nil {
 		return nil, err
@@ -59,7 +62,7 @@ func checkTemplate(job *batchv1.Job) error {
 		return fmt.Errorf("its kind is %s, not Job", job.Kind)
 	}
 	if len(pod.Containers) > 1 {
-		return errors.New("it has more than one container; make a sidecar one of initContainers, with restartPolicy: Always")
+		return advice.Errorf("it has more than one container").Fix("make a sidecar one of initContainers, with restartPolicy: Always")
 	}
 	var main corev1.Container
 	if len(pod.Containers) == 1 {

@@ -17,6 +17,7 @@ import (
 
 	"github.com/lsf-dispatch/lsf-dispatch/config"
 	"github.com/lsf-dispatch/lsf-dispatch/dispatch"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/advice"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/arvados"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/service/endpoint"
 )
@@ -71,9 +72,9 @@ func oneQueue(lsf config.LSF) bool {
 func OpenArvados(cfg *config.Config, log logrus.FieldLogger) (*arvados.Upstream, error) {
 	switch {
 	case cfg.Cluster.Services.Controller.ExternalURL == "":
-		return nil, fmt.Errorf("%s: not set; give the address of the API, as in https://HOST", cfg.Where("Cluster.Services.Controller.ExternalURL"))
+		return nil, advice.Errorf("%s: not set", cfg.Where("Cluster.Services.Controller.ExternalURL")).Fix("give the address of the API, as in https://HOST")
 	case cfg.Cluster.SystemRootToken == "":
-		return nil, fmt.Errorf("%s: not set; give the token that the cluster's other services use", cfg.Where("Cluster.SystemRootToken"))
+		return nil, advice.Errorf("%s: not set", cfg.Where("Cluster.SystemRootToken")).Fix("give the token that the cluster's other services use")
 	}
 	return arvados.New(arvados.Options{Cluster: cfg.Cluster, PollInterval: cfg.PollInterval, Logger: log})
 }
@@ -93,8 +94,8 @@ func OpenClusterLock(cfg *config.Config, log logrus.FieldLogger) (ClusterLock, e
 	return lock, nil
 }
 
-// UnlistedWarning is for an [endpoint.Endpoint] that is Unlisted.
-const UnlistedWarning = endpoint.Variable + " is not among Services.DispatchLSF.InternalURLs, and is used anyway; add it there"
+// ErrUnlisted is the warning for an [endpoint.Endpoint] that is Unlisted.
+var ErrUnlisted = advice.Errorf("%s is not among Services.DispatchLSF.InternalURLs, and is used anyway", endpoint.Variable).Fix("add it there")
 
 // listenBesideHolder opens the management port. A port in use stops the start,
 // unless the lock is taken too: the holder then runs on this host from the
@@ -105,7 +106,7 @@ func (s *service) listenBesideHolder(ctx context.Context, lock ClusterLock, hand
 		return endpoint.Endpoint{}, err
 	}
 	if endpoints[0].Unlisted {
-		s.warnings = append(s.warnings, UnlistedWarning)
+		s.warnings = append(s.warnings, ErrUnlisted)
 	}
 	l, at, err := endpoint.Listen(endpoints)
 	if err == nil {
@@ -139,16 +140,16 @@ func (s *service) listenBesideHolder(ctx context.Context, lock ClusterLock, hand
 }
 
 // ArvadosWarnings returns what an admin should know about a set-up that works.
-func ArvadosWarnings(cfg *config.Config) (warnings []string) {
+func ArvadosWarnings(cfg *config.Config) (warnings []error) {
 	cluster := cfg.Cluster
 	if len(cluster.PostgreSQL.Connection) == 0 {
-		warnings = append(warnings, "PostgreSQL.Connection is not set, so the cluster lock is a file in "+cfg.StateDir+
-			": it keeps out neither arvados-dispatch-lsf nor a dispatcher on a host that does not share that directory; "+
-			"give this host the cluster's PostgreSQL.Connection, or run only one dispatcher")
+		warnings = append(warnings, advice.Errorf("PostgreSQL.Connection is not set, so the cluster lock is a file in %s: "+
+			"it keeps out neither arvados-dispatch-lsf nor a dispatcher on a host that does not share that directory", cfg.StateDir).
+			Fix("give this host the cluster's PostgreSQL.Connection, or run only one dispatcher"))
 	}
 	if cfg.Management.Token == "" {
-		warnings = append(warnings, "ManagementToken is not set, so the management API refuses every request, from status and Prometheus too; "+
-			"set it to what this prints: openssl rand -hex 25")
+		warnings = append(warnings, advice.Errorf("ManagementToken is not set, so the management API refuses every request, from status and Prometheus too").
+			Fix("set it to what this prints: openssl rand -hex 25"))
 	}
 	controller, _ := url.Parse(cluster.Services.Controller.ExternalURL)
 	for _, v := range []struct {
@@ -162,7 +163,7 @@ func ArvadosWarnings(cfg *config.Config) (warnings []string) {
 		}},
 	} {
 		if value := os.Getenv(v.name); value != "" && !v.agrees(value) {
-			warnings = append(warnings, v.name+" in the environment disagrees with "+cfg.Arvados+", and is ignored; unset it")
+			warnings = append(warnings, advice.Errorf("%s in the environment disagrees with %s, and is ignored", v.name, cfg.Arvados).Fix("unset it"))
 		}
 	}
 	return warnings

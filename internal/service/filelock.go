@@ -3,13 +3,14 @@ package service
 import (
 	"context"
 	"errors"
-	"fmt"
 	"os"
 	"path/filepath"
 	"time"
 
 	"github.com/gofrs/flock"
 	"github.com/sirupsen/logrus"
+
+	"github.com/lsf-dispatch/lsf-dispatch/internal/advice"
 )
 
 const stateDirFix = "set StateDir, or --state-dir, to a directory that the service can write to"
@@ -51,7 +52,7 @@ func (l FileLock) take() (*flock.Flock, error) {
 		taken, err = lock.TryLock()
 	}
 	if err != nil {
-		return nil, fmt.Errorf("cannot lock %s: %w; %s", l.Path, err, stateDirFix)
+		return nil, advice.Errorf("cannot lock %s: %w", l.Path, err).Fix("%s", stateDirFix)
 	}
 	if !taken {
 		return nil, nil

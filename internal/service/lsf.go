@@ -78,5 +78,5 @@ func locate(cfg *config.Config, err error) error {
 	if bad.Index >= 0 {
 		key = fmt.Sprintf("%s[%d]", key, bad.Index)
 	}
-	return fmt.Errorf("%s: %s", cfg.Where(key), bad.Problem)
+	return fmt.Errorf("%s: %w", cfg.Where(key), bad.Unwrap())
 }

@@ -34,7 +34,7 @@ func (s *service) runnerCommand(shared string) ([]string, error) {
 	path, err := publish(self, filepath.Join(shared, fmt.Sprintf("runners-%d", os.Geteuid())))
 	if err != nil {
 		// Logged later: if the store cannot open either, that is the error to show.
-		s.warnings = append(s.warnings, fmt.Sprintf("cannot copy this program for compute nodes (%v), so they must have it at %s", err, self))
+		s.warnings = append(s.warnings, fmt.Errorf("cannot copy this program for compute nodes (%w), so they must have it at %s", err, self))
 		path = self
 	}
 	return append([]string{path, RunTask}, executorFlags(s.started.Standalone)...), nil

@@ -38,7 +38,7 @@ type service struct {
 	// oneQueue is what the settings in force say to [dispatch.Options.OneQueue].
 	oneQueue atomic.Bool
 	// warnings are logged once the start is sure, so a failed one prints one line.
-	warnings []string
+	warnings []error
 	// loops run side by side until the service stops. An error stops it.
 	loops []func(context.Context) error
 }
@@ -178,7 +178,7 @@ func (s *service) run(ctx context.Context, fields logrus.Fields) error {
 			return err
 		}
 	}
-	for _, warning := range slices.Concat(s.started.Warnings, s.warnings) {
+	for _, warning := range slices.Concat(s.started.WarningErrors(), s.warnings) {
 		s.log.Warn(warning)
 	}
 	s.log.WithFields(fields).Infof("started %s %s", s.opts.Program.Name, version.String())

@@ -2,12 +2,12 @@ package service
 
 import (
 	"cmp"
-	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
 
 	"github.com/lsf-dispatch/lsf-dispatch/config"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/advice"
 )
 
 // StateDir returns the state directory of a program such as "lsf-dispatch":
@@ -30,7 +30,7 @@ func StateDir(cfg *config.Config, program string) (string, error) {
 	}
 	home, err := os.UserHomeDir()
 	if err != nil {
-		return "", fmt.Errorf("cannot choose a state directory: %w; set %s", err, variable)
+		return "", advice.Errorf("cannot choose a state directory: %w", err).Fix("set %s", variable)
 	}
 	return filepath.Join(home, ".local", "state", program), nil
 }

@@ -11,6 +11,8 @@ import (
 	"os"
 
 	_ "modernc.org/sqlite" // The driver.
+
+	"github.com/lsf-dispatch/lsf-dispatch/internal/advice"
 )
 
 // maxStatements bounds the cache of prepared statements.
@@ -72,7 +74,7 @@ func checkHeader(path string) error {
 	case err != nil && !errors.Is(err, io.ErrUnexpectedEOF):
 		return err
 	case string(header[:16]) != "SQLite format 3\x00":
-		return fmt.Errorf("%s is not a queue's database; restore it, or move it away to start afresh", path)
+		return advice.Errorf("%s is not a queue's database", path).Fix("restore it, or move it away to start afresh")
 	}
 	return checkFormat(int64(binary.BigEndian.Uint32(header[60:])))
 }

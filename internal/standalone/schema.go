@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"io/fs"
 	"strings"
+
+	"github.com/lsf-dispatch/lsf-dispatch/internal/advice"
 )
 
 //go:embed schema
@@ -29,8 +31,8 @@ func migration(pattern string) string {
 
 func checkFormat(format int64) error {
 	if format < 0 || format > int64(len(migrations)) {
-		return fmt.Errorf("it has format %d, and this version reads formats up to %d; run the newer version that wrote it",
-			format, len(migrations))
+		return advice.Errorf("it has format %d, and this version reads formats up to %d", format, len(migrations)).
+			Fix("run the newer version that wrote it")
 	}
 	return nil
 }

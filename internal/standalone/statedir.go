@@ -14,6 +14,7 @@ import (
 
 	"github.com/gofrs/flock"
 
+	"github.com/lsf-dispatch/lsf-dispatch/internal/advice"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/private"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/standalone/address"
 )
@@ -49,7 +50,7 @@ func takeLock(dir string, patience time.Duration) (*flock.Flock, error) {
 	defer cancel()
 	locked, err := lock.TryLockContext(ctx, patience/20)
 	if err != nil && ctx.Err() == nil {
-		return nil, fmt.Errorf("cannot lock it: %w; choose a state directory on a file system with locks", err)
+		return nil, advice.Errorf("cannot lock it: %w", err).Fix("choose a state directory on a file system with locks")
 	}
 	holder, known := address.Lookup(dir)
 	switch {
@@ -86,7 +87,7 @@ func checkDir(dir string) (open bool, err error) {
 	case err != nil:
 		return false, err
 	case !private.Owns(info) || info.Mode()&fs.ModeSticky != 0:
-		return false, errors.New("the directory belongs to another user, or to all; choose one of your own")
+		return false, advice.Errorf("the directory belongs to another user, or to all").Fix("choose one of your own")
 	case info.Mode().Perm() == 0o700:
 		return false, nil
 	}
@@ -95,7 +96,7 @@ func checkDir(dir string) (open bool, err error) {
 	other := func(e fs.DirEntry) bool { return e.Name() != sharedDir && e.Name() != "lost+found" }
 	if !slices.ContainsFunc(entries, ours) && slices.ContainsFunc(entries, other) {
 		// Such as a project's, from which a chmod would lock out the colleagues.
-		return false, errors.New("it must be private, and it holds files that others may need; choose a new directory, or chmod 700 this one")
+		return false, advice.Errorf("it must be private, and it holds files that others may need").Fix("choose a new directory, or chmod 700 this one")
 	}
 	return true, err
 }

@@ -21,6 +21,7 @@ import (
 	"github.com/lsf-dispatch/lsf-dispatch/internal/check"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/service"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/standalone"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/standalone/address"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/units"
 )
 
@@ -33,7 +34,7 @@ func (c *checkup) checkArvados(ctx context.Context) lockState {
 		c.Add("Arvados", Refusal(err))
 	} else {
 		for _, warning := range service.ArvadosWarnings(cfg) {
-			c.Add("Arvados", check.Warn(check.Split(warning, "")))
+			c.Add("Arvados", check.WarnOf(warning, ""))
 		}
 	}
 	lock, err := service.OpenClusterLock(cfg, nil)
@@ -65,7 +66,7 @@ func (c *checkup) checkArvados(ctx context.Context) lockState {
 		}
 		switch free, err := lock.Try(ctx); {
 		case err != nil:
-			return lockUnknown, check.Fail(err.Error(), fix)
+			return lockUnknown, check.FailOf(err, fix)
 		case free:
 			return lockFree, check.Pass("free (%s)", where)
 		}
@@ -93,10 +94,7 @@ func tryAPI(ctx context.Context, cfg *config.Config, upstream *arvados.Upstream)
 	if _, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
 		return check.Fail(err.Error(), "Have this host trust the authority of the controller's certificate or, on a test cluster, set TLS.Insecure.")
 	}
-	if cause, fix, ok := strings.Cut(err.Error(), "; check "); ok {
-		return check.Fail(cause, "Check "+fix+".")
-	}
-	return check.Fail(err.Error(), "See that the controller is up and that this host can reach it, or correct Services.Controller.ExternalURL.")
+	return check.FailOf(err, "See that the controller is up and that this host can reach it, or correct Services.Controller.ExternalURL.")
 }
 
 // nearestExisting returns path or, if there is no such thing, its nearest parent that is.
@@ -144,9 +142,9 @@ func (c *checkup) checkQueue(ctx context.Context) lockState {
 		state = c.probeLock(ctx, "Store", func(context.Context) (lockState, check.Finding) {
 			switch found, err := standalone.Probe(cfg.StateDir); {
 			case errors.Is(err, standalone.ErrHeld):
-				return lockHeld, check.Note("held by a running service%s", strings.SplitN(err.Error(), standalone.ErrHeld.Error(), 2)[1])
+				return lockHeld, heldBy(cfg.StateDir)
 			case err != nil && !errors.Is(err, os.ErrNotExist):
-				return lockUnknown, check.Fail(check.Split(err.Error(), fix))
+				return lockUnknown, check.FailOf(err, fix)
 			case found:
 				return lockFree, check.Pass("this version reads it, and no service holds it")
 			}
@@ -167,6 +165,13 @@ func (c *checkup) checkQueue(ctx context.Context) lockState {
 			"Remove LSF.SudoUser, and run the service as the user whose tasks they are."))
 	}
 	return state
+}
+
+func heldBy(stateDir string) check.Finding {
+	if holder, known := address.Lookup(stateDir); known {
+		return check.Note("held by a running service: process %d on %s", holder.PID, holder.Host)
+	}
+	return check.Note("held by a running service")
 }
 
 func (c *checkup) tryShared(dir string) check.Finding {

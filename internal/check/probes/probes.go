@@ -43,7 +43,7 @@ func (c *checkup) tryAll(ctx context.Context) {
 	if err != nil {
 		c.Add("Port", Refusal(err))
 	} else if len(endpoints) > 0 && endpoints[0].Unlisted {
-		c.Add("Port", check.Warn(check.Split(service.UnlistedWarning, "")))
+		c.Add("Port", check.WarnOf(service.ErrUnlisted, ""))
 	}
 	var lock lockState
 	if c.Config.Cluster != nil {
@@ -75,7 +75,7 @@ func (c *checkup) tryAll(ctx context.Context) {
 
 // Refusal is the finding for an error that would stop the service's start.
 func Refusal(err error) check.Finding {
-	return check.Fail(check.Split(err.Error(), "Correct that setting."))
+	return check.FailOf(err, "Correct that setting.")
 }
 
 // lockState is what is known of the lock that a running dispatcher holds.
@@ -96,7 +96,7 @@ func tryPort(endpoints []endpoint.Endpoint, lock lockState) check.Finding {
 	case inUse && lock == lockHeld:
 		return check.Note("in use, as it is while a dispatcher runs on this host")
 	case inUse && lock == lockUnknown: // It may be a standby's.
-		return check.Warn(check.Split(err.Error(), ""))
+		return check.WarnOf(err, "")
 	}
 	return Refusal(err)
 }

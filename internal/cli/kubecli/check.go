@@ -15,7 +15,7 @@ import (
 func checkBackend(ctx context.Context, run *check.Run, opts service.BackendOptions) dispatch.Backend {
 	backend, err := open(opts)
 	if _, bad := errors.AsType[*kube.TemplateError](err); bad {
-		run.Add("Job template", check.Fail(check.Split(err.Error(), "Correct that setting.")))
+		run.Add("Job template", check.FailOf(err, "Correct that setting."))
 		return nil
 	}
 	if image := opts.Config.Kubernetes.DefaultImage; image == "" {

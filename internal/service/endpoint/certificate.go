@@ -2,12 +2,12 @@ package endpoint
 
 import (
 	"crypto/tls"
-	"fmt"
 	"os"
 	"sync"
 	"time"
 
 	"github.com/lsf-dispatch/lsf-dispatch/config"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/advice"
 )
 
 // certificate follows its files, so that a renewal needs no restart.
@@ -35,8 +35,8 @@ func (c *certificate) get(*tls.ClientHelloInfo) (*tls.Certificate, error) {
 	if err == nil {
 		c.pair, c.modified = &pair, modified
 	} else if c.pair == nil {
-		return nil, fmt.Errorf("cannot load the certificate %s with the key %s: %w; both must be PEM files that the service can read",
-			c.files.Certificate, c.files.Key, err)
+		return nil, advice.Errorf("cannot load the certificate %s with the key %s: %w", c.files.Certificate, c.files.Key, err).
+			Fix("both must be PEM files that the service can read")
 	}
 	return c.pair, nil
 }

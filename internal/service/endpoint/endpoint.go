@@ -16,6 +16,7 @@ import (
 	"syscall"
 
 	"github.com/lsf-dispatch/lsf-dispatch/config"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/advice"
 )
 
 const (
@@ -72,7 +73,7 @@ func All(cfg *config.Config) ([]Endpoint, error) {
 		urls = urls[i : i+1]
 	}
 	var all []Endpoint
-	unusable := fmt.Errorf(`%s: there is no address to listen on; add one, such as "http://localhost:9009": {}`, cfg.Where(internalURLs))
+	unusable := advice.Errorf("%s: there is no address to listen on", cfg.Where(internalURLs)).Fix(`add one, such as "http://localhost:9009": {}`)
 	for _, u := range urls {
 		// An entry that this host cannot use may be meant for another.
 		if e, err := fromURL(cfg, cfg.Where(internalURLs+"."+u), u, cmp.Or(entries[u].ListenURL, u)); err != nil {
@@ -90,7 +91,7 @@ func All(cfg *config.Config) ([]Endpoint, error) {
 func fromURL(cfg *config.Config, where, public, listen string) (Endpoint, error) {
 	u, err := url.Parse(listen)
 	if err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https" {
-		return Endpoint{}, fmt.Errorf("%s: not a URL to listen on; write http://HOST:PORT or https://HOST:PORT", where)
+		return Endpoint{}, advice.Errorf("%s: not a URL to listen on", where).Fix("write http://HOST:PORT or https://HOST:PORT")
 	}
 	e := Endpoint{URL: strings.TrimSuffix(public, "/")}
 	port := "80"
@@ -98,7 +99,7 @@ func fromURL(cfg *config.Config, where, public, listen string) (Endpoint, error)
 		port = "443"
 		e.TLS = cmp.Or(cfg.Management.TLS, config.TLS{Certificate: cfg.Cluster.TLS.Certificate, Key: cfg.Cluster.TLS.Key})
 		if e.TLS.Certificate == "" || e.TLS.Key == "" {
-			return Endpoint{}, fmt.Errorf("%s: https needs a certificate; set TLS.Certificate and TLS.Key, or an http ListenURL behind a proxy", where)
+			return Endpoint{}, advice.Errorf("%s: https needs a certificate", where).Fix("set TLS.Certificate and TLS.Key, or an http ListenURL behind a proxy")
 		}
 	}
 	e.Address = net.JoinHostPort(u.Hostname(), cmp.Or(u.Port(), port))
@@ -144,5 +145,5 @@ func explain(address string, err error) error {
 	if op, ok := errors.AsType[*net.OpError](err); ok {
 		err = op.Err
 	}
-	return fmt.Errorf("cannot listen on %s: %w; %s", address, err, fix)
+	return advice.Errorf("cannot listen on %s: %w", address, err).Fix("%s", fix)
 }
