@@ -66,7 +66,7 @@ func (s *Store) collect(ctx context.Context, names []string) error {
 // given up still completes the attempt's history, but changes no state.
 func (s *Store) apply(t *tx, news runner.Record) error {
 	r, err := t.find(news.Task)
-	if err != nil || r == nil || news.Attempt < 1 || news.Attempt > len(r.Attempts) {
+	if err != nil || r == nil || news.CameLate || news.Attempt < 1 || news.Attempt > len(r.Attempts) {
 		return err
 	}
 	a := &r.Attempts[news.Attempt-1]

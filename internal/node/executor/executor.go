@@ -46,31 +46,20 @@ type run struct {
 	runtime apptainer.Runtime
 }
 
-// Run runs an attempt to its end. A signal goes on to the command that is
-// running, if any, and no further step begins.
+// Run runs an attempt to its end. After a signal no further step begins.
 func (o Options) Run(e runner.Execution) runner.Result {
 	ctx, cancel := context.WithCancelCause(context.Background())
-	defer cancel(nil)
-	signals, passed, done := e.Signals, make(chan os.Signal, 8), make(chan struct{})
 	var wg sync.WaitGroup
 	defer wg.Wait()
-	defer close(done)
+	defer cancel(nil)
 	wg.Go(func() {
-		for {
-			select {
-			case <-done:
-				return
-			case s := <-signals:
-				number, _ := s.(syscall.Signal)
-				cancel(interruption{number})
-				select {
-				case passed <- s:
-				default:
-				}
-			}
+		select {
+		case <-ctx.Done():
+		case s := <-e.Signals:
+			number, _ := s.(syscall.Signal)
+			cancel(interruption{number})
 		}
 	})
-	e.Signals = passed
 
 	runtime, err := apptainer.Find(o.Program, e.Environ)
 	if err != nil {

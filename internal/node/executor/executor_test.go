@@ -16,6 +16,7 @@ import (
 	"gopkg.in/check.v1"
 
 	"github.com/lsf-dispatch/lsf-dispatch/internal/node/runner"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/proctree"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/standalone/task"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/tes/document"
 )
@@ -288,12 +289,17 @@ func (s *Suite) TestSystemErrors(c *check.C) {
 	c.Check(s.stored(c, "."), check.DeepEquals, files{"file": "", "dir/x": ""})
 }
 
-func (s *Suite) TestASignalReachesTheCommandAndEndsTheTask(c *check.C) {
+func (s *Suite) TestASignalEndsTheTaskThoughItsCommandExitsCleanly(c *check.C) {
 	go func() {
 		for deadline := time.Now().Add(time.Minute); s.read("stdout") == "" && time.Now().Before(deadline); {
 			time.Sleep(5 * time.Millisecond)
 		}
 		s.signals <- syscall.SIGTERM
+		for _, child := range proctree.Children(os.Getpid()) { // As the scheduler does.
+			for _, pid := range proctree.Tree(child) {
+				_ = syscall.Kill(pid, syscall.SIGTERM)
+			}
+		}
 	}()
 	result, report := s.run(c, document.Task{
 		Executors: sh("trap 'echo caught; exit 0' TERM; touch o/half; echo ready; while :; do sleep 0.02; done"),

@@ -40,7 +40,6 @@ type taskRun struct {
 	// images holds the path of each image, by its name.
 	images map[string]string
 	report document.Report
-	peak   int64
 }
 
 // exitError is the failure of an executor.
@@ -70,7 +69,6 @@ func (r run) document(ctx context.Context) (result runner.Result) {
 	} else if t.dir != "" {
 		remove(t.dir)
 	}
-	result.PeakMemory = t.peak
 	result.Document, _ = json.Marshal(t.report) // A report always encodes.
 	return result
 }
@@ -237,7 +235,7 @@ func (t *taskRun) execute(e document.Executor) (log document.ExecutorLog, err er
 
 	log.StartTime = time.Now().UTC()
 	result := t.exec(t.container(e), streams)
-	log.EndTime, log.ExitCode, t.peak = time.Now().UTC(), result.ExitCode, max(t.peak, result.PeakMemory)
+	log.EndTime, log.ExitCode = time.Now().UTC(), result.ExitCode
 	if result.Error != "" {
 		return log, errors.New(result.Error)
 	}

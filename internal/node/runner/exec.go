@@ -1,6 +1,7 @@
 package runner
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -32,15 +33,19 @@ type Execution struct {
 	Environ        []string
 	Stdin          io.Reader
 	Stdout, Stderr *os.File
-	Signals        <-chan os.Signal
+	// Signals tells of the signals that come to the job. They reach a running
+	// command by themselves.
+	Signals <-chan os.Signal
+	// Meter, if set, adds up what the commands use.
+	Meter *Meter
 }
 
 // Exec is the plain Executor: it runs Command in Dir. The command stays in the
-// job's process group, where the signals that cannot be passed on reach it.
+// job's process group, where the scheduler's signals reach it.
 func Exec(e Execution) Result {
 	dir := string(e.Dir)
 	if _, err := os.Stat(dir + "/."); err != nil {
-		return failure(ExitSetup, "cannot enter the working directory %q: %v", dir, errors.Unwrap(err))
+		return failure(ExitSetup, "cannot enter the working directory %q: %v", dir, errors.Unwrap(err)).blamed(err)
 	}
 	path := lookPath(e.Command[0], dir, e.Environ)
 	if path == "" {
@@ -57,37 +62,18 @@ func Exec(e Execution) Result {
 	if errors.Is(err, fs.ErrNotExist) {
 		return failure(ExitNotFound, "cannot find the command %q, or the interpreter that it names", e.Command[0])
 	} else if err != nil {
-		return failure(ExitNotExecutable, "cannot run the command: %v", err)
+		return failure(ExitNotExecutable, "cannot run the command: %v", err).blamed(err)
 	}
-
-	ended := make(chan error, 1)
-	go func() { ended <- cmd.Wait() }()
-	for {
-		select {
-		case s := <-e.Signals:
-			_ = cmd.Process.Signal(s) // It fails only if the command has just ended.
-		case err := <-ended:
-			if cmd.ProcessState == nil {
-				return failure(ExitSetup, "cannot wait for the command: %v", err)
-			}
-			return resultOf(cmd.ProcessState)
-		}
-	}
+	return cmp.Or(e.Meter, &Meter{}).Wait(cmd)
 }
 
 func failure(code int, format string, args ...any) Result {
 	return Result{ExitCode: code, Setup: code == ExitSetup, Error: fmt.Sprintf(format, args...)}
 }
 
-func resultOf(state *os.ProcessState) Result {
-	r := Result{ExitCode: state.ExitCode()}
-	if status, ok := state.Sys().(syscall.WaitStatus); ok && status.Signaled() {
-		r.Signal = int(status.Signal())
-		r.ExitCode = 128 + r.Signal
-	}
-	if usage, ok := state.SysUsage().(*syscall.Rusage); ok {
-		r.PeakMemory = usage.Maxrss << 10
-	}
+// blamed marks the failure to start a command as the site's, if err says so.
+func (r Result) blamed(err error) Result {
+	r.SiteFault = isSiteFault(err)
 	return r
 }
 

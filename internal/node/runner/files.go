@@ -19,7 +19,9 @@ const (
 	orderFile = "order"
 	claimFile = "claim"
 	startFile = "start"
+	stopFile  = "stop"
 	endFile   = "end"
+	lateFile  = "late"
 )
 
 // Ref names an attempt.
@@ -41,30 +43,42 @@ type Order struct {
 	Document json.RawMessage `json:"document,omitempty"`
 }
 
+// ResultVersion marks the results of a runner that lingers for a late signal,
+// and tells of it in a [Stop]. A result with no version may have missed one.
+const ResultVersion = 2
+
 // Result is how a command ended.
 type Result struct {
+	Version int `json:"version,omitempty"`
 	// ExitCode is 128 plus Signal if a signal ended the command.
 	ExitCode int `json:"exit_code"`
 	Signal   int `json:"signal,omitempty"`
 	// Interrupted is set if the job was signalled, whatever the command made of it.
-	Interrupted bool  `json:"interrupted,omitempty"`
-	PeakMemory  int64 `json:"peak_memory,omitempty"`
+	Interrupted bool `json:"interrupted,omitempty"`
+	// PeakMemory and CPUTime are as in [Usage].
+	PeakMemory int64         `json:"peak_memory,omitempty"`
+	CPUTime    time.Duration `json:"cpu_time,omitempty"`
 	// Setup is set if what failed is not the command, but the work around it.
 	Setup bool `json:"setup,omitempty"`
+	// SiteFault is set if the command never started, through no fault of the task.
+	SiteFault bool `json:"site_fault,omitempty"`
 	// Error says why the command could not be run.
 	Error    string          `json:"error,omitempty"`
 	Document json.RawMessage `json:"document,omitempty"`
 }
 
-// Record is what a runner leaves in the spool: one at the start, and one with
-// a Result at the end.
+// Record is what a runner leaves in the spool: one at the start, one with a
+// Stop if the job is asked to end, and one with a Result at the end.
 type Record struct {
 	Ref
 	Host      string    `json:"host"`
 	JobID     string    `json:"job_id,omitempty"`
 	StartedAt time.Time `json:"started_at"`
 	EndedAt   time.Time `json:"ended_at,omitzero"`
+	Stop      *Stop     `json:"stop,omitempty"`
 	Result    *Result   `json:"result,omitempty"`
+	// CameLate marks the only record of a job that found the attempt taken.
+	CameLate bool `json:"came_late,omitempty"`
 }
 
 // Dir is one store's directory on the shared file system.
@@ -111,6 +125,16 @@ func (d Dir) Post(o Order) error {
 // Retire removes the order, and so the environment, of an attempt that is over.
 func (d Dir) Retire(r Ref) error { return d.FS.Remove(d.OrderPath(r)) }
 
+// Purged reports whether the order of an attempt that is not over has gone.
+// Its claim and its records may then have gone too.
+func (d Dir) Purged(r Ref) (bool, error) {
+	_, err := d.FS.Lstat(d.OrderPath(r))
+	if errors.Is(err, fs.ErrNotExist) {
+		return true, nil
+	}
+	return false, err
+}
+
 // Void claims an attempt for nobody, so that it can never start, unless a
 // runner was first. The claim is a directory where a runner's is a file, so
 // that one atomic step both takes it and says who did.
@@ -141,7 +165,9 @@ func (d Dir) Spooled() ([]string, error) {
 }
 
 // Records returns the names that an attempt's records have in the spool.
-func (r Ref) Records() []string { return []string{r.record(startFile), r.record(endFile)} }
+func (r Ref) Records() []string {
+	return []string{r.record(startFile), r.record(stopFile), r.record(endFile), r.record(lateFile)}
+}
 
 func (r Ref) record(kind string) string { return fmt.Sprintf("%s.%d.%s", r.Task, r.Attempt, kind) }
 

@@ -1,34 +1,39 @@
 // Package runner runs one attempt of a task on a compute node, and owns the
 // files by which it and the service talk: an order, a claim, and records in a
-// spool. An attempt's command starts at most once, however many jobs try.
+// spool. An attempt's command starts at most once, however many jobs try. The
+// runner reports what it saw, and leaves the verdict to the service.
 package runner
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
 	"os/signal"
 	"path/filepath"
-	"strings"
-	"sync"
+	"slices"
 	"syscall"
 	"time"
-
-	"github.com/cenkalti/backoff/v5"
 
 	"github.com/lsf-dispatch/lsf-dispatch/internal/standalone/task"
 )
 
-// ErrClaimed means that the attempt has been started or called off already.
-var ErrClaimed = errors.New("the attempt has been started or called off already")
+const (
+	// startPatience is how long a job waits for room on a full disk before its
+	// command has run. It is short, since another job can try later.
+	startPatience = 30 * time.Second
+	// resultPatience is how long a result waits for room.
+	resultPatience = 10 * time.Minute
+	// purgePatience is how long a result waits for the service to make the
+	// shared directory again.
+	purgePatience = 5 * time.Second
+	// retryPause is the time between two tries of either.
+	retryPause = time.Second
+)
 
-// resultPatience is how long a result waits for room on a full disk.
-const resultPatience = 10 * time.Minute
-
-// Executor runs an attempt's work to its end, passing on the signals that come.
+// Executor runs an attempt's work to its end.
 type Executor func(Execution) Result
 
 // Options adapts the runner. The zero value suits a real job.
@@ -37,161 +42,151 @@ type Options struct {
 	Executor Executor
 	// Host and JobID default to what the job's environment says.
 	Host, JobID string
-	// Volatile leaves out syncing to disk, for simulations.
-	Volatile bool
-	// FS is the shared file system, if not the real one.
-	FS FS
+
+	// The rest is for simulations. Volatile leaves out syncing to disk. FS
+	// stands in for the shared file system, Plain for [Exec], and Complaints
+	// for the job's standard error.
+	Volatile   bool
+	FS         FS
+	Plain      Executor
+	Complaints io.Writer
 }
 
-// Attempt is an attempt that this runner has claimed.
-type Attempt struct {
-	Order  Order
-	dir    Dir
-	record Record
-	sync   bool
-}
-
-// Main is the whole runner: it returns the exit code for the job. The path is
-// the last word of the job's command.
+// Main is the whole runner, in a process of its own: it returns the exit code
+// for the job. The path is the last word of the job's command.
 func Main(path string, o Options) int {
-	signals := make(chan os.Signal, 8)
-	signal.Notify(signals, syscall.SIGHUP, syscall.SIGINT, syscall.SIGQUIT, syscall.SIGTERM,
-		syscall.SIGUSR1, syscall.SIGUSR2, syscall.SIGXCPU)
+	signals := make(chan os.Signal, 2*len(caught))
+	signal.Notify(signals, caught...)
 	defer signal.Stop(signals)
+	return Run(path, o, signals, processMeter())
+}
 
-	a, err := Claim(path, o)
+// Run is [Main] for a caller that supplies the job's signals and a meter.
+func Run(path string, o Options, signals <-chan os.Signal, meter *Meter) int {
+	complaints := cmp.Or[io.Writer](o.Complaints, os.Stderr)
+	a, err := begin(path, o)
+	for began := time.Now(); isSiteFault(err) && time.Since(began) < startPatience && pause(signals); {
+		a, err = begin(path, o)
+	}
 	if errors.Is(err, ErrClaimed) {
-		fmt.Fprintf(os.Stderr, "%s: nothing to do: %v\n", path, err)
+		fmt.Fprintf(complaints, "%s: nothing to do: %v\n", path, err)
 		return 0
 	} else if err != nil {
-		fmt.Fprintln(os.Stderr, err)
+		fmt.Fprintln(complaints, err)
 		return ExitSetup
 	}
-	result := a.execute(o.Executor, signals)
-	_, err = backoff.Retry(context.Background(), func() (struct{}, error) {
-		err := a.Finish(result)
-		if errors.Is(err, fs.ErrNotExist) {
-			err = backoff.Permanent(err) // The whole queue has been removed.
-		}
-		return struct{}{}, err
-	}, backoff.WithMaxElapsedTime(resultPatience))
-	if err != nil {
-		fmt.Fprintln(os.Stderr, err)
+	result := a.execute(o, signals, meter)
+	if err := a.deliver(result); err != nil {
+		fmt.Fprintln(complaints, err)
 		return cmp.Or(result.ExitCode, ExitSetup)
+	}
+	if stop := a.record.Stop; stop != nil && result.ExitCode == 0 {
+		return 128 + stop.Signal // A scheduler may give no reason for a job that exits with 0.
 	}
 	return result.ExitCode
 }
 
-// Claim takes the attempt whose order is at path, and records its start.
-func Claim(path string, o Options) (*Attempt, error) {
-	files := cmp.Or[FS](o.FS, Disk{})
-	claim := strings.TrimSuffix(path, orderFile) + claimFile
-	order, err := readJSON[Order](files, path)
+// siteFaults are the errors that say nothing against a task, and may pass.
+var siteFaults = []error{
+	syscall.ENOSPC, syscall.EDQUOT, syscall.EIO, syscall.ESTALE, syscall.EROFS, syscall.EAGAIN, syscall.ENFILE,
+}
+
+func isSiteFault(err error) bool {
+	return slices.ContainsFunc(siteFaults, func(fault error) bool { return errors.Is(err, fault) })
+}
+
+// pause waits before another try, and reports false if the job is to end.
+func pause(signals <-chan os.Signal) bool {
+	select {
+	case s := <-signals:
+		return !meansStop(s)
+	case <-time.After(retryPause):
+		return true
+	}
+}
+
+// begin claims the attempt, opens its output and records its start. After an
+// error it has left no claim, so the attempt has cost the task nothing.
+func begin(path string, o Options) (*Attempt, error) {
+	a, err := take(path, o)
 	if err != nil {
-		if _, statErr := files.Lstat(claim); statErr == nil && claim != path {
-			return nil, ErrClaimed
-		}
-		return nil, fmt.Errorf("cannot read the task's order: %w; compute nodes must see the shared directory at the same path", err)
+		return nil, err
 	}
-	if len(order.Task) < 2 || len(order.Command) == 0 {
-		return nil, fmt.Errorf("%s is not the order of a task", path)
+	// Any other trouble with the output is the task's own, and will be its result.
+	if a.output, a.outputErr = a.openStreams(); isSiteFault(a.outputErr) {
+		a.giveBack()
+		return nil, fmt.Errorf("cannot keep the task's output: %w", a.outputErr)
 	}
-	err = files.Create(claim, !o.Volatile)
-	if errors.Is(err, fs.ErrExist) {
-		return nil, ErrClaimed
-	} else if err != nil {
-		return nil, fmt.Errorf("cannot claim the attempt: %w", err)
+	if err = a.announce(); err != nil && a.output != nil {
+		_ = a.output.close() // It is empty.
 	}
-	a := &Attempt{Order: order, dir: dirOf(path, files), sync: !o.Volatile, record: Record{
-		Ref:       order.Ref,
-		Host:      cmp.Or(o.Host, thisHost()),
-		JobID:     cmp.Or(o.JobID, os.Getenv("LSB_JOBID")),
-		StartedAt: time.Now().UTC(),
-	}}
-	if err := a.spool(startFile, false); err != nil { // The claim is the lasting proof of a start.
-		_ = files.Remove(claim) // Nothing has run, so another try is safe.
-		return nil, fmt.Errorf("cannot record the attempt's start: %w", err)
-	}
-	return a, nil
+	return a, err
 }
 
-// Finish records the attempt's result.
-func (a *Attempt) Finish(r Result) error {
-	a.record.Result, a.record.EndedAt = &r, cmp.Or(a.record.EndedAt, time.Now().UTC())
-	if err := a.spool(endFile, a.sync); err != nil {
-		return fmt.Errorf("cannot record the attempt's result, exit code %d: %w", r.ExitCode, err)
+// execute runs the order with its output kept, and notes what came to the job.
+func (a *Attempt) execute(o Options, signals <-chan os.Signal, meter *Meter) Result {
+	if a.outputErr != nil {
+		return withLostOutput(Result{}, a.outputErr)
 	}
-	return nil
-}
-
-func (a *Attempt) spool(kind string, sync bool) error {
-	return writeJSON(a.dir.FS, filepath.Join(a.dir.spool(), a.Order.record(kind)), a.record, sync)
-}
-
-// execute runs the order with its output kept, and notes whether a signal came.
-func (a *Attempt) execute(custom Executor, signals <-chan os.Signal) (result Result) {
-	e := Execution{Order: a.Order, Home: a.dir.Task(a.Order.Task), Images: filepath.Join(a.dir.Path, "images")}
+	started := a.record
+	l := listen(signals, meter, func(stop Stop) {
+		// SIGKILL may follow, and leave no time for a result. If this fails too,
+		// there is still the scheduler's word.
+		started.Stop = &stop
+		_ = a.spool(stopFile, started, a.sync)
+	})
+	e := Execution{
+		Order: a.Order, Home: a.dir.Task(a.Order.Task), Images: filepath.Join(a.dir.Path, "images"),
+		Stdout: a.output.stdout, Stderr: a.output.stderr, Signals: l.passed, Meter: meter,
+	}
 	e.Dir = cmp.Or(e.Dir, task.Text(e.Home))
 	e.Environ = environ(e.Order, os.Environ())
-	for stream, file := range map[string]**os.File{task.Stdout: &e.Stdout, task.Stderr: &e.Stderr} {
-		f, err := os.OpenFile(a.dir.File(e.Ref, stream), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
-		if err != nil {
-			return failure(ExitSetup, "cannot keep the task's output: %v", err)
-		}
-		defer func() { // NFS tells of a full disk only now.
-			if err := f.Close(); err != nil && result.Error == "" {
-				result.Setup = result.ExitCode == 0
-				result.ExitCode, result.Error = cmp.Or(result.ExitCode, ExitSetup), "cannot keep the task's output: "+err.Error()
-			}
-		}()
-		*file = f
-	}
+	result := o.run(e)
+	a.record.EndedAt = time.Now().UTC()
+	l.finish()
+	meter.reapOrphans(0)
 
-	switch {
-	case e.Document == nil && e.Image == "":
-		result = watched(Exec, e, signals)
-	case custom != nil:
-		result = watched(custom, e, signals)
-	default:
-		result = failure(ExitSetup, "this runner cannot run a task in an image")
-	}
+	usage := meter.Usage()
+	result.PeakMemory, result.CPUTime = max(result.PeakMemory, usage.PeakMemory), usage.CPUTime
+	result.Interrupted, a.record.Stop = l.interrupted, l.stop
 	if result.Error != "" {
 		fmt.Fprintf(e.Stderr, "%s: %s\n", a.record.Host, result.Error)
 	}
-	return result
+	return withLostOutput(result, a.output.close())
 }
 
-func watched(run Executor, e Execution, signals <-chan os.Signal) Result {
-	passed, done := make(chan os.Signal, cap(signals)), make(chan struct{})
-	interrupted := false
-	var wg sync.WaitGroup
-	wg.Go(func() {
-		for {
-			select {
-			case <-done:
-				return
-			case s := <-signals:
-				interrupted = true
-				select {
-				case passed <- s:
-				default:
-				}
-			}
-		}
-	})
-	e.Signals = passed
-	result := run(e)
-	close(done)
-	wg.Wait()
-	result.Interrupted = interrupted || len(signals) > 0
-	return result
-}
-
-// thisHost prefers the scheduler's name for the host.
-func thisHost() string {
-	if hosts := strings.Fields(os.Getenv("LSB_MCPU_HOSTS") + " " + os.Getenv("LSB_HOSTS")); len(hosts) > 0 {
-		return hosts[0]
+// run gives the work to the executor that suits it.
+func (o Options) run(e Execution) Result {
+	plain := e.Document == nil && e.Image == ""
+	switch {
+	case plain && o.Plain != nil:
+		return o.Plain(e)
+	case plain:
+		return Exec(e)
+	case o.Executor != nil:
+		return o.Executor(e)
 	}
-	host, _ := os.Hostname() // A record without a host is still of use.
-	return host
+	return failure(ExitSetup, "this runner cannot run a task in an image")
+}
+
+// withLostOutput makes a result a failure if err says that output was lost.
+func withLostOutput(r Result, err error) Result {
+	if err != nil && r.Error == "" {
+		r.Setup = r.ExitCode == 0
+		r.ExitCode, r.Error = cmp.Or(r.ExitCode, ExitSetup), "cannot keep the task's output: "+err.Error()
+	}
+	return r
+}
+
+// deliver records the result, and tries again for as long as that may help.
+func (a *Attempt) deliver(result Result) error {
+	for began := time.Now(); ; time.Sleep(retryPause) {
+		err, patience := a.Finish(result), resultPatience
+		if errors.Is(err, fs.ErrNotExist) {
+			patience = purgePatience
+		}
+		if err == nil || time.Since(began) >= patience {
+			return err
+		}
+	}
 }

@@ -1,15 +1,12 @@
 package runner
 
 import (
-	"errors"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"strings"
 	"sync"
-	"syscall"
 	"testing"
-	"time"
 
 	"gopkg.in/check.v1"
 
@@ -24,7 +21,9 @@ func TestMain(m *testing.M) {
 	os.Exit(m.Run())
 }
 
-func Test(t *testing.T) { check.TestingT(t) }
+var rootT *testing.T
+
+func Test(t *testing.T) { rootT = t; check.TestingT(t) }
 
 type Suite struct {
 	dir  Dir
@@ -113,7 +112,7 @@ func (s *Suite) TestWhatCannotRunFailsClearly(c *check.C) {
 	} {
 		s.SetUpTest(c)
 		s.post(c, tc.order)
-		c.Check(Main(s.dir.OrderPath(ref), Options{Host: "node3", Volatile: true}), check.Equals, tc.code)
+		c.Check(Run(s.dir.OrderPath(ref), Options{Host: "node3", Volatile: true}, nil, &Meter{}), check.Equals, tc.code)
 		c.Check(s.end(c).Result.Error, check.Matches, tc.want)
 		c.Check(s.output(task.Stderr), check.Matches, "node3: "+tc.want+"\n")
 	}
@@ -147,44 +146,13 @@ func (s *Suite) TestAVoidedAttemptNeverStarts(c *check.C) {
 	c.Check(err, check.Equals, ErrClaimed)
 }
 
-func (s *Suite) TestAStartThatCannotBeRecordedGivesTheClaimBack(c *check.C) {
-	s.post(c, Order{Command: sh("true")})
-	c.Assert(os.Remove(s.dir.spool()), check.IsNil)
-	_, err := Claim(s.dir.OrderPath(ref), Options{})
-	c.Check(errors.Is(err, os.ErrNotExist), check.Equals, true)
-	_, err = s.dir.Spooled()
-	c.Assert(err, check.IsNil)
-	_, err = Claim(s.dir.OrderPath(ref), Options{})
-	c.Check(err, check.IsNil)
-}
-
-func (s *Suite) TestSignalsArePassedOn(c *check.C) {
-	for script, want := range map[string]Result{
-		`echo ready; exec sleep 60`: {ExitCode: 128 + int(syscall.SIGUSR2), Signal: int(syscall.SIGUSR2), Interrupted: true},
-		`trap 'exit 0' USR2; echo ready; for i in $(seq 600); do sleep 0.1; done; exit 1`: {Interrupted: true},
-	} {
-		s.SetUpTest(c)
-		s.post(c, Order{Command: sh(script)})
-		job := s.job()
-		c.Assert(job.Start(), check.IsNil)
-		for deadline := time.Now().Add(time.Minute); s.output(task.Stdout) == "" && time.Now().Before(deadline); {
-			time.Sleep(10 * time.Millisecond)
-		}
-		c.Check(job.Process.Signal(syscall.SIGUSR2), check.IsNil)
-		_ = job.Wait()
-		got := *s.end(c).Result
-		got.PeakMemory = 0
-		c.Check([]any{got, job.ProcessState.ExitCode()}, check.DeepEquals, []any{want, want.ExitCode})
-	}
-}
-
 func (s *Suite) TestAnExecutorRunsDocuments(c *check.C) {
 	s.post(c, Order{Command: task.Strings{"shown only"}, Document: []byte(`"inner"`)})
-	code := Main(s.dir.OrderPath(ref), Options{Volatile: true, Executor: func(e Execution) Result {
+	code := Run(s.dir.OrderPath(ref), Options{Volatile: true, Executor: func(e Execution) Result {
 		e.Command = sh(`echo "$1"`, strings.ToUpper(string(e.Document)))
 		result := Exec(e)
 		result.Document = []byte(`{"ok":true}`)
 		return result
-	}})
+	}}, nil, &Meter{})
 	c.Check([]any{code, s.output(task.Stdout), string(s.end(c).Result.Document)}, check.DeepEquals, []any{0, "\"INNER\"\n", `{"ok":true}`})
 }

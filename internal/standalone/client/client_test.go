@@ -79,7 +79,7 @@ func (s *Suite) run(c *check.C, id string) {
 	c.Assert(err, check.IsNil)
 	_, err = u.Lock(ctx, found[0])
 	c.Assert(err, check.IsNil)
-	runner.Main(specs[id].Command[1], runner.Options{Volatile: true})
+	runner.Run(specs[id].Command[1], runner.Options{Volatile: true}, nil, &runner.Meter{})
 	_, err = s.client.Wait(ctx, task.Selection{IDs: []string{id}, States: []task.State{task.Submitted, task.Running}}, nil)
 	c.Assert(err, check.IsNil)
 }

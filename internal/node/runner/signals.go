@@ -1,0 +1,91 @@
+package runner
+
+import (
+	"os"
+	"sync"
+	"syscall"
+	"time"
+)
+
+// caught holds the signals that the runner outlives. It passes none on: the
+// scheduler signals every process of a job, so the command has had its own.
+var caught = []os.Signal{
+	syscall.SIGHUP, syscall.SIGINT, syscall.SIGQUIT, syscall.SIGTERM, syscall.SIGUSR1, syscall.SIGUSR2, syscall.SIGXCPU,
+}
+
+// meansStop reports whether a signal asks a job to end. SIGUSR1 does not:
+// people send it to ask a program how far it is.
+func meansStop(s os.Signal) bool { return s != syscall.SIGUSR1 }
+
+// A scheduler signals a job's processes one by one, so a command can catch its
+// signal and exit before the runner has had its own. The runner therefore
+// lingers. It does so in steps, so that one stall cannot use up the whole time.
+const (
+	lingerStep  = 50 * time.Millisecond
+	lingerSteps = 4
+)
+
+// Stop tells of the first signal that asked the job to end.
+type Stop struct {
+	Signal int       `json:"signal"`
+	At     time.Time `json:"at"`
+	// PeakMemory is the task's peak until then.
+	PeakMemory int64 `json:"peak_memory,omitempty"`
+}
+
+// listener notes the signals that come to a job while its command runs.
+type listener struct {
+	// passed carries them on to an executor, which begins no further step.
+	passed  chan os.Signal
+	stopped chan struct{}
+	done    chan struct{}
+	wg      sync.WaitGroup
+
+	// These may be read once finish has returned.
+	interrupted bool
+	stop        *Stop
+}
+
+// listen calls onStop at the first signal that asks the job to end.
+func listen(signals <-chan os.Signal, meter *Meter, onStop func(Stop)) *listener {
+	l := &listener{passed: make(chan os.Signal, len(caught)), stopped: make(chan struct{}), done: make(chan struct{})}
+	note := func(s os.Signal) {
+		l.interrupted = true
+		select {
+		case l.passed <- s:
+		default:
+		}
+		if l.stop == nil && meansStop(s) {
+			number, _ := s.(syscall.Signal)
+			l.stop = &Stop{Signal: int(number), At: time.Now().UTC(), PeakMemory: meter.Usage().PeakMemory}
+			close(l.stopped)
+			onStop(*l.stop)
+		}
+	}
+	l.wg.Go(func() {
+		for {
+			select {
+			case s := <-signals:
+				note(s)
+			case <-l.done:
+				for len(signals) > 0 {
+					note(<-signals)
+				}
+				return
+			}
+		}
+	})
+	return l
+}
+
+// finish waits for a signal that may be on its way, and then stops listening.
+func (l *listener) finish() {
+	for range lingerSteps {
+		select {
+		case <-l.stopped:
+		case <-time.After(lingerStep):
+		}
+	}
+	close(l.done)
+	l.wg.Wait()
+}

@@ -1,0 +1,68 @@
+package runner
+
+import (
+	"cmp"
+	"os"
+	"sync"
+	"time"
+
+	"github.com/lsf-dispatch/lsf-dispatch/internal/standalone/task"
+)
+
+// flushInterval is how long output may stay in this host's memory. Unless it is
+// told to, a network file system shows others nothing for half a minute.
+const flushInterval = time.Second
+
+// streams holds the open files that take a command's output.
+type streams struct {
+	stdout, stderr *os.File
+	closing        chan struct{}
+	flushing       sync.WaitGroup
+	flushErr       error
+}
+
+// openStreams opens the attempt's output files. They are flushed until close.
+func (a *Attempt) openStreams() (*streams, error) {
+	open := func(stream string) (*os.File, error) {
+		return os.OpenFile(a.dir.File(a.Order.Ref, stream), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
+	}
+	s := &streams{closing: make(chan struct{})}
+	var err error
+	if s.stdout, err = open(task.Stdout); err != nil {
+		return nil, err
+	}
+	if s.stderr, err = open(task.Stderr); err != nil {
+		_ = s.stdout.Close()
+		return nil, err
+	}
+	if a.sync {
+		s.flushing.Go(s.flush)
+	}
+	return s, nil
+}
+
+// flush syncs each file that has grown, at every interval.
+func (s *streams) flush() {
+	sizes := map[*os.File]int64{s.stdout: 0, s.stderr: 0}
+	for {
+		select {
+		case <-s.closing:
+			return
+		case <-time.After(flushInterval):
+		}
+		for f, flushed := range sizes {
+			if info, err := f.Stat(); err == nil && info.Mode().IsRegular() && info.Size() != flushed {
+				sizes[f] = info.Size()
+				// A failed write is reported only once, so Close would not repeat it.
+				s.flushErr = cmp.Or(s.flushErr, f.Sync())
+			}
+		}
+	}
+}
+
+// close returns an error if output was lost: NFS tells of a full disk this late.
+func (s *streams) close() error {
+	close(s.closing)
+	s.flushing.Wait()
+	return cmp.Or(s.flushErr, s.stdout.Close(), s.stderr.Close())
+}
