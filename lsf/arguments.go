@@ -5,10 +5,14 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/lsf-dispatch/lsf-dispatch/internal/bsubargs"
 )
 
 // arguments returns bsub's arguments for one job.
-func (t *templates) arguments(v values, avoid []string) []string {
+func (t *templates) arguments(whole values, avoid []string) []string {
+	own := ownOptions(whole.spec)
+	v := whole.leftToTemplates(own)
 	args := t.main.render(v)
 	if t.useDefault {
 		args = defaultArguments(v)
@@ -21,39 +25,43 @@ func (t *templates) arguments(v values, avoid []string) []string {
 	}
 	args = override(args, t.extra.render(v))
 	for _, route := range t.routes {
-		if route.matches(v.spec) {
+		if route.matches(whole.spec) {
 			args = override(args, route.template.render(v))
 		}
 	}
 	if v.spec.Queue != "" {
-		args = override(args, []string{"-q", v.spec.Queue})
+		args, own = override(args, []string{"-q", v.spec.Queue}), bsubargs.Without(own, "-q")
 	}
 	if v.spec.Report != "" && !slices.Contains(args, "-o") && !slices.Contains(args, "-oo") {
 		args = append(args, "-o", v.spec.Report)
 	}
-	return avoiding(args, avoid)
+	return avoiding(withOwn(args, own, v.spreads()), avoid)
 }
 
 // defaultArguments selects hosts only by their fixed sizes, so that a cluster
 // that is merely busy does not answer "no suitable hosts".
 func defaultArguments(v values) []string {
 	args := []string{"-J", v.id, "-rn"}
+	if v.spec.Name != "" {
+		args = append(args, "-Jd", v.expand(piece{code: 'N'}))
+	}
 	var selects, reserves, sections []string
 	if v.spec.CPUs > 0 {
 		args = append(args, "-n", strconv.Itoa(v.spec.CPUs))
 	}
-	if v.spec.CPUs > 1 {
-		selects = append(selects, "ncpus>="+strconv.Itoa(v.spec.CPUs))
+	host := v.size(piece{onHost: true})
+	if host.CPUs > 1 {
+		selects = append(selects, "ncpus>="+strconv.Itoa(host.CPUs))
 	}
 	megabytes := func(bytes int64, p piece) string { return v.mebibytes(bytes, p) + "MB" }
-	if memory := v.spec.Memory; memory > 0 {
-		args = append(args, "-M", megabytes(memory, piece{limit: true}))
-		selects = append(selects, "maxmem>="+megabytes(memory, piece{}))
-		reserves = append(reserves, "mem="+megabytes(memory, piece{reserved: true}))
+	if v.spec.Memory > 0 {
+		args = append(args, "-M", megabytes(v.spec.Memory, piece{limit: true}))
+		selects = append(selects, "maxmem>="+megabytes(host.Memory, piece{}))
+		reserves = append(reserves, "mem="+v.expand(piece{code: 'M', reserved: true, onHost: true})+"MB")
 	}
-	if scratch := v.spec.Scratch; scratch > 0 {
-		selects = append(selects, "maxtmp>="+megabytes(scratch, piece{}))
-		reserves = append(reserves, "tmp="+megabytes(scratch, piece{reserved: true}))
+	if v.spec.Scratch > 0 {
+		selects = append(selects, "maxtmp>="+megabytes(host.Scratch, piece{}))
+		reserves = append(reserves, "tmp="+v.expand(piece{code: 'T', reserved: true, onHost: true})+"MB")
 	}
 	if v.spec.RunTime > 0 {
 		args = append(args, "-W", v.expand(piece{code: 'W'}))
@@ -68,7 +76,7 @@ func defaultArguments(v values) []string {
 }
 
 func defaultGPUArguments(v values) []string {
-	request := "num=" + strconv.Itoa(v.spec.GPUs)
+	request := "num=" + v.expand(piece{code: 'G', onHost: true})
 	if v.reservesPerSlot() {
 		request += "/host"
 	}

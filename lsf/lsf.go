@@ -63,6 +63,7 @@ type site struct {
 	*templates
 	detected atomic.Pointer[MemoryPerSlot] // What bparams said.
 	fields   fieldMemory
+	refusals sync.Map // A repeatedRefusal for each container whose own options are in doubt.
 }
 
 // New returns a Backend. It runs no command. A bad argument in the settings,

@@ -12,8 +12,8 @@ import (
 
 // Settings say how a container becomes bsub's arguments. In every list of
 // arguments, %C stands for CPUs, %M for memory and %T for scratch in MiB, %G
-// for GPUs, %U for the container's id, %W for minutes of run time, and %% for
-// a percent sign. No shell sees the arguments.
+// for GPUs, %U for the container's id, %N for its name, %W for minutes of run
+// time, and %% for a percent sign. No shell sees the arguments.
 type Settings struct {
 	// Template starts bsub's arguments. It must name the job "-J", "%U".
 	// Nil asks for one that sets real limits and leaves out whatever a container

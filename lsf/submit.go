@@ -1,14 +1,17 @@
 package lsf
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"regexp"
 	"slices"
 	"strings"
+	"syscall"
 
 	"github.com/lsf-dispatch/lsf-dispatch/dispatch"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/jobenv"
 )
 
 // Render returns the command and the job script that a Backend with these
@@ -35,10 +38,10 @@ func (b *Backend) render(ctx context.Context, site *site, s dispatch.Submission)
 	return slices.Concat(b.sudo, []string{"bsub"}, args), jobScript(s.Spec.Command), nil
 }
 
-// QueueFor names the queue that bsub would be told to use, or returns "" if the
-// choice is left to LSF.
+// QueueFor names the queue that bsub would be told to use, by an argument or by
+// the submitter's variable, or returns "" if the choice is left to LSF.
 func (b *Backend) QueueFor(spec dispatch.Spec) string {
-	return option(b.site.Load().arguments(values{spec: spec}, nil), "-q")
+	return cmp.Or(option(b.site.Load().arguments(values{spec: spec}, nil), "-q"), jobenv.Get(spec.SubmitterEnv, "LSB_DEFAULTQUEUE"))
 }
 
 var submitted = regexp.MustCompile(`\bJob <(\d+)> is submitted\b`)
@@ -54,16 +57,46 @@ func (b *Backend) Submit(ctx context.Context, s dispatch.Submission) (string, er
 	if err != nil {
 		return "", err
 	}
-	r := b.run(ctx, command{argv: argv, env: submitEnv(b.env, s.Spec.Env), stdin: script})
+	env := b.env
+	if len(s.Spec.SubmitterEnv) > 0 {
+		env = jobenv.ForBsub(b.env, s.Spec.SubmitterEnv)
+	}
+	q := request{s.Spec, argv, site.useDefault}
+	r := b.run(ctx, command{argv: argv, env: submitEnv(env, s.Spec.Env), stdin: script})
+	if len(s.Spec.SubmitterEnv) > 0 && jobID(r) == "" && environmentMayBeAtFault(r, q) {
+		// One submitter's PATH or expired ticket must not pass for a fault of the site.
+		env = jobenv.ForBsub(b.env, jobenv.OfLSF(s.Spec.SubmitterEnv))
+		r = b.run(ctx, command{argv: argv, env: submitEnv(env, s.Spec.Env), stdin: script})
+	}
 	if left, ok := errors.AsType[survivor](r.err); ok {
 		b.survivors.Store(s.Container, left)
 	}
+	if id := jobID(r); id != "" {
+		site.refusals.Delete(s.Container)
+		return id, nil
+	}
+	refusal := refusalOf(r, q)
+	site.blameOwn(refusal, r, s.Container, chosenOptions(s.Spec, argv, b.env))
+	return "", refusal
+}
+
+// jobID returns the id that bsub printed, or "" if there is none.
+func jobID(r result) string {
 	for _, match := range submitted.FindAllStringSubmatch(r.stdout+"\n"+r.stderr, -1) {
 		if validID(match[1]) {
-			return match[1], nil
+			return match[1]
 		}
 	}
-	return "", refusalOf(r, request{s.Spec, argv, site.useDefault})
+	return ""
+}
+
+var cannotLoad = words(`error while loading shared libraries|symbol lookup error`)
+
+// environmentMayBeAtFault reports whether bsub is certain to have queued
+// nothing, for a cause that can lie in its variables.
+func environmentMayBeAtFault(r result, q request) bool {
+	e := refusalOf(r, q)
+	return errors.Is(r.err, syscall.E2BIG) || r.err == nil && (e.Class == dispatch.SiteFault && e.Everywhere || cannotLoad.MatchString(r.stderr))
 }
 
 // awaitSurvivor returns an error while an earlier bsub for the container runs
@@ -102,8 +135,10 @@ func validate(s dispatch.Submission) error {
 		return errors.New("there is no command to run")
 	case slices.ContainsFunc(s.Spec.Command, hasNUL), slices.ContainsFunc(s.Spec.Env, hasNUL), hasNUL(s.Spec.Report):
 		return errors.New("the command, its environment or its report's path holds a NUL character")
+	case slices.ContainsFunc(s.Spec.Arguments, hasNUL), slices.ContainsFunc(s.Spec.SubmitterEnv, hasNUL):
+		return errors.New("an option or a variable holds a NUL character")
 	}
-	return nil
+	return checkOwn(s.Spec.Arguments)
 }
 
 var insideQuotes = strings.NewReplacer("'", `'\''`, "BSUB", "BS''UB")

@@ -3,11 +3,13 @@ package lsf
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
+	"unicode"
 	"unicode/utf8"
 
 	"github.com/lsf-dispatch/lsf-dispatch/dispatch"
@@ -21,6 +23,8 @@ type piece struct {
 	// reserved and limit say that the code is inside rusage[], or is the value
 	// of -M: the places where a site may count per slot.
 	reserved, limit bool
+	// onHost says that the code is in a value of -R or -gpu, which speak of each host.
+	onHost bool
 }
 
 type argument struct {
@@ -38,7 +42,11 @@ type template struct {
 func parseTemplate(field string, route int, sources []string) (template, error) {
 	t := template{field: field, route: route}
 	for i, source := range sources {
-		pieces, err := parseArgument(source, i > 0 && sources[i-1] == "-M")
+		before := ""
+		if i > 0 {
+			before = sources[i-1]
+		}
+		pieces, err := parseArgument(source, before)
 		if err != nil {
 			return t, t.errorAt(i, err)
 		}
@@ -50,7 +58,8 @@ func parseTemplate(field string, route int, sources []string) (template, error) 
 // forWholeJob matches a code whose amount LSF is told not to multiply.
 var forWholeJob = regexp.MustCompile(`^\w+/(job|host)\b`)
 
-func parseArgument(source string, limit bool) ([]piece, error) {
+// parseArgument also takes the argument before this one, which may be its option.
+func parseArgument(source, option string) ([]piece, error) {
 	if strings.ContainsRune(source, 0) {
 		return nil, advice.Errorf("%q holds a NUL character", source).Fix("remove it")
 	}
@@ -63,13 +72,13 @@ func parseArgument(source string, limit bool) ([]piece, error) {
 		switch code, _ := utf8.DecodeRuneInString(after); code {
 		case '%':
 			pieces = append(pieces, piece{text: text + "%"})
-		case 'C', 'M', 'T', 'G', 'U', 'W':
+		case 'C', 'M', 'T', 'G', 'U', 'N', 'W':
 			before := source[:len(source)-len(after)]
 			reserved := strings.LastIndex(before, "rusage[") > strings.LastIndex(before, "]") && !forWholeJob.MatchString(after)
-			pieces = append(pieces, piece{text: text}, piece{code: after[0], reserved: reserved, limit: limit})
+			pieces = append(pieces, piece{text: text}, piece{code: after[0], reserved: reserved, limit: option == "-M", onHost: option == "-R" || option == "-gpu"})
 		default:
 			return nil, advice.Errorf("unknown code %%%c in %q", code, source).
-				Fix("the codes are %%C %%M %%T %%G %%U %%W, and %%%%%c passes %%%c on to LSF", code, code)
+				Fix("the codes are %%C %%M %%T %%G %%U %%N %%W, and %%%%%c passes %%%c on to LSF", code, code)
 		}
 		rest = after[1:]
 	}
@@ -127,6 +136,8 @@ func (v values) lacks(option, value string) bool {
 		return v.spec.RunTime <= 0 && value == "%W"
 	case "-M", "-D":
 		return v.spec.Memory <= 0 && strings.HasPrefix(value, "%M")
+	case "-Jd":
+		return v.spec.Name == "" && value == "%N"
 	}
 	return false
 }
@@ -135,18 +146,46 @@ func (v values) expand(p piece) string {
 	switch p.code {
 	case 'U':
 		return v.id
+	case 'N':
+		return description(v.spec)
 	case 'C':
-		return strconv.Itoa(max(v.spec.CPUs, 1))
+		return strconv.Itoa(max(v.size(p).CPUs, 1))
 	case 'G':
-		return strconv.Itoa(v.spec.GPUs)
+		return strconv.Itoa(v.size(p).GPUs)
 	case 'M':
-		return v.mebibytes(v.spec.Memory, p)
+		return v.mebibytes(v.size(p).Memory, p)
 	case 'T':
-		return v.mebibytes(v.spec.Scratch, p)
+		return v.mebibytes(v.size(p).Scratch, p)
 	case 'W':
 		return strconv.FormatInt(divideUp(int64(v.spec.RunTime), int64(time.Minute)), 10)
 	}
 	return p.text
+}
+
+func (v values) spreads() bool { return v.spec.PerHost != dispatch.Size{} }
+
+// size returns the size that a code speaks of: the container's, or its share on
+// one host. What is reserved for each slot is a share of the whole.
+func (v values) size(p piece) dispatch.Size {
+	if v.spreads() && p.onHost && (!p.reserved || !v.reservesPerSlot()) {
+		return v.spec.PerHost
+	}
+	return v.spec.Size
+}
+
+// maxDescription is in characters, and within what -Jd takes whatever they are.
+const maxDescription = 1000
+
+// description returns a container's name for -Jd. Sites' hooks often let a shell
+// read bsub's options, so a name from anyone who does not set bsub's variables
+// anyway loses the characters by which it could run a command there.
+func description(spec dispatch.Spec) string {
+	return strings.Map(func(r rune) rune {
+		if unicode.IsControl(r) || len(spec.SubmitterEnv) == 0 && strings.ContainsRune("\"\\$`", r) {
+			return '_'
+		}
+		return r
+	}, fmt.Sprintf("%.*s", maxDescription, spec.Name))
 }
 
 func (v values) mebibytes(bytes int64, p piece) string {
