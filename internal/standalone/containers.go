@@ -5,11 +5,8 @@ import (
 	"context"
 	"fmt"
 	"io"
-	"math"
 	"os"
-	"regexp"
 	"slices"
-	"strings"
 
 	"github.com/lsf-dispatch/lsf-dispatch/dispatch"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/standalone/task"
@@ -27,112 +24,24 @@ var taskStates = map[dispatch.State][]task.State{
 	dispatch.Cancelled: task.Unsuccessful(),
 }
 
-// scanWindow is how many tasks a filter looks through in one turn at the database.
-const scanWindow = 10_000
-
 // Containers lists tasks, newest first.
 func (v *View) Containers(ctx context.Context, f dispatch.Filter) ([]dispatch.Summary, error) {
-	f.Search = strings.ToLower(f.Search)
-	limit, inLine := cmp.Or(f.Limit, task.DefaultPage), v.lineReason()
-	live, err := v.liveMatches(ctx, f)
-	if err != nil {
-		return nil, err
+	filter := task.Filter{
+		Selection: task.Selection{States: taskStates[f.State]}, Newest: true, After: f.After,
+		Search: task.Search{Reason: string(f.Reason), Queue: f.Queue, Host: f.Host, Text: f.Search},
 	}
-	q, err := read(ctx, v.Store, func(t *tx) (query, error) { return t.candidates(f, live, inLine.Reason) })
-	found := []dispatch.Summary{}
-	for err == nil && q.first <= q.last && len(found) < limit {
-		window, wanted := q, limit-len(found)
-		if len(q.where) > 0 {
-			window.first = max(q.first, q.last-scanWindow)
-		}
-		var records []*record
-		records, err = read(ctx, v.Store, func(t *tx) ([]*record, error) { return t.records(window, wanted) })
-		for _, r := range records {
-			if s := v.summary(ctx, r, inLine); matches(f, s, r.state) {
-				found = append(found, s)
-			}
-		}
-		if q.last = window.first - 1; len(records) == wanted {
-			q.last = records[wanted-1].seq - 1
-		}
+	all, err := v.find(ctx, filter, cmp.Or(f.Limit, task.DefaultPage), func(r *record) bool {
+		return f.State == "" || f.State == r.container().State
+	})
+	summaries := make([]dispatch.Summary, len(all))
+	for i, one := range all {
+		summaries[i] = one.summary()
 	}
-	return found, err
+	return summaries, err
 }
 
-func (t *tx) records(q query, limit int) (records []*record, err error) {
-	seqs, err := t.page(q, true, limit)
-	if err == nil {
-		err = t.each(seqs, func(r *record) error {
-			records = append(records, r)
-			return nil
-		})
-	}
-	return records, err
-}
-
-// liveMatches returns the tasks that the filter matches by what only the dispatcher knows.
-func (v *View) liveMatches(ctx context.Context, f dispatch.Filter) ([]int64, error) {
-	seqs := []int64{}
-	if f.Reason == "" && f.Queue == "" && f.Host == "" && f.Search == "" {
-		return seqs, nil
-	}
-	f.After, f.Limit = "", math.MaxInt32
-	summaries, err := v.dispatcher.Containers(ctx, f)
-	for _, s := range summaries {
-		seq, _ := v.ids.seq(s.ID)
-		seqs = append(seqs, seq)
-	}
-	return seqs, err
-}
-
-// candidates selects the tasks that may match the filter: those that do by
-// what is stored, and those in live.
-func (t *tx) candidates(f dispatch.Filter, live []int64, inLine dispatch.Reason) (query, error) {
-	q, err := t.compile(task.Selection{})
-	if err == nil {
-		q.last, err = queryOne[int64](t.database, `SELECT next_seq - 1 FROM store`)
-	}
-	if err == nil {
-		err = q.resume(t.ids, f.After, true)
-	}
-	q.states = taskStates[f.State]
-	var tests []string
-	args := []any{toJSON{live}}
-	test := func(value, condition string) {
-		if value != "" {
-			tests = append(tests, "("+condition+")")
-			args = append(args, slices.Repeat([]any{value}, strings.Count(condition, "?"))...)
-		}
-	}
-	test(string(f.Reason), `? = CASE x.state WHEN 'waiting' THEN 'dependency' WHEN 'queued' THEN '`+string(inLine)+`'
-		WHEN 'submitted' THEN 'submitting' WHEN 'running' THEN 'running' ELSE x.progress ->> '$.why.reason' END`)
-	test(f.Queue, `x.request ->> '$.queue' = ?`)
-	test(f.Host, `instr(x.progress, '"host"') AND x.progress ->> '$.attempts[#-1].host' = ?`)
-	// Stored JSON spells some characters otherwise, so one word narrows the search.
-	test(longestWord(f.Search), `x.state = ? OR instr(x.id, ?) OR instr(lower(x.request), ?) OR instr(x.progress, ?) AND instr(x.progress ->> '$.attempts[#-1].job_id', ?)`)
-	if tests != nil {
-		q.and("(x.seq IN (SELECT value FROM json_each(?)) OR "+strings.Join(tests, " AND ")+")", args...)
-	}
-	return q, err
-}
-
-var word = regexp.MustCompile(`[a-z0-9]+`)
-
-func longestWord(text string) string {
-	return slices.MaxFunc(append(word.FindAllString(text, -1), ""), func(a, b string) int { return len(a) - len(b) })
-}
-
-// matches lets a search name a task's state, since a container's does not tell failure from success.
-func matches(f dispatch.Filter, s dispatch.Summary, state task.State) bool {
-	return cmp.Or(f.State, s.State) == s.State && cmp.Or(f.Reason, s.Reason) == s.Reason &&
-		cmp.Or(f.Queue, s.Queue) == s.Queue && cmp.Or(f.Host, s.Host) == s.Host &&
-		(f.Search == string(state) || strings.Contains(s.ID, f.Search) || strings.Contains(strings.ToLower(s.Name), f.Search) || strings.Contains(s.JobID, f.Search))
-}
-
-func (v *View) summary(ctx context.Context, r *record, inLine dispatch.Explanation) dispatch.Summary {
-	t := r.task()
-	live := v.enliven(ctx, &t, inLine)
-	last := t.Last()
+func (one found) summary() dispatch.Summary {
+	t, r, live, last := one.Task, one.record, one.live, one.Last()
 	s := dispatch.Summary{
 		ID: t.ID, Name: fmt.Sprintf("%.*s", task.MaxLabel, t.Label()), State: r.container().State, Priority: int64(t.Priority), Attempt: last.Number,
 		Explanation: t.Explanation, Queue: cmp.Or(live.Queue, t.Queue),
@@ -151,7 +60,7 @@ func (v *View) Explain(ctx context.Context, id string) (dispatch.Detail, error) 
 	if err != nil {
 		return dispatch.Detail{}, err
 	}
-	d := dispatch.Detail{Summary: v.summary(ctx, r, v.lineReason()), Size: SpecOf(r.asked()).Size, Jobs: []queue.Job{}, Timeline: r.history()}
+	d := dispatch.Detail{Summary: v.describe(ctx, r, v.lineReason()).summary(), Size: SpecOf(r.asked()).Size, Jobs: []queue.Job{}, Timeline: r.history()}
 	if live, err := v.dispatcher.Explain(ctx, r.id); err == nil {
 		d.Jobs = append(d.Jobs, live.Jobs...)
 		for _, e := range live.Timeline {

@@ -164,7 +164,7 @@ func (t *tx) get(seq int64) (*record, error) {
 	if ended.Valid {
 		r.ended = time.Unix(0, ended.Int64).UTC()
 	}
-	return r, nil
+	return r, t.nameBlocker(r)
 }
 
 // find returns the record with that whole id, or nil if there is none.
@@ -210,8 +210,10 @@ func (t *tx) save(r *record) error {
 	if held(was) && !held(r.state) {
 		t.over = append(t.over, r.ref())
 	}
-	if r.state.Finished() {
-		t.ended = append(t.ended, standing{r.seq, r.state})
+	if r.state.Finished() != was.Finished() {
+		if err := t.announce(r.seq); err != nil {
+			return err
+		}
 	}
 	if len(r.request.Tags) == 0 {
 		return nil

@@ -53,12 +53,13 @@ func fits(need, host dispatch.Size) bool {
 
 // inputs returns an order with only the task's own environment and document.
 func (t *tx) inputs(seq int64) (runner.Order, error) {
-	orders, err := queryRows(t.database, func(o *runner.Order) []any { return []any{fromJSON{&o.Env}, (*[]byte)(&o.Document)} },
-		`SELECT env, document FROM inputs WHERE seq = ?`, seq)
-	if len(orders) == 0 {
-		return runner.Order{}, err
-	}
-	return orders[0], nil
+	var o runner.Order
+	var own task.Strings
+	err := t.scanRow(`SELECT common_env, coalesce(inputs.env, '[]'), document
+		FROM tasks JOIN batches ON batches.id = batch LEFT JOIN inputs USING (seq) WHERE seq = ?`,
+		[]any{seq}, fromJSON{&o.Env}, fromJSON{&own}, (*[]byte)(&o.Document))
+	o.Env = slices.Concat(o.Env, own)
+	return o, err
 }
 
 // order is for the task's next attempt.

@@ -3,6 +3,8 @@ package standalone
 import (
 	"cmp"
 	"context"
+	"database/sql"
+	"errors"
 	"slices"
 	"time"
 
@@ -14,66 +16,123 @@ var cancelledByUser = because(dispatch.ReasonCancelled, "It was cancelled.")
 
 // CancelTasks cancels the unfinished tasks of a selection. One that the
 // dispatcher holds gets priority zero, and ends once its job is gone.
-func (s *Store) CancelTasks(ctx context.Context, sel task.Selection) (task.Change, error) {
-	return update(ctx, s, func(t *tx) (change task.Change, err error) {
-		var seqs []int64
-		if change.Matched, seqs, err = t.targets(sel, task.Unfinished()); err != nil {
-			return change, err
-		}
-		change.Changed = len(seqs)
-		err = t.each(seqs, func(r *record) error {
-			if r.Cancelling = held(r.state); !r.Cancelling {
-				r.end(task.Cancelled, cancelledByUser)
+func (s *Store) CancelTasks(ctx context.Context, sel task.Selection) (change task.Change, err error) {
+	states := among(sel.States, task.Unfinished())
+	st := steering{Selection: sel, states: states, call: call{Cancel: &cancelCall{States: states}}}
+	err = s.steer(ctx, &st, func(done step) {
+		change.Changed += done.changed
+		for _, m := range done.moves {
+			if m.to == task.Skipped {
+				change.Dependents++
 			}
-			return t.save(r)
-		})
-		if err == nil {
-			change.Dependents, err = t.propagate()
 		}
-		return change, err
+	})
+	change.Matched = st.matched
+	return change, err
+}
+
+// cancelCall is what the pieces of a cancel share.
+type cancelCall struct {
+	// States are those in which a task must still be when its turn comes.
+	States []task.State `json:"states"`
+}
+
+func (c *cancelCall) apply(t *tx, seqs []int64) (changed int, err error) {
+	err = t.each(seqs, func(r *record) error {
+		if r.state == task.Cancelled { // Since it was chosen, as by cancelEarly.
+			changed++
+		}
+		if !slices.Contains(c.States, r.state) {
+			return nil
+		}
+		changed++
+		if r.Cancelling = held(r.state); !r.Cancelling {
+			r.end(task.Cancelled, cancelledByUser)
+		} else if err := t.announce(r.seq); err != nil { // So that the news of its end waits for this call.
+			return err
+		}
+		return t.save(r)
+	})
+	return changed, err
+}
+
+// cancelEarly cancels a task at once if a big cancel has yet to reach it, so
+// that the task does not start meanwhile.
+func (s *Store) cancelEarly(ctx context.Context, id string) error {
+	seq, _ := s.ids.seq(id)
+	c, err := read(ctx, s, func(t *tx) (call, error) {
+		c, err := t.bigCall()
+		if err != nil || c.Cancel == nil {
+			return call{}, err
+		}
+		var p piece
+		err = t.scanRow(`SELECT work FROM pieces WHERE call = ? AND position >= ? ORDER BY position LIMIT 1`, []any{c.ID, seq}, fromJSON{&p})
+		if errors.Is(err, sql.ErrNoRows) || err == nil && !slices.Contains(p.Seqs, seq) {
+			return call{}, nil
+		}
+		return c, err
+	})
+	if err != nil || c.Cancel == nil {
+		return err
+	}
+	defer s.noteLeftovers() // The call may end before this does, and leave its news.
+	return commitOnly(ctx, s, func(t *tx) error {
+		t.call = c.ID
+		_, err := c.Cancel.apply(t, []int64{seq})
+		return err
 	})
 }
 
 // Retry queues the unsuccessful tasks of a selection again, with their
 // allowances renewed, and with them the tasks that were skipped for their sake.
-func (s *Store) Retry(ctx context.Context, retry task.Retry) (task.Change, error) {
+func (s *Store) Retry(ctx context.Context, retry task.Retry) (change task.Change, err error) {
 	if err := retry.Validate(); err != nil {
-		return task.Change{}, err
-	}
-	return update(ctx, s, func(t *tx) (change task.Change, err error) {
-		var wave []int64
-		if change.Matched, wave, err = t.targets(retry.Selection, task.Unsuccessful()); err != nil {
-			return change, err
-		}
-		selected := wave
-		// In waves, so that a task after many others is not weighed once for each.
-		for len(wave) > 0 && err == nil {
-			var next []int64
-			err = t.each(wave, func(r *record) error {
-				if !r.state.Finished() {
-					return nil
-				}
-				_, isSelected := slices.BinarySearch(selected, r.seq)
-				if isSelected {
-					r.Memory, r.TimeLimit = cmp.Or(retry.Memory, r.Memory), cmp.Or(retry.TimeLimit, r.TimeLimit)
-				}
-				if err := t.revive(r); err != nil || r.state.Finished() {
-					return err
-				}
-				if isSelected {
-					change.Changed++
-				} else {
-					change.Dependents++
-				}
-				skipped, err := t.dependents(r.seq, task.Skipped)
-				next = append(next, skipped...)
-				return err
-			})
-			wave = distinct(next)
-		}
-		t.ended = nil // What is still skipped was final before, and so were its dependents.
 		return change, err
+	}
+	st := steering{
+		Selection: retry.Selection, states: among(retry.States, task.Unsuccessful()),
+		call: call{Retry: &retryCall{Memory: retry.Memory, TimeLimit: retry.TimeLimit}},
+	}
+	err = s.steer(ctx, &st, func(done step) {
+		change.Changed += done.changed
+		for _, m := range done.moves {
+			if m.from != task.Skipped {
+				continue
+			}
+			if _, selected := slices.BinarySearch(st.chosen, m.seq); selected {
+				change.Changed++
+			} else {
+				change.Dependents++
+			}
+		}
 	})
+	change.Matched = st.matched
+	return change, err
+}
+
+// retryCall is what the pieces of a retry share.
+type retryCall struct {
+	Memory    int64        `json:"memory,omitempty"`
+	TimeLimit task.Seconds `json:"time_limit,omitempty"`
+}
+
+// apply leaves a task skipped, and uncounted, while one before it stands in its way.
+func (c *retryCall) apply(t *tx, seqs []int64) (changed int, err error) {
+	err = t.each(seqs, func(r *record) error {
+		if !slices.Contains(task.Unsuccessful(), r.state) {
+			return nil
+		}
+		r.Memory, r.TimeLimit = cmp.Or(c.Memory, r.Memory), cmp.Or(c.TimeLimit, r.TimeLimit)
+		r.reopen()
+		if err := t.placeBehindLinks(r); err != nil {
+			return err
+		}
+		if !r.state.Finished() {
+			changed++
+		}
+		return t.save(r)
+	})
+	return changed, err
 }
 
 // reopen queues a finished task. What it has learned of its needs stays.
@@ -81,21 +140,65 @@ func (r *record) reopen() {
 	r.state, r.Why, r.ended, r.Spent = task.Queued, dispatch.Explanation{}, time.Time{}, allowances{}
 }
 
-// targets counts a selection, and returns those of its tasks that are in one
-// of the given states, in order.
-func (t *tx) targets(sel task.Selection, states []task.State) (matched int, seqs []int64, err error) {
+// among returns those of the eligible states that a selection's states allow.
+func among(selected, eligible []task.State) []task.State {
+	return slices.DeleteFunc(eligible, func(s task.State) bool { return len(selected) > 0 && !slices.Contains(selected, s) })
+}
+
+// steering is a call that acts on those tasks of a selection that are in certain states.
+type steering struct {
+	task.Selection
+	states []task.State
+	call   call
+	// matched counts the whole selection, and chosen holds the tasks to act on, in order.
+	matched int
+	chosen  []int64
+}
+
+func (s *Store) steer(ctx context.Context, st *steering, observe func(step)) error {
+	sel := st.Selection
 	if !sel.All && len(sel.IDs)+len(sel.Tags)+len(sel.TagKeys)+len(sel.States) == 0 && sel.Batch == 0 && sel.Name+sel.NamePrefix == "" {
-		return 0, nil, task.Errorf(task.Invalid, "ids", "name some tasks by id, tag, batch, state or name, or ask for all")
+		return task.Errorf(task.Invalid, "ids", "name some tasks by id, tag, batch, state or name, or ask for all")
 	}
-	q, err := t.compile(sel)
+	if err := s.awaitCatchUp(ctx); err != nil {
+		return err
+	}
+	err := s.choose(ctx, st, s.opts.StepSize)
 	if err != nil {
-		return 0, nil, err
+		return err
 	}
-	counts, err := t.tally(q)
+	big := len(st.chosen) > s.opts.StepSize
+	pieces := func(yield func(piece, error) bool) {
+		if big { // The big call before this one may have changed what there is to do.
+			if err := s.choose(ctx, st, idMask); err != nil {
+				yield(piece{}, err)
+				return
+			}
+		}
+		for seqs := range slices.Chunk(st.chosen, s.opts.StepSize) {
+			if !yield(piece{Position: seqs[len(seqs)-1], Seqs: seqs}, nil) {
+				return
+			}
+		}
+	}
+	return s.perform(ctx, plan{big: big, pieces: pieces, observe: observe, decide: func(*tx) (*call, error) { return &st.call, nil }})
+}
+
+// choose finds the tasks to act on. It gives up once it has more than enough.
+func (s *Store) choose(ctx context.Context, st *steering, enough int) error {
+	all, err := s.compile(ctx, st.Selection)
 	if err != nil {
-		return 0, nil, err
+		return err
 	}
-	q.states = slices.DeleteFunc(q.states, func(s task.State) bool { return !slices.Contains(states, s) })
-	seqs, err = t.page(q, false, counts.Sum())
-	return counts.Sum(), seqs, err
+	q := all
+	q.states, st.chosen = st.states, nil
+	for !q.exhausted() {
+		seqs, err := read(ctx, s, func(t *tx) ([]int64, error) { return t.take(&q, false, scanWindow) })
+		if st.chosen = append(st.chosen, seqs...); err != nil || len(st.chosen) > enough {
+			return err
+		}
+	}
+	counts, err := s.count(ctx, all)
+	st.matched = max(counts.Sum(), len(st.chosen))
+	return err
 }

@@ -50,11 +50,13 @@ type Options struct {
 	// The rest is for simulations. ID is the id for a new store, in place of a
 	// random one: six of the characters that ids have. ScanInterval is the time
 	// between looks at the spool. Volatile leaves out syncing to disk. FS stands
-	// in for the shared file system.
+	// in for the shared file system. StepSize is how many tasks a big call
+	// changes in one transaction.
 	ID           string
 	ScanInterval time.Duration
 	Volatile     bool
 	FS           runner.FS
+	StepSize     int
 }
 
 // Store is an open queue. It is safe for concurrent use.
@@ -78,8 +80,16 @@ type Store struct {
 	// dirty holds what Changes has yet to return.
 	dirty map[string]dispatch.Container
 
+	// bigTurn holds a value while a big call has a caller. leftovers gets one when
+	// there may be work that no caller sees to. caughtUp is closed once what the
+	// last service left of that is done.
+	bigTurn, leftovers, caughtUp chan struct{}
+
 	// mu guards all below, and is never held for long.
 	mu sync.Mutex
+	// lastCall is the id of the latest call, and attended holds those that have a caller.
+	lastCall int64
+	attended map[int64]bool
 	// pending holds the writes that wait for the next commit.
 	pending []*write
 	// changed is closed, and replaced, by each commit that changes a task.
@@ -100,6 +110,7 @@ func Open(o Options) (_ *Store, err error) {
 		return nil, err
 	}
 	o.SettleTime = cmp.Or(o.SettleTime, time.Minute)
+	o.StepSize = cmp.Or(o.StepSize, defaultStepSize)
 	o.ScanInterval = cmp.Or(o.ScanInterval, 250*time.Millisecond)
 	if o.Logger == nil {
 		quiet := logrus.New()
@@ -108,6 +119,7 @@ func Open(o Options) (_ *Store, err error) {
 	}
 	s := &Store{
 		opts: o, log: o.Logger, turn: make(chan struct{}, 1), changed: make(chan struct{}),
+		bigTurn: make(chan struct{}, 1), leftovers: make(chan struct{}, 1), caughtUp: make(chan struct{}), attended: map[int64]bool{},
 		dirty: map[string]dispatch.Container{}, awaited: map[string]time.Time{},
 	}
 	if err = s.hold(); err == nil {
@@ -125,6 +137,9 @@ func (s *Store) load() (err error) {
 		return err
 	}
 	if s.ids, err = loadNamer(s.db, s.opts.ID); err != nil {
+		return err
+	}
+	if err := s.loadCalls(&tx{database: s.db}); err != nil {
 		return err
 	}
 	s.shared = runner.Dir{Path: filepath.Join(s.opts.SharedDir, s.ids.store), FS: cmp.Or[runner.FS](s.opts.FS, runner.Disk{})}
@@ -151,6 +166,9 @@ func (s *Store) Close() error {
 // Launcher returns how the store's tasks are started.
 func (s *Store) Launcher() Launcher { return s.opts.Launcher }
 
+// StateDir returns the store's private directory.
+func (s *Store) StateDir() string { return s.opts.StateDir }
+
 // Listen opens the store's private Unix socket.
 func (s *Store) Listen() (net.Listener, error) { return address.Listen(s.opts.StateDir) }
 
@@ -162,6 +180,7 @@ func (s *Store) Run(ctx context.Context) error {
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
 	wg.Go(func() { s.opts.Launcher.watch(ctx, s) })
+	wg.Go(func() { s.tendCalls(ctx) })
 	if s.opts.Retention > 0 {
 		wg.Go(func() {
 			s.every(ctx, min(max(s.opts.Retention/10, time.Second), time.Hour), "remove old tasks", s.expire)

@@ -8,46 +8,123 @@ import (
 	"database/sql"
 	"encoding/json"
 	"errors"
+	"hash"
 	"slices"
 
 	"github.com/lsf-dispatch/lsf-dispatch/internal/standalone/task"
 )
 
-// submission is a batch that is fit to be stored.
+// submission is a batch on its way into the store. It never holds all of its
+// tasks, but goes through them once to check them, and again to store them.
 type submission struct {
 	task.Batch
+	store *Store
+	tasks task.Requests
+
+	// The check finds these.
+	size   int
 	digest []byte
-	// named holds the indexes of the tasks that bear each name.
-	named map[string][]int
+	graph  task.Graph
+	// weight is what the tasks and their dependencies come to, as pieces count it.
+	weight int
+	linked bool
 }
 
 // Submit queues all of a batch or none of it.
 func (s *Store) Submit(ctx context.Context, b task.Batch) (task.Receipt, error) {
-	if err := b.Validate(); err != nil {
+	return s.SubmitAll(ctx, b, b.Requests())
+}
+
+// SubmitAll is Submit for tasks that stand in for the batch's own. It goes
+// through them several times, and they must be the same each time.
+func (s *Store) SubmitAll(ctx context.Context, b task.Batch, tasks task.Requests) (task.Receipt, error) {
+	sub := &submission{Batch: b, store: s, tasks: tasks}
+	if err := sub.check(ctx); err != nil {
 		return task.Receipt{}, err
 	}
-	sub := submission{Batch: b, named: map[string][]int{}}
-	if b.Key != "" {
-		sub.digest = digest(b)
-	}
-	sub.Tasks = slices.Clone(b.Tasks)
-	for i := range sub.Tasks {
-		r := &sub.Tasks[i]
-		r.Dir = cmp.Or(r.Dir, b.Dir)
-		r.Tags = distinct(r.Tags)
-		if s.opts.Admit != nil {
-			if err := s.opts.Admit(r); err != nil {
-				return task.Receipt{}, blame(i, "", err)
+	var stored storedBatch
+	err := s.perform(ctx, plan{
+		big: sub.weight > s.opts.StepSize,
+		pieces: func(yield func(piece, error) bool) {
+			// A repeat needs no pieces, and its prerequisites may be gone by now.
+			earlier, err := read(ctx, s, sub.earlier)
+			if err == nil && !earlier.repeat {
+				err = sub.cut(ctx, func(p piece) bool { return yield(p, nil) })
 			}
-		}
-		if r.Name != "" {
-			sub.named[r.Name] = append(sub.named[r.Name], i)
-		}
-	}
-	if err := sub.checkLinks(); err != nil {
+			if stored = earlier; err != nil && !errors.Is(err, errEnough) {
+				yield(piece{}, err)
+			}
+		},
+		decide: func(t *tx) (_ *call, err error) {
+			if stored.repeat {
+				return nil, nil
+			}
+			if stored, err = sub.earlier(t); err != nil || stored.repeat {
+				return nil, err
+			}
+			stored, err = sub.register(t)
+			return &call{Submit: &submitCall{Batch: stored.id, First: stored.first, Created: now()}}, err
+		},
+	})
+	if err != nil {
 		return task.Receipt{}, err
 	}
-	return update(ctx, s, sub.store)
+	receipt := task.Receipt{Batch: stored.id, IDs: make([]string, sub.size), Repeat: stored.repeat}
+	for i := range receipt.IDs {
+		receipt.IDs[i] = s.ids.id(stored.first + int64(i))
+	}
+	return receipt, nil
+}
+
+// check refuses a batch that has a fault in itself.
+func (sub *submission) check(ctx context.Context) error {
+	digest := sha256.New()
+	err := sub.Check(sub.tasks, func(i int, r task.Request) error {
+		if sub.Key != "" {
+			sub.addToDigest(digest, r)
+		}
+		r, err := sub.complete(i, r)
+		if err != nil {
+			return err
+		}
+		sub.size++
+		sub.weight += weigh(r)
+		sub.linked = sub.linked || len(r.After) > 0
+		return cmp.Or(sub.graph.Add(r), ctx.Err())
+	})
+	if sub.Key != "" {
+		sub.digest = digest.Sum(nil)
+	}
+	if err == nil {
+		err = sub.graph.Check()
+	}
+	sub.weight += sub.graph.Links()
+	return err
+}
+
+// complete returns the batch's task i as it is to be stored.
+func (sub *submission) complete(i int, r task.Request) (task.Request, error) {
+	r.Dir, r.Tags = cmp.Or(r.Dir, sub.Dir), distinct(r.Tags)
+	admit := sub.store.opts.Admit
+	if admit == nil {
+		return r, nil
+	}
+	// The back end must see all that the task will get, and leaves that alone.
+	own := r.Env
+	r.Env = slices.Concat(sub.CommonEnv, own)
+	if err := admit(&r); err != nil {
+		return r, blame(i, "", err)
+	}
+	r.Env = own
+	return r, nil
+}
+
+// addToDigest leaves out the captured environment, which differs from shell to
+// shell. Digests are stored, so what a request comes to here must never change.
+func (sub *submission) addToDigest(digest hash.Hash, r task.Request) {
+	r.Dir, r.Env = cmp.Or(r.Dir, sub.Dir), slices.Concat(sub.CommonEnv, r.Env)
+	_ = json.NewEncoder(digest).Encode(r) // Neither a request nor a hash can fail.
+	digest.Write(r.Document)
 }
 
 // blame makes err the fault of the batch's task i.
@@ -69,164 +146,35 @@ func distinct[T comparable](values []T) (first []T) {
 	return first
 }
 
-// digest leaves out the captured environment, which differs from shell to shell.
-func digest(b task.Batch) []byte {
-	hash := sha256.New()
-	encoder := json.NewEncoder(hash)
-	for _, r := range b.Tasks {
-		r.Dir = cmp.Or(r.Dir, b.Dir)
-		_ = encoder.Encode(r) // Neither a request nor a hash can fail.
-		hash.Write(r.Document)
-	}
-	return hash.Sum(nil)
+// storedBatch is where a batch's tasks are.
+type storedBatch struct {
+	id, first int64
+	// repeat is set if it was stored by an earlier submit with the same key.
+	repeat bool
 }
 
-// checkLinks refuses dependencies that are too many, or that go in a circle.
-func (sub submission) checkLinks() error {
-	links := 0
-	unmet, dependents := make([]int, len(sub.Tasks)), make([][]int, len(sub.Tasks))
-	var free []int
-	for i, r := range sub.Tasks {
-		for _, name := range r.After {
-			if links += max(len(sub.named[name]), 1); links > task.MaxLinks {
-				return task.Errorf(task.Invalid, "after", "a batch has at most %d dependencies; put one task between two large steps", task.MaxLinks).At(i)
-			}
-			for _, j := range sub.named[name] {
-				unmet[i], dependents[j] = unmet[i]+1, append(dependents[j], i)
-			}
-		}
-		if unmet[i] == 0 {
-			free = append(free, i)
-		}
+// earlier returns the batch with the same key, if there is one.
+func (sub *submission) earlier(t *tx) (b storedBatch, err error) {
+	var digest []byte
+	switch err := t.scanRow(`SELECT id, first, digest FROM batches WHERE key = ?`, []any{sub.Key}, &b.id, &b.first, &digest); {
+	case errors.Is(err, sql.ErrNoRows):
+		return b, nil
+	case err != nil:
+		return b, err
+	case !bytes.Equal(digest, sub.digest):
+		return b, task.Errorf(task.Conflict, "key", "%q was used for other tasks; choose a new key", sub.Key)
 	}
-	for n := 0; n < len(free); n++ {
-		for _, i := range dependents[free[n]] {
-			if unmet[i]--; unmet[i] == 0 {
-				free = append(free, i)
-			}
-		}
-	}
-	if i := slices.IndexFunc(unmet, func(n int) bool { return n > 0 }); i >= 0 {
-		return task.Errorf(task.Invalid, "after", "it could never run, since these dependencies lead in a circle").At(i)
-	}
-	return nil
+	b.repeat = true
+	return b, nil
 }
 
-func (sub submission) store(t *tx) (task.Receipt, error) {
-	if receipt, err := sub.earlier(t); err != nil || receipt.Repeat {
-		return receipt, err
-	}
-	first, err := queryOne[int64](t.database, `UPDATE store SET next_seq = next_seq + ?1 RETURNING next_seq - ?1`, len(sub.Tasks))
+// register stores the batch itself, and sets aside its tasks' sequence numbers.
+func (sub *submission) register(t *tx) (b storedBatch, err error) {
+	b.first, err = queryOne[int64](t.database, `UPDATE store SET next_seq = next_seq + ?1 RETURNING next_seq - ?1`, sub.size)
 	if err != nil {
-		return task.Receipt{}, err
+		return b, err
 	}
-	batch, err := queryOne[int64](t.database, `INSERT INTO batches (key, digest, first, size, env) VALUES (?, ?, ?, ?, ?) RETURNING id`,
-		sql.NullString{String: sub.Key, Valid: sub.Key != ""}, sub.digest, first, len(sub.Tasks), toJSON{sub.Env})
-	if err != nil {
-		return task.Receipt{}, err
-	}
-	stored, err := sub.storedPrerequisites(t)
-	if err != nil {
-		return task.Receipt{}, err
-	}
-	receipt, created := t.receipt(batch, first, len(sub.Tasks)), now()
-	for i, request := range sub.Tasks {
-		r := &record{seq: first + int64(i), batch: batch, id: receipt.IDs[i], state: task.Queued, created: created, request: request}
-		var all, unmet []int64
-		for _, name := range request.After {
-			for _, j := range sub.named[name] {
-				all, unmet = append(all, first+int64(j)), append(unmet, first+int64(j))
-			}
-			if p := stored[name]; p != nil {
-				if all = append(all, p.seq); p.state != task.Succeeded {
-					unmet = append(unmet, p.seq)
-				}
-			}
-		}
-		r.request.After = nil
-		for _, seq := range distinct(all) {
-			r.request.After = append(r.request.After, t.ids.id(seq))
-		}
-		if err := t.insert(r, distinct(unmet)); err != nil {
-			return task.Receipt{}, err
-		}
-	}
-	return receipt, nil
-}
-
-// storedPrerequisites finds the tasks that are named by id, by those names. It
-// has the new dependents of any that has already failed learn of that.
-func (sub submission) storedPrerequisites(t *tx) (map[string]*record, error) {
-	stored := map[string]*record{}
-	for i, request := range sub.Tasks {
-		for _, name := range request.After {
-			if sub.named[name] != nil || stored[name] != nil {
-				continue
-			}
-			r, err := t.lookup(name)
-			if refusal, ok := errors.AsType[*task.Error](err); ok && refusal.Code == task.NotFound {
-				return nil, task.Errorf(task.Invalid, "after", "%q is neither the name of a task in this batch nor the id of a stored one", name).At(i)
-			} else if ok {
-				return nil, blame(i, "after", err)
-			} else if err != nil {
-				return nil, err
-			}
-			if stored[name] = r; r.state.Finished() {
-				t.ended = append(t.ended, standing{r.seq, r.state})
-			}
-		}
-	}
-	return stored, nil
-}
-
-// earlier returns the receipt of the batch with the same key, if there is one.
-func (sub submission) earlier(t *tx) (task.Receipt, error) {
-	type row struct {
-		id, first int64
-		size      int
-		digest    []byte
-	}
-	rows, err := queryRows(t.database, func(r *row) []any { return []any{&r.id, &r.first, &r.size, &r.digest} },
-		`SELECT id, first, size, digest FROM batches WHERE key = ?`, sub.Key)
-	if err != nil || len(rows) == 0 {
-		return task.Receipt{}, err
-	}
-	if !bytes.Equal(rows[0].digest, sub.digest) {
-		return task.Receipt{}, task.Errorf(task.Conflict, "key", "%q was used for other tasks; choose a new key", sub.Key)
-	}
-	receipt := t.receipt(rows[0].id, rows[0].first, rows[0].size)
-	receipt.Repeat = true
-	return receipt, nil
-}
-
-func (t *tx) receipt(batch, first int64, size int) task.Receipt {
-	ids := make([]string, size)
-	for i := range ids {
-		ids[i] = t.ids.id(first + int64(i))
-	}
-	return task.Receipt{Batch: batch, IDs: ids}
-}
-
-// insert stores a new task that waits for the given ones.
-func (t *tx) insert(r *record, prerequisites []int64) error {
-	for _, seq := range prerequisites {
-		r.state = task.Waiting
-		if err := t.exec(`INSERT INTO links VALUES (?, ?)`, seq, r.seq); err != nil {
-			return err
-		}
-	}
-	for _, tag := range r.request.Tags {
-		if err := t.exec(`INSERT INTO tags VALUES (?, ?, ?)`, r.seq, tag, string(r.state)); err != nil {
-			return err
-		}
-	}
-	if len(r.request.Env) > 0 || r.request.Document != nil {
-		if err := t.exec(`INSERT INTO inputs VALUES (?, ?, ?)`, r.seq, toJSON{r.request.Env}, []byte(r.request.Document)); err != nil {
-			return err
-		}
-		r.request.Env = nil
-	}
-	t.count(r, r.state, +1)
-	return t.exec(`INSERT INTO tasks VALUES (?, ?, ?, ?, ?, ?, ?, NULL, '{}', ?)`,
-		r.seq, r.id, r.batch, r.request.Name, string(r.state), r.request.Priority, r.created.UnixNano(), toJSON{r.request})
+	b.id, err = queryOne[int64](t.database, `INSERT INTO batches (key, digest, first, size, env, common_env) VALUES (?, ?, ?, ?, ?, ?) RETURNING id`,
+		sql.NullString{String: sub.Key, Valid: sub.Key != ""}, sub.digest, b.first, sub.size, toJSON{sub.Env}, toJSON{sub.CommonEnv})
+	return b, err
 }

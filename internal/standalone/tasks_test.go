@@ -199,7 +199,7 @@ func (*Suite) TestRetention(c *check.C) {
 func (*Suite) TestDependenciesAndCountsStayConsistent(c *check.C) {
 	for seed := range uint64(15) {
 		random := rand.New(rand.NewPCG(seed, 0))
-		withStore(c, Options{}, func(f *fixture) {
+		withStore(c, Options{StepSize: int(seed % 3)}, func(f *fixture) {
 			ids := f.addAll(task.Request{})
 			pick := func() string { return ids[random.IntN(len(ids))] }
 			for range 40 {
@@ -213,6 +213,7 @@ func (*Suite) TestDependenciesAndCountsStayConsistent(c *check.C) {
 				case f.task(id).State == task.Queued:
 					f.run(id, runner.Result{ExitCode: move / 5})
 				}
+				synctest.Wait()
 				checkConsistency(f, check.Commentf("seed %d", seed))
 			}
 		})

@@ -19,18 +19,18 @@ type tx struct {
 	ids namer
 	// counts holds the changes to the table of that name.
 	counts map[tally]int
-	// ended holds the tasks whose dependents have yet to learn of their end.
-	ended []standing
+	// stepSize is how much work one turn may do for a call.
+	stepSize int
+	// call is the call that the present write works for, or 0. hasNews is set
+	// once that write may have left news for dependents.
+	call    int64
+	hasNews bool
+	// untold is set if news that no call caused is left for later.
+	untold bool
 	// dirty holds the changes that the dispatcher must hear of.
 	dirty []dispatch.Container
 	// over holds the attempts that have ended.
 	over []runner.Ref
-}
-
-// standing is a task's state, which is empty if the task has been removed.
-type standing struct {
-	seq   int64
-	state task.State
 }
 
 type tally struct {
@@ -68,7 +68,7 @@ func (s *Store) begin() (*tx, error) {
 	if s.db == nil {
 		return nil, errClosed
 	}
-	return &tx{database: s.db, ids: s.ids, counts: map[tally]int{}}, s.checkHold()
+	return &tx{database: s.db, ids: s.ids, stepSize: s.opts.StepSize, counts: map[tally]int{}}, s.checkHold()
 }
 
 // update commits a change, whole or not at all. Changes that arrive during
@@ -110,6 +110,12 @@ func update[T any](ctx context.Context, s *Store, change func(*tx) (T, error)) (
 	return v, nil
 }
 
+// commitOnly is update for a change that has no result.
+func commitOnly(ctx context.Context, s *Store, change func(*tx) error) error {
+	_, err := update(ctx, s, func(t *tx) (struct{}, error) { return struct{}{}, change(t) })
+	return err
+}
+
 // withdraw takes a write back, unless its commit has begun.
 func (s *Store) withdraw(w *write) bool {
 	s.mu.Lock()
@@ -119,6 +125,15 @@ func (s *Store) withdraw(w *write) bool {
 		s.pending = slices.Delete(s.pending, i, i+1)
 	}
 	return i >= 0
+}
+
+// scanRow reads the first row of a query into fields, or returns [sql.ErrNoRows].
+func (t *tx) scanRow(query string, args []any, fields ...any) error {
+	statement, err := t.prepare(query)
+	if err != nil {
+		return err
+	}
+	return statement.QueryRow(args...).Scan(fields...)
 }
 
 func (s *Store) commitPending() {
@@ -153,6 +168,9 @@ func (s *Store) commit(group ...*write) error {
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	if t.untold {
+		s.noteLeftovers()
+	}
 	for _, c := range t.dirty {
 		s.dirty[c.ID] = c
 		if c.State != dispatch.Running {
@@ -171,10 +189,12 @@ func (t *tx) run(group []*write) error {
 		return err
 	}
 	for _, w := range group {
-		if err := w.apply(t); err != nil {
-			return err
+		t.call, t.hasNews = 0, false
+		err := w.apply(t)
+		if err == nil && t.call == 0 && t.hasNews {
+			_, t.untold, err = t.propagate()
 		}
-		if _, err := t.propagate(); err != nil {
+		if err != nil {
 			return err
 		}
 		w.over, t.over = t.over, nil

@@ -183,6 +183,9 @@ func (u Upstream) peek(ctx context.Context, id string) (*record, error) {
 
 // Lock implements [dispatch.Upstream]. It leaves the attempt's order first.
 func (u Upstream) Lock(ctx context.Context, c dispatch.Container) (dispatch.Container, error) {
+	if err := u.s.cancelEarly(ctx, c.ID); err != nil {
+		return c, err
+	}
 	order, err := read(ctx, u.s, func(t *tx) (runner.Order, error) {
 		r, err := t.find(c.ID)
 		if err != nil || !r.at(c, task.Queued) {

@@ -19,6 +19,19 @@ type Dispatcher interface {
 	Explain(ctx context.Context, id string) (dispatch.Detail, error)
 }
 
+// noDispatcher is a Dispatcher that knows nothing.
+type noDispatcher struct{}
+
+func (noDispatcher) Status() dispatch.Status { return dispatch.Status{} }
+
+func (noDispatcher) Containers(context.Context, dispatch.Filter) ([]dispatch.Summary, error) {
+	return nil, nil
+}
+
+func (noDispatcher) Explain(context.Context, string) (dispatch.Detail, error) {
+	return dispatch.Detail{}, dispatch.ErrNotFound
+}
+
 // View is the store with the dispatcher's reasons laid over its unfinished
 // tasks. It is what the APIs serve.
 type View struct {
@@ -40,10 +53,17 @@ func (v *View) Get(ctx context.Context, id string) (task.Task, error) {
 
 // List returns one page of tasks.
 func (v *View) List(ctx context.Context, f task.Filter) (task.Page, error) {
-	page, err := v.Store.List(ctx, f)
-	inLine := v.lineReason()
-	for i := range page.Tasks {
-		v.enliven(ctx, &page.Tasks[i], inLine)
+	limit := cmp.Or(f.Limit, task.DefaultPage)
+	if limit < 0 || limit > task.MaxPage {
+		return task.Page{}, task.Errorf(task.Invalid, "limit", "must be from 1 to %d, not %d", task.MaxPage, limit)
+	}
+	all, err := v.find(ctx, f, limit+1, func(*record) bool { return true })
+	page := task.Page{Tasks: []task.Task{}}
+	if len(all) > limit {
+		all, page.Next = all[:limit], all[limit-1].ID
+	}
+	for _, one := range all {
+		page.Tasks = append(page.Tasks, one.Task)
 	}
 	return page, err
 }

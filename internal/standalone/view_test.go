@@ -66,15 +66,16 @@ func (*Suite) TestTheViewAddsLiveReasons(c *check.C) {
 			{State: dispatch.Queued}:             ids[2:4],
 			{State: dispatch.Cancelled}:          nil,
 			{Reason: dispatch.ReasonClusterBusy}: ids[:1],
-			{Reason: dispatch.ReasonSubmitting, Limit: 1}: ids[1:2],
-			{Reason: dispatch.ReasonDependency}:           ids[3:4],
-			{Reason: dispatch.ReasonComplete}:             ids[4:],
-			{Queue: "long"}:                               {ids[0], ids[2]},
-			{Host: "node1"}:                               ids[4:],
-			{Search: "aLIGN"}:                             ids[1:2],
-			{Search: "fq >a.s"}:                           ids[2:3],
-			{Search: "Succeeded"}:                         ids[4:],
-			{Search: "job-41"}:                            ids[:1],
+			{Reason: dispatch.ReasonSubmitting, Limit: 1}:        ids[1:2],
+			{Reason: dispatch.ReasonDependency}:                  ids[3:4],
+			{Reason: dispatch.ReasonComplete}:                    ids[4:],
+			{Queue: "long"}:                                      {ids[0], ids[2]},
+			{Host: "node1"}:                                      ids[4:],
+			{Search: "aLIGN"}:                                    ids[1:2],
+			{Search: "fq >a.s"}:                                  ids[2:3],
+			{Search: "Succeeded"}:                                ids[4:],
+			{Search: "TRUE", Reason: dispatch.ReasonClusterBusy}: ids[:1],
+			{Search: "job-41"}:                                   ids[:1],
 		} {
 			summaries, err := v.Containers(ctx, filter)
 			var got []string
@@ -82,6 +83,16 @@ func (*Suite) TestTheViewAddsLiveReasons(c *check.C) {
 				got = append(got, s.ID)
 			}
 			slices.Reverse(got)
+			f.is(filter, got, err)(filter, want, nil)
+			if filter.State != "" || filter.Limit != 0 {
+				continue
+			}
+			// The queue's own listing has the same filter.
+			page, err := v.List(ctx, task.Filter{Search: task.Search{Reason: string(filter.Reason), Queue: filter.Queue, Host: filter.Host, Text: filter.Search}})
+			got = nil
+			for _, t := range page.Tasks {
+				got = append(got, t.ID)
+			}
 			f.is(filter, got, err)(filter, want, nil)
 		}
 

@@ -47,7 +47,7 @@ cancelled, and containers come in order of id.`),
 	f.StringVar((*string)(&o.filter.Reason), "reason", "", "only those with this `REASON`")
 	f.StringVar(&o.filter.Queue, "queue", "", "only those for this `QUEUE`")
 	f.StringVar(&o.filter.Host, "host", "", "only those on this `HOST`")
-	f.StringVar(&o.filter.Search, "search", "", "only those with `TEXT` in the id, name, job id or command")
+	f.StringVar(&o.filter.Search, "search", "", "only those with `TEXT` in the id, name, job id or command, in any case")
 	f.IntVar(&o.filter.Limit, "limit", 0, "at most this `NUMBER`")
 	f.BoolVarP(&o.quiet, "quiet", "q", false, "print only the ids")
 	addJSONFlag(cmd, "one object a line,")
@@ -73,25 +73,11 @@ func (o *listOptions) run(ctx context.Context, c *call, ids []string) error {
 	}
 	// With a limit, the newest are read and then shown the other way round.
 	f := task.Filter{Selection: sel, Newest: o.filter.Limit > 0}
+	f.Search = task.Search{Reason: string(o.filter.Reason), Queue: o.filter.Queue, Host: o.filter.Host, Text: o.filter.Search}
 	if f.Newest {
 		f.Limit = min(o.filter.Limit, task.MaxPage-1) + 1
 	}
-	matches := func(yield func(task.Task, error) bool) {
-		for t, err := range c.queue.All(ctx, f) {
-			if (err != nil || o.matches(t)) && !yield(t, err) {
-				return
-			}
-		}
-	}
-	return show(c, o, matches, f.Newest, taskColumns, taskRow)
-}
-
-// matches applies the filters that the queue's selections lack.
-func (o *listOptions) matches(t task.Task) bool {
-	f, last := o.filter, t.Last()
-	return (f.Reason == "" || f.Reason == t.Reason || string(f.Reason) == brief(t)) &&
-		(f.Queue == "" || f.Queue == t.Queue) && (f.Host == "" || f.Host == last.Host) &&
-		(f.Search == "" || strings.Contains(strings.Join(append([]string{t.ID, t.Name, last.JobID}, t.Command...), " "), f.Search))
+	return show(c, o, c.queue.All(ctx, f), f.Newest, taskColumns, taskRow)
 }
 
 var taskColumns = []string{"ID", "STATE", "REASON", "NAME", "ATTEMPTS", "HOST", "TIME", "PEAK", "COMMAND"}
@@ -101,7 +87,7 @@ func taskRow(t task.Task) []string {
 	if last.Number > 1 {
 		attempts = number(last.Number)
 	}
-	return []string{t.ID, stateOf(t), brief(t), clip(t.Name, 40), attempts, last.Host, runTime(last), size(last.PeakMemory), t.CommandLine()}
+	return []string{t.ID, stateOf(t), t.Brief(), clip(t.Name, 40), attempts, last.Host, runTime(last), size(last.PeakMemory), t.CommandLine()}
 }
 
 var containerColumns = []string{"ID", "STATE", "REASON", "FOR", "JOB", "QUEUE", "HOST", "WHY"}

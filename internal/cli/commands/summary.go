@@ -101,7 +101,7 @@ func (c *call) failuresOf(ctx context.Context, sel task.Selection) ([]*failures,
 			return nil, err
 		}
 		heading := string(t.State)
-		if why := brief(t); why != "" {
+		if why := t.Brief(); why != "" {
 			heading += " (" + why + ")"
 		}
 		g := cmp.Or(groups[heading], &failures{heading: heading})

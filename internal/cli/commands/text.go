@@ -3,7 +3,6 @@ package commands
 import (
 	"cmp"
 	"encoding/json"
-	"fmt"
 	"strings"
 	"time"
 
@@ -14,7 +13,6 @@ import (
 	"github.com/lsf-dispatch/lsf-dispatch/internal/standalone/task"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/terminal"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/units"
-	"github.com/lsf-dispatch/lsf-dispatch/queue"
 )
 
 // clip shortens text to a width in terminal columns.
@@ -36,20 +34,6 @@ func stateOf(t task.Task) string {
 		return "cancelling"
 	}
 	return string(t.State)
-}
-
-// brief says in a word or two what the state does not.
-func brief(t task.Task) string {
-	last := t.Last()
-	switch {
-	case t.State == task.Failed && last.Cause == queue.CauseExitCode && last.ExitCode != nil:
-		return fmt.Sprintf("exit %d", *last.ExitCode)
-	case t.State == task.Failed && last.Cause != "" && last.Cause != queue.CauseUnwanted:
-		return string(last.Cause)
-	case t.State == task.Succeeded, string(t.Reason) == string(t.State):
-		return ""
-	}
-	return string(t.Reason)
 }
 
 // sentence is an explanation on one line, with the scheduler's words.

@@ -201,6 +201,7 @@ func (s *Suite) TestPauseAndList(c *check.C) {
 	c.Check(r.stdout, check.Matches, `ID .*\n.*task-1050\.\n(.*\n){48}.*task-1099\.\n`)
 	testkit.Has(c, r.stderr, "Only 50 are shown")
 	c.Check(s.tasks(c, "--search task-7."), check.HasLen, 1)
+	c.Check(s.tasks(c, "--search TASK-7."), check.HasLen, 1)
 
 	s.killService(c)
 	s.serve(c)

@@ -5,9 +5,11 @@ package api
 import (
 	"context"
 	_ "embed"
+	"io"
 	"net/http"
 
 	"github.com/lsf-dispatch/lsf-dispatch/internal/httpapi"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/spill"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/standalone"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/standalone/task"
 )
@@ -64,11 +66,21 @@ func badMethod(w http.ResponseWriter, r *http.Request) error {
 }
 
 func (s server) submit(w http.ResponseWriter, r *http.Request) error {
-	batch, err := decodeBatch(http.MaxBytesReader(w, r.Body, task.MaxBatchSize))
+	// The body waits on disk, so that a batch of any size takes little memory.
+	buffer := spill.Buffer{Dir: s.view.StateDir()}
+	defer buffer.Close()
+	if _, err := io.Copy(&buffer, bodyReader{http.MaxBytesReader(w, r.Body, task.MaxBatchSize)}); err != nil {
+		return err
+	}
+	body, err := buffer.Contents()
 	if err != nil {
 		return err
 	}
-	receipt, err := s.view.Submit(r.Context(), batch)
+	batch, tasks, err := decodeBatch(body)
+	if err != nil {
+		return err
+	}
+	receipt, err := s.view.SubmitAll(r.Context(), batch, tasks)
 	if err == nil && !receipt.Repeat {
 		return httpapi.WriteJSON(w, http.StatusCreated, receipt)
 	}
@@ -78,6 +90,7 @@ func (s server) submit(w http.ResponseWriter, r *http.Request) error {
 func (s server) list(w http.ResponseWriter, r *http.Request) error {
 	q := httpapi.ParseQuery(r.URL.RawQuery)
 	f := task.Filter{Selection: selectionOf(q), Newest: q.Flag("newest"), After: q.Text("after"), Limit: int(q.Number("limit"))}
+	f.Search = task.Search{Reason: q.Text("reason"), Queue: q.Text("queue"), Host: q.Text("host"), Text: q.Text("search")}
 	if err := queryError(q); err != nil {
 		return err
 	}

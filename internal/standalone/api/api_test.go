@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"io"
 	"maps"
 	"net/http"
 	"net/http/httptest"
@@ -66,6 +67,11 @@ func (s *Suite) TestRefusalsNameTheField(c *check.C) {
 		{"POST", "tasks", `{"tasks": [{"command": ["a"], "document": {}}]}`, 400, `tasks\[0\].document: there is no such field`},
 		{"POST", "tasks", `{"tasks": [null]}`, 400, `tasks\[0\].command: must name a program`},
 		{"POST", "tasks", `{"dir": 1, "tasks": []}`, 400, `dir: cannot be a JSON number`},
+		{"POST", "tasks", `{"tasks": [{"command": ["a"]}], "directory": "/"}`, 400, `directory: there is no such field`},
+		{"POST", "tasks", `{"tasks": [{"command": ["a"]}`, 400, `cannot read the body as JSON: .*`},
+		{"POST", "tasks", `{"tasks": [{"command": ["a"]} {"command": ["a"]}]}`, 400, `tasks\[1\]: cannot read the body as JSON: .*`},
+		{"POST", "tasks", `{"tasks": [{}, {"name": "` + strings.Repeat("x", task.MaxRequestSize) + `"}]}`, 413, `tasks\[1\]: a task, .* at most .*`},
+		{"POST", "tasks", `{"tasks": [` + strings.Repeat("0,", task.MaxBatch) + `0]}`, 413, `tasks: a batch holds at most .*`},
 		{"POST", "tasks", `{}`, 400, `tasks: must be a list of tasks`},
 		{"POST", "tasks", `{"tasks": []} {}`, 400, `the body must be one JSON object.*`},
 		{"POST", "tasks", strings.Repeat("[", 100_000), 400, `cannot read the body as JSON: .*`},
@@ -158,9 +164,12 @@ func (s *Suite) TestOpenAPIHasEveryRouteAndField(c *check.C) {
 func FuzzDecodeBatch(f *testing.F) {
 	f.Add([]byte(`{"key":"k","env":["A=b"],"tasks":[{"command":["a",{"base64":"/w=="}],"after":["x"],"cpus":2}]}`))
 	f.Fuzz(func(t *testing.T, body []byte) {
-		batch, err := decodeBatch(bytes.NewReader(body))
+		batch, tasks, err := decodeBatch(io.NewSectionReader(bytes.NewReader(body), 0, int64(len(body))))
 		if err == nil {
-			err = batch.Validate()
+			err = batch.Check(tasks, func(int, task.Request) error { return nil })
+		}
+		if err == nil && !json.Valid(body) {
+			t.Errorf("%q is taken for JSON", body)
 		}
 		if _, refusal := errors.AsType[*task.Error](err); err != nil && !refusal {
 			t.Errorf("%q gives an error that is no refusal: %v", body, err)

@@ -37,6 +37,10 @@ paths:
         - $ref: "#/components/parameters/state"
         - $ref: "#/components/parameters/name"
         - $ref: "#/components/parameters/name_prefix"
+        - {name: reason, in: query, description: "A task's reason, or for a failed one its cause or such as `exit 3`.", schema: {type: string}}
+        - {name: queue, in: query, description: The queue that a task asks for or that its job is in., schema: {type: string}}
+        - {name: host, in: query, description: The host of the latest attempt., schema: {type: string}}
+        - {name: search, in: query, description: "In any case: a state, or part of an id, name, command or job id.", schema: {type: string}}
         - {name: newest, in: query, description: Reverse the order., schema: {type: boolean}}
         - {name: after, in: query, description: The `next` of the page before., schema: {type: string}}
         - {name: limit, in: query, schema: {type: integer, default: 100, maximum: 1000}}
@@ -200,6 +204,7 @@ components:
         at_once: {type: integer, minimum: 0, description: "How many of the tasks may be queued, submitted or running."}
         last_index: {type: integer, minimum: 0, description: Becomes LSB_JOBINDEX_END.}
         index_step: {type: integer, minimum: 0, description: Becomes LSB_JOBINDEX_STEP.}
+        common_env: {description: NAME=value pairs that count as the start of every task's own `env`., writeOnly: true, allOf: [{$ref: "#/components/schemas/Texts"}]}
         tasks: {type: array, minItems: 1, maxItems: 1000000, items: {$ref: "#/components/schemas/Request"}}
     Receipt:
       type: object

@@ -1,7 +1,6 @@
 package api
 
 import (
-	"bytes"
 	"encoding/json"
 	"errors"
 	"io"
@@ -12,30 +11,15 @@ import (
 	"github.com/lsf-dispatch/lsf-dispatch/internal/standalone/task"
 )
 
-// decodeBatch reads a batch, and blames a fault on the task that has it.
-func decodeBatch(body io.Reader) (task.Batch, error) {
-	var wire struct {
-		task.Batch
-		Tasks json.RawMessage `json:"tasks"`
+// bodyReader makes a body that cannot be read the client's fault.
+type bodyReader struct{ io.Reader }
+
+func (r bodyReader) Read(p []byte) (int, error) {
+	n, err := r.Reader.Read(p)
+	if err != nil && !errors.Is(err, io.EOF) {
+		return n, badJSON(err)
 	}
-	if err := decode(body, &wire); err != nil {
-		return task.Batch{}, err
-	}
-	batch, tasks := wire.Batch, strictDecoder(bytes.NewReader(wire.Tasks))
-	if open, _ := tasks.Token(); open != json.Delim('[') {
-		return batch, task.Errorf(task.Invalid, "tasks", "must be a list of tasks")
-	}
-	for i := 0; tasks.More(); i++ {
-		if i == task.MaxBatch {
-			return batch, task.Errorf(task.TooLarge, "tasks", "a batch holds at most %d tasks", task.MaxBatch)
-		}
-		var request task.Request
-		if err := tasks.Decode(&request); err != nil {
-			return batch, badJSON(err).At(i)
-		}
-		batch.Tasks = append(batch.Tasks, request)
-	}
-	return batch, nil
+	return n, err
 }
 
 func strictDecoder(r io.Reader) *json.Decoder {
@@ -50,13 +34,13 @@ func decode(body io.Reader, into any) error {
 	if err := decoder.Decode(into); err != nil {
 		return badJSON(err)
 	}
-	if _, err := decoder.Token(); !errors.Is(err, io.EOF) {
-		return task.Errorf(task.Invalid, "", "the body must be one JSON object, with nothing after it")
-	}
-	return nil
+	return expectEnd(decoder)
 }
 
 func badJSON(err error) *task.Error {
+	if refusal, ok := errors.AsType[*task.Error](err); ok {
+		return refusal
+	}
 	if tooLarge, ok := errors.AsType[*http.MaxBytesError](err); ok {
 		return task.Errorf(task.TooLarge, "", "the body must be at most %d bytes", tooLarge.Limit)
 	}

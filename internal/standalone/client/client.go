@@ -7,7 +7,6 @@ import (
 	"bytes"
 	"cmp"
 	"context"
-	"crypto/rand"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -30,16 +29,6 @@ const (
 // Client talks to one service. It is safe for concurrent use.
 type Client struct{ service *httpapi.Client }
 
-// Submit queues a batch. It gives a key to one that has none, so that a lost
-// reply cannot queue it twice.
-func (c *Client) Submit(ctx context.Context, b task.Batch) (task.Receipt, error) {
-	if err := b.Validate(); err != nil {
-		return task.Receipt{}, err
-	}
-	b.Key = cmp.Or(b.Key, rand.Text())
-	return call[task.Receipt](ctx, c, maxTries, "/tasks", b)
-}
-
 // Get returns the task with that id or unique prefix.
 func (c *Client) Get(ctx context.Context, id string) (task.Task, error) {
 	return call[task.Task](ctx, c, maxTries, "/tasks/"+url.PathEscape(id), nil)
@@ -51,6 +40,11 @@ func (c *Client) List(ctx context.Context, f task.Filter) (task.Page, error) {
 	v.Set("after", f.After)
 	v.Set("limit", strconv.Itoa(f.Limit))
 	v.Set("newest", strconv.FormatBool(f.Newest))
+	for name, value := range map[string]string{"reason": f.Search.Reason, "queue": f.Search.Queue, "host": f.Search.Host, "search": f.Search.Text} {
+		if value != "" {
+			v.Set(name, value)
+		}
+	}
 	return call[task.Page](ctx, c, maxTries, "/tasks?"+v.Encode(), nil)
 }
 
@@ -115,16 +109,22 @@ func (c *Client) Retry(ctx context.Context, r task.Retry) (task.Change, error) {
 
 // call POSTs body, or GETs if it is nil, and decodes the reply.
 func call[Reply any](ctx context.Context, c *Client, tries int, path string, body any) (reply Reply, err error) {
-	var data []byte
-	if body != nil {
-		if data, err = json.Marshal(body); err != nil {
-			return reply, err
-		}
+	if body == nil {
+		return send[Reply](ctx, c, tries, path, nil)
 	}
+	data, err := json.Marshal(body)
+	if err != nil {
+		return reply, err
+	}
+	return send[Reply](ctx, c, tries, path, io.NewSectionReader(bytes.NewReader(data), 0, int64(len(data))))
+}
+
+// send is call for a body that is JSON already.
+func send[Reply any](ctx context.Context, c *Client, tries int, path string, body *io.SectionReader) (reply Reply, err error) {
 	var received bytes.Buffer
 	for range tries {
 		received.Reset()
-		if _, err = c.exchange(ctx, path, data, &received); !errors.Is(err, httpapi.ErrBroken) {
+		if _, err = c.exchange(ctx, path, body, &received); !errors.Is(err, httpapi.ErrBroken) {
 			break
 		}
 	}
@@ -138,10 +138,10 @@ func call[Reply any](ctx context.Context, c *Client, tries int, path string, bod
 }
 
 // exchange sends one request and copies the body of a good reply to w.
-func (c *Client) exchange(ctx context.Context, path string, body []byte, w io.Writer) (int64, error) {
+func (c *Client) exchange(ctx context.Context, path string, body *io.SectionReader, w io.Writer) (int64, error) {
 	method, content := http.MethodGet, io.Reader(nil)
 	if body != nil {
-		method, content = http.MethodPost, bytes.NewReader(body)
+		method, content = http.MethodPost, io.NewSectionReader(body, 0, body.Size())
 	}
 	resp, err := c.service.Send(ctx, method, prefix+path, content)
 	if err != nil {

@@ -51,6 +51,7 @@ func (s Selection) Values() url.Values {
 // Filter asks for one page of a selection, in order of submission.
 type Filter struct {
 	Selection
+	Search Search
 	// Newest reverses the order.
 	Newest bool
 	// After is the Next of the page before.

@@ -94,6 +94,8 @@ type Batch struct {
 	// Dir and Env hold for every task, and are stored once.
 	Dir Text    `json:"dir,omitempty"`
 	Env Strings `json:"env,omitempty"`
+	// CommonEnv counts as the start of every task's own Env, and is stored once.
+	CommonEnv Strings `json:"common_env,omitempty"`
 	Common
 	Tasks []Request `json:"tasks"`
 }

@@ -13,37 +13,32 @@ import (
 
 // The limits of a request.
 const (
-	MaxBatch     = 1_000_000 // Tasks in a batch.
-	MaxBatchSize = 512 << 20 // Bytes of a batch as JSON.
-	MaxLinks     = 2_000_000 // Dependencies in a batch, with names resolved.
-	MaxStrings   = 2 << 20   // Bytes of a command, or of an environment.
-	MaxDocument  = 16 << 20
-	MaxLabel     = 1024 // Bytes of a name, tag, queue, image or key.
-	MaxPath      = 4096
-	MaxTags      = 100
-	MaxPriority  = 1000
-	MaxRetries   = 100
-	MaxCount     = 1 << 20 // CPUs or GPUs.
-	MaxBytes     = 1 << 50 // Memory or scratch.
-	MaxTimeLimit = 10 * 366 * 24 * 3600
-	DefaultPage  = 100
-	MaxPage      = 1000
+	MaxBatch       = 1_000_000 // Tasks in a batch.
+	MaxBatchSize   = 512 << 20 // Bytes of a batch as JSON.
+	MaxRequestSize = 32 << 20  // Bytes of one task as JSON.
+	MaxLinks       = 2_000_000 // Dependencies in a batch, with names resolved.
+	MaxStrings     = 2 << 20   // Bytes of a command, or of an environment.
+	MaxDocument    = 16 << 20
+	MaxLabel       = 1024 // Bytes of a name, tag, queue, image or key.
+	MaxPath        = 4096
+	MaxTags        = 100
+	MaxPriority    = 1000
+	MaxRetries     = 100
+	MaxCount       = 1 << 20 // CPUs or GPUs.
+	MaxBytes       = 1 << 50 // Memory or scratch.
+	MaxTimeLimit   = 10 * 366 * 24 * 3600
+	DefaultPage    = 100
+	MaxPage        = 1000
 )
 
 // Validate returns an [*Error] for the batch's first fault.
 func (b Batch) Validate() error {
-	if len(b.Tasks) == 0 || len(b.Tasks) > MaxBatch {
-		return Errorf(Invalid, "tasks", "a batch holds from 1 to %d tasks, not %d", MaxBatch, len(b.Tasks))
-	}
-	if err := cmp.Or(checkLabel("key", b.Key), checkDir(b.Dir), checkEnv(b.Env), b.Common.fault()); err != nil {
-		return err
-	}
-	for i := range b.Tasks {
-		if err := b.Tasks[i].fault(); err != nil {
-			return err.At(i)
-		}
-	}
-	return nil
+	return b.Check(b.Requests(), func(int, Request) error { return nil })
+}
+
+// fault leaves out the batch's tasks.
+func (b Batch) fault() *Error {
+	return cmp.Or(checkLabel("key", b.Key), checkDir(b.Dir), checkEnv(b.Env), checkEnv(b.CommonEnv), b.Common.fault())
 }
 
 // Validate returns an [*Error] for the request's first fault.
