@@ -94,6 +94,8 @@ var (
 	noSuchJob = words(noJobs.String() + `|^job <[^>]*>:? (is not found|no matching job found)\.?$`)
 )
 
+var errNoList = errors.New("it printed no list of jobs")
+
 // judgeListing returns nil if bjobs gave a whole and true answer. An outage
 // can print a valid empty list, and a true empty list can exit 255.
 func judgeListing(r result, output *listing) error {
@@ -116,7 +118,7 @@ func judgeListing(r result, output *listing) error {
 		return nil
 	}
 	if r.exit == 0 && r.words() != "" {
-		r.err = errors.New("it printed no list of jobs")
+		r.err = errNoList
 	}
 	return r.failure()
 }

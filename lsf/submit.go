@@ -12,6 +12,7 @@ import (
 
 	"github.com/lsf-dispatch/lsf-dispatch/dispatch"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/jobenv"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/shell"
 )
 
 // Render returns the command and the job script that a Backend with these
@@ -141,8 +142,6 @@ func validate(s dispatch.Submission) error {
 	return checkOwn(s.Spec.Arguments)
 }
 
-var insideQuotes = strings.NewReplacer("'", `'\''`, "BSUB", "BS''UB")
-
 // jobScript returns a script that runs command with its words unchanged. bsub
 // takes options from whatever looks like a #BSUB line, even inside quotes or
 // where it splits a long line, so the words make no new line and never spell that.
@@ -150,7 +149,7 @@ func jobScript(command []string) string {
 	const start = "#!/bin/sh\nunset LSB_NTRIES\n"
 	line := "exec"
 	for _, word := range command {
-		line += " '" + insideQuotes.Replace(word) + "'"
+		line += " " + strings.ReplaceAll(shell.Quote(word), "BSUB", "BS''UB")
 	}
 	if !strings.Contains(line, "\n") {
 		return start + line + "\n"

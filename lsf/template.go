@@ -84,6 +84,15 @@ func parseArgument(source, option string) ([]piece, error) {
 	}
 }
 
+// sources returns the arguments as they were written.
+func (t template) sources() []string {
+	sources := make([]string, len(t.args))
+	for i, arg := range t.args {
+		sources[i] = arg.source
+	}
+	return sources
+}
+
 func (t template) errorAt(index int, problem error) error {
 	cause, fix := advice.Parts(problem)
 	return &TemplateError{Field: t.field, Route: t.route, Index: index, Problem: problem.Error(), cause: cause, fix: fix}

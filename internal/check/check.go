@@ -1,6 +1,6 @@
 // Package check is the frame of the check command: findings, the deadline on
-// each probe, the report, and the trial job. What to try is left to the
-// packages that know each part of a set-up.
+// each probe, the report, and the trial job. What to try is in the packages
+// probes and kubeprobes.
 package check
 
 import (
@@ -9,16 +9,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/lsf-dispatch/lsf-dispatch/dispatch"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/advice"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/units"
 )
-
-// LSF tries the commands and settings of a back end from package lsf, and shows
-// how sample would be submitted. It submits and signals nothing, and reports
-// whether LSF answered. That package sets it, so that the check can use its
-// parsers and yet stay out of its public API.
-var LSF func(ctx context.Context, backend dispatch.Backend, run *Run, sample dispatch.Submission) (answered bool)
 
 // Level is how a finding bears on the service.
 type Level string

@@ -11,7 +11,7 @@ import (
 )
 
 // helpers know nothing of the product, so any package may import them.
-var helpers = []string{"internal/advice", "internal/bsubargs", "internal/hostsize", "internal/httpapi", "internal/jobenv", "internal/private", "internal/proctree", "internal/shrink", "internal/terminal", "internal/units", "internal/version"}
+var helpers = []string{"internal/advice", "internal/bsubargs", "internal/hostsize", "internal/httpapi", "internal/jobenv", "internal/private", "internal/proctree", "internal/shell", "internal/shrink", "internal/terminal", "internal/units", "internal/version"}
 
 var adapters = []string{"lsf", "internal/arvados", "internal/kube", "internal/manage", "internal/standalone", "internal/tes", "internal/node"}
 
@@ -22,21 +22,23 @@ var mayImport = map[string][]string{
 	"dispatch":         {"queue", "internal/death"},
 	"config":           {},
 	"internal/check":   {"dispatch", "queue"},
-	"lsf":              {"dispatch", "queue", "internal/check"},
+	"lsf":              {"dispatch", "queue", "internal/survey"},
+	"internal/survey":  {},
 	"internal/arvados": {"config", "dispatch", "queue"},
 	"internal/kube":    {"config", "dispatch", "queue"},
 	"internal/manage":  {"config", "dispatch", "queue"},
 	// The queue and what runs on a node share the task's types and its files.
-	"internal/standalone":   {"config", "dispatch", "queue", "internal/death", "internal/node/runner"},
-	"internal/node":         {"dispatch", "queue", "internal/standalone/task", "internal/tes/document"},
-	"internal/tes":          {"dispatch", "queue", "internal/standalone", "internal/node"},
-	"internal/service":      append([]string{"config", "dispatch", "queue", "internal/check"}, adapters...),
-	"internal/check/probes": append([]string{"config", "dispatch", "queue", "internal/check", "internal/service"}, adapters...),
-	"internal/cli":          append([]string{"config", "dispatch", "queue", "internal/check", "internal/service"}, adapters...),
-	"cmd/lsf-dispatch":      {"internal/cli"},
-	"cmd/kube-dispatch":     {"internal/cli"},
-	"fakelsf":               {},
-	"cmd/fakelsf":           {"fakelsf"},
+	"internal/standalone":       {"config", "dispatch", "queue", "internal/death", "internal/node/runner"},
+	"internal/node":             {"dispatch", "queue", "internal/standalone/task", "internal/tes/document"},
+	"internal/tes":              {"dispatch", "queue", "internal/standalone", "internal/node"},
+	"internal/service":          append([]string{"config", "dispatch", "queue", "internal/check"}, adapters...),
+	"internal/check/kubeprobes": {"dispatch", "internal/check", "internal/kube", "internal/service"},
+	"internal/check/probes":     append([]string{"config", "dispatch", "queue", "internal/check", "internal/service", "internal/survey"}, adapters...),
+	"internal/cli":              append([]string{"config", "dispatch", "queue", "internal/check", "internal/service"}, adapters...),
+	"cmd/lsf-dispatch":          {"internal/cli"},
+	"cmd/kube-dispatch":         {"internal/cli"},
+	"fakelsf":                   {},
+	"cmd/fakelsf":               {"fakelsf"},
 }
 
 func read(c *check.C, path string) string {

@@ -13,11 +13,14 @@ import (
 
 // OpenLSF returns the LSF back end that the settings describe.
 func OpenLSF(opts BackendOptions) (*lsf.Backend, error) {
+	cluster, err := lsf.New(LSFOptions(opts))
+	return cluster, locate(opts.Config, err)
+}
+
+// LSFOptions returns what [OpenLSF] makes the back end from.
+func LSFOptions(opts BackendOptions) lsf.Options {
 	cfg := opts.Config
-	cluster, err := lsf.New(lsf.Options{
-		Settings: lsfSettings(cfg), SudoUser: cfg.LSF.SudoUser, Env: lsfEnvironment(cfg), Logger: opts.Logger,
-	})
-	return cluster, locate(cfg, err)
+	return lsf.Options{Settings: lsfSettings(cfg), SudoUser: cfg.LSF.SudoUser, Env: lsfEnvironment(cfg), Logger: opts.Logger}
 }
 
 // NewLSF is [Program.NewBackend] for LSF.

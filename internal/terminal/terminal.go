@@ -12,6 +12,8 @@ import (
 	"unicode/utf8"
 
 	"golang.org/x/term"
+
+	"github.com/lsf-dispatch/lsf-dispatch/internal/shell"
 )
 
 // Harmless returns text as one line that cannot steer a terminal: control
@@ -37,7 +39,7 @@ func ShellLine(args []string) string {
 	words := make([]string, len(args))
 	for i, arg := range args {
 		if words[i] = arg; !plainWord.MatchString(arg) {
-			words[i] = "'" + strings.ReplaceAll(arg, "'", `'\''`) + "'"
+			words[i] = shell.Quote(arg)
 		}
 	}
 	return Harmless(strings.Join(words, " "))

@@ -12,6 +12,7 @@ import (
 
 	"github.com/lsf-dispatch/lsf-dispatch/internal/node/apptainer"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/node/storage"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/shell"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/standalone/task"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/tes/document"
 )
@@ -70,7 +71,7 @@ func (s *script) refuse(field, format string, args ...any) {
 func (s *script) add(format string, words ...string) {
 	var args []any
 	for _, word := range words {
-		args = append(args, "'"+strings.ReplaceAll(word, "'", `'\''`)+"'")
+		args = append(args, shell.Quote(word))
 	}
 	s.lines = append(s.lines, fmt.Sprintf(format, args...))
 }

@@ -4,10 +4,14 @@ package kubecli
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 
 	"github.com/lsf-dispatch/lsf-dispatch/config"
+	"github.com/lsf-dispatch/lsf-dispatch/dispatch"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/check"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/check/kubeprobes"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/kube"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/service"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/standalone"
@@ -50,6 +54,10 @@ func newBackend(opts service.BackendOptions) (service.Backend, error) {
 		Mounts: backend.Mounts(),
 		Admit:  func(r *task.Request) error { return admit(backend, opts.Config.Kubernetes.DefaultImage, r) },
 	}, nil
+}
+
+func checkBackend(ctx context.Context, run *check.Run, opts service.BackendOptions) dispatch.Backend {
+	return kubeprobes.Try(ctx, run, opts, open)
 }
 
 func open(opts service.BackendOptions) (*kube.Backend, error) {

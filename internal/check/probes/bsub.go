@@ -1,4 +1,4 @@
-package lsf
+package probes
 
 import (
 	"context"
@@ -13,63 +13,66 @@ import (
 
 	"github.com/dustin/go-humanize/english"
 
+	"github.com/lsf-dispatch/lsf-dispatch/dispatch"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/check"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/units"
+	"github.com/lsf-dispatch/lsf-dispatch/lsf"
 )
 
-func (t template) sources() []string {
-	sources := make([]string, len(t.args))
-	for i, arg := range t.args {
-		sources[i] = arg.source
-	}
-	return sources
-}
-
 // given returns, as written, each value that any template gives to the options.
-func (c *checker) given(options ...string) (found []string) {
-	site := c.site.Load()
-	for _, t := range append([]template{site.main}, site.additions()...) {
-		for i := 1; i < len(t.args); i++ {
-			if slices.Contains(options, t.args[i-1].source) {
-				found = append(found, t.args[i].source)
+func (c *lsfCheckup) given(options ...string) (found []string) {
+	templates := [][]string{c.options.Template, c.options.GPUArguments, c.options.ExtraArguments}
+	for _, route := range c.options.Routes {
+		templates = append(templates, route.Arguments)
+	}
+	for _, args := range templates {
+		for i := 1; i < len(args); i++ {
+			if slices.Contains(options, args[i-1]) {
+				found = append(found, args[i])
 			}
 		}
 	}
 	return found
 }
 
-// checkArguments shows the sample's command, and warns of what is known to go
+// tryArguments shows the sample's command, and warns of what is known to go
 // wrong with arguments that LSF accepts.
-func (c *checker) checkArguments(ctx context.Context) {
-	site, spec := c.site.Load(), c.sample.Spec
-	perSlot := site.perSlot
-	if perSlot == PerSlotAuto {
-		perSlot = perSlotIn(c.params)
+func (c *lsfCheckup) tryArguments(ctx context.Context, sample dispatch.Submission) {
+	options, spec := c.options, sample.Spec
+	if options.MemoryPerSlot == lsf.PerSlotAuto { // Settled here, so that Render runs nothing.
+		options.MemoryPerSlot = lsf.PerSlotNo
+		if c.parameters.PerSlot {
+			options.MemoryPerSlot = lsf.PerSlotReservation
+		}
 	}
-	args := site.arguments(values{c.sample.Container, spec, perSlot}, nil)
+	args, _, err := lsf.Render(ctx, options, sample)
+	if err != nil {
+		c.Add("Sample job", Refusal(err))
+		return
+	}
 	line := check.Note("for %d CPUs, %s of memory, %s of scratch and %s:",
 		spec.CPUs, units.FormatSize(spec.Memory), units.FormatSize(spec.Scratch), units.FormatDuration(spec.RunTime))
-	line.Command = slices.Concat(c.sudo, []string{"bsub"}, args)
-	c.report.Add("Sample job", line)
+	line.Command = args
+	c.Add("Sample job", line)
 
-	if c.relative != "" { // It takes neither units nor -rn.
-		c.checkDialect(args)
+	if c.identity.Relative != "" { // It takes neither units nor -rn.
+		c.tryDialect(args)
 	} else {
-		c.checkUnits()
+		c.tryUnits()
 		if !slices.Contains(args, "-rn") {
-			c.report.Add("Reruns", check.Warn("there is no -rn, so a queue that reruns jobs after a host fails could start a container's job twice",
+			c.Add("Reruns", check.Warn("there is no -rn, so a queue that reruns jobs after a host fails could start a container's job twice",
 				`Add "-rn" to bsub's arguments.`))
 		}
 	}
 	if !slices.Contains(args, "-o") && !slices.Contains(args, "-oo") {
-		c.report.Add("Output", check.Warn("there is no -o, so LSF mails the report of every job", `Add "-o", "/tmp/crunch-run.%%J.out" to bsub's arguments.`))
+		c.Add("Output", check.Warn("there is no -o, so LSF mails the report of every job", `Add "-o", "/tmp/crunch-run.%%J.out" to bsub's arguments.`))
 	}
 	if i := slices.IndexFunc(c.given("-env"), func(list string) bool { return !strings.HasPrefix(list, "all") }); i >= 0 {
-		c.report.Add("Environment", check.Warn(fmt.Sprintf("-env %q may keep from the job the secrets that it needs", c.given("-env")[i]),
+		c.Add("Environment", check.Warn(fmt.Sprintf("-env %q may keep from the job the secrets that it needs", c.given("-env")[i]),
 			"Remove -env from bsub's arguments."))
 	}
-	if !c.report.Offline {
-		c.checkDirectories(ctx)
+	if !c.Offline {
+		c.tryDirectories(ctx)
 	}
 }
 
@@ -79,7 +82,7 @@ var (
 	withUnit  = regexp.MustCompile(`\d[KMGT]B?\b`)
 )
 
-func (c *checker) checkUnits() {
+func (c *lsfCheckup) tryUnits() {
 	var bare []string
 	for _, option := range []string{"-M", "-D", "-v"} {
 		for _, value := range c.given(option) {
@@ -92,12 +95,12 @@ func (c *checker) checkUnits() {
 		bare = append(bare, match[1])
 	}
 	if bare != nil {
-		c.report.Add("Units", check.Warn("there is no unit in "+english.WordSeries(bare, "and")+": LSF reads a bare size as KB, MB or GB, as the site chooses",
+		c.Add("Units", check.Warn("there is no unit in "+english.WordSeries(bare, "and")+": LSF reads a bare size as KB, MB or GB, as the site chooses",
 			"Write a unit after each size. %M and %T are in MB, so write %MMB and %TMB."))
 	}
 }
 
-func (c *checker) checkDialect(args []string) {
+func (c *lsfCheckup) tryDialect(args []string) {
 	var refused []string
 	for i, arg := range args {
 		switch {
@@ -110,13 +113,13 @@ func (c *checker) checkDialect(args []string) {
 		}
 	}
 	if slices.Sort(refused); refused != nil {
-		c.report.Add("Arguments", check.Fail(c.relative+" does not take "+english.WordSeries(slices.Compact(refused), "or"),
+		c.Add("Arguments", check.Fail(c.identity.Relative+" does not take "+english.WordSeries(slices.Compact(refused), "or"),
 			`Use the template under "volclava" in the manual's page on LSF.`))
 	}
 }
 
-// checkDirectories looks on this host, which most often mounts what the nodes do.
-func (c *checker) checkDirectories(ctx context.Context) {
+// tryDirectories looks on this host, which most often mounts what the nodes do.
+func (c *lsfCheckup) tryDirectories(ctx context.Context) {
 	dirs := c.given("-cwd")
 	for _, file := range c.given("-o", "-oo", "-e", "-eo") {
 		dirs = append(dirs, filepath.Dir(file))
@@ -126,7 +129,7 @@ func (c *checker) checkDirectories(ctx context.Context) {
 		if !filepath.IsAbs(dir) || strings.Contains(dir, "%") {
 			continue
 		}
-		c.report.Probe(ctx, "Directory", func(context.Context) check.Finding {
+		c.Probe(ctx, "Directory", func(context.Context) check.Finding {
 			info, err := os.Stat(dir)
 			switch {
 			case errors.Is(err, fs.ErrPermission):
@@ -135,7 +138,7 @@ func (c *checker) checkDirectories(ctx context.Context) {
 				return check.Pass("%s exists on this host", dir)
 			}
 			return check.Warn("there is no directory "+dir+" on this host; on a node that lacks it, a job's output is lost or mailed",
-				"Create it on every node, for "+c.user+" to write to, or name another in bsub's arguments.")
+				"Create it on every node, for "+c.owner+" to write to, or name another in bsub's arguments.")
 		})
 	}
 }

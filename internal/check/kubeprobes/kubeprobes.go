@@ -1,4 +1,6 @@
-package kubecli
+// Package kubeprobes tries a Kubernetes back end. It is apart from package probes
+// so that only kube-dispatch links it.
+package kubeprobes
 
 import (
 	"context"
@@ -11,8 +13,8 @@ import (
 	"github.com/lsf-dispatch/lsf-dispatch/internal/service"
 )
 
-// checkBackend is [service.Program.Check] for Kubernetes.
-func checkBackend(ctx context.Context, run *check.Run, opts service.BackendOptions) dispatch.Backend {
+// Try is [service.Program.Check] for the back end that open makes.
+func Try(ctx context.Context, run *check.Run, opts service.BackendOptions, open func(service.BackendOptions) (*kube.Backend, error)) dispatch.Backend {
 	backend, err := open(opts)
 	if _, bad := errors.AsType[*kube.TemplateError](err); bad {
 		run.Add("Job template", check.FailOf(err, "Correct that setting."))

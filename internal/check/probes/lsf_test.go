@@ -1,4 +1,4 @@
-package lsf_test
+package probes
 
 import (
 	"cmp"
@@ -9,19 +9,26 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"testing"
 	"time"
 
 	"gopkg.in/check.v1"
 
 	"github.com/lsf-dispatch/lsf-dispatch/dispatch"
 	"github.com/lsf-dispatch/lsf-dispatch/fakelsf"
-	checkup "github.com/lsf-dispatch/lsf-dispatch/internal/check"
+	report "github.com/lsf-dispatch/lsf-dispatch/internal/check"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/testkit"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/units"
 	"github.com/lsf-dispatch/lsf-dispatch/lsf"
 )
 
-type CheckSuite struct{}
+var rootT *testing.T
 
-var _ = check.Suite(&CheckSuite{})
+func Test(t *testing.T) { rootT = t; check.TestingT(t) }
+
+type LSFSuite struct{}
+
+var _ = check.Suite(&LSFSuite{})
 
 // A setUp is a healthy site but for the fields that are set.
 type setUp struct {
@@ -51,7 +58,7 @@ func (s setUp) run(c *check.C) (findings []string, commands []string) {
 	_, err := cluster.Add(fakelsf.Job{Name: "earlier", User: "crunch", Status: fakelsf.Done})
 	c.Assert(err, check.IsNil)
 	self := cmp.Or(s.self, "root")
-	backend := mustNew(lsf.Options{
+	options := lsf.Options{
 		Settings: s.settings, SudoUser: "crunch", User: self, Env: []string{"PATH=" + bin},
 		Runner: func(ctx context.Context, argv, env []string, stdin io.Reader, stdout, stderr io.Writer) (int, error) {
 			line := strings.Join(argv, " ")
@@ -65,10 +72,12 @@ func (s setUp) run(c *check.C) (findings []string, commands []string) {
 			}
 			return cluster.Runner(self)(ctx, argv, env, stdin, stdout, stderr)
 		},
-	})
-	run := &checkup.Run{Offline: s.offline, Timeout: time.Minute}
-	checkup.LSF(context.Background(), backend, run, dispatch.Submission{Container: "ID", Spec: dispatch.Spec{
-		Size: dispatch.Size{CPUs: 4, Memory: 8 * gib},
+	}
+	backend, err := lsf.New(options)
+	c.Assert(err, check.IsNil)
+	run := &report.Run{Offline: s.offline, Timeout: time.Minute}
+	tryLSF(context.Background(), run, backend, options, dispatch.Submission{Container: "ID", Spec: dispatch.Spec{
+		Size: dispatch.Size{CPUs: 4, Memory: 8 * units.GiB}, Command: []string{"true"},
 	}})
 	c.Check(cluster.Jobs(), check.HasLen, 1, check.Commentf("a job was submitted"))
 	for _, f := range run.Findings {
@@ -87,7 +96,7 @@ func extra(args ...string) lsf.Settings {
 	return lsf.Settings{ExtraArguments: append([]string{"-o", "out"}, args...)}
 }
 
-func (*CheckSuite) TestEachFaultHasOneFindingWithItsCauseAndFix(c *check.C) {
+func (*LSFSuite) TestEachFaultHasOneFindingWithItsCauseAndFix(c *check.C) {
 	type replies = map[string]fakelsf.Result
 	type faults = map[string]fakelsf.FaultKind
 	sudoSays := func(text string) replies { return replies{"bsub -V": {Stderr: text, Exit: 1}} }
@@ -127,14 +136,14 @@ func (*CheckSuite) TestEachFaultHasOneFindingWithItsCauseAndFix(c *check.C) {
 		if s.settings.ExtraArguments == nil {
 			s.settings.ExtraArguments = extra().ExtraArguments
 		}
-		inBubble(func(context.Context) {
+		testkit.InBubble(rootT, func(context.Context) {
 			findings, _ := s.run(c)
 			c.Check(troubles(findings), check.Matches, want)
 		})
 	}
 }
 
-func (*CheckSuite) TestHealthySites(c *check.C) {
+func (*LSFSuite) TestHealthySites(c *check.C) {
 	auto := extra("-q", "open")
 	auto.MemoryPerSlot = lsf.PerSlotAuto
 	for want, s := range map[string]setUp{
@@ -151,7 +160,7 @@ func (*CheckSuite) TestHealthySites(c *check.C) {
 	}
 }
 
-func (*CheckSuite) TestOfflineRunsNothing(c *check.C) {
+func (*LSFSuite) TestOfflineRunsNothing(c *check.C) {
 	settings := extra("-M", "%M", "-e", "/no/such/file")
 	settings.MemoryPerSlot = lsf.PerSlotAuto
 	findings, commands := setUp{offline: true, settings: settings}.run(c)
@@ -159,7 +168,7 @@ func (*CheckSuite) TestOfflineRunsNothing(c *check.C) {
 	c.Check(strings.Join(findings, "\n"), check.Matches, `info\|Sample job\|.*\nwarning\|Units\|.*`)
 }
 
-func (*CheckSuite) TestSudoGivesTheRightToKill(c *check.C) {
+func (*LSFSuite) TestSudoGivesTheRightToKill(c *check.C) {
 	findings, _ := setUp{self: "ada"}.run(c)
 	c.Check(strings.Join(findings, "\n"), check.Matches, `(?s).*ok\|Right to kill\|ada may run bkill as crunch through sudo.*`)
 }
