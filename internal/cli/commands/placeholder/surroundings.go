@@ -1,0 +1,134 @@
+package placeholder
+
+import (
+	"errors"
+	"slices"
+	"strings"
+
+	"mvdan.cc/sh/v3/syntax"
+
+	"github.com/lsf-dispatch/lsf-dispatch/internal/cli/commands/shell"
+)
+
+// surroundings are the places in which quotes do not work as they do elsewhere.
+type surroundings int
+
+const (
+	ordinary surroundings = iota
+	// In arithmetic and in a subscript, bash runs commands even from quoted text.
+	arithmetic
+	subscript
+	// quotedExpansion is inside "${...}", where shells differ on what quotes mean.
+	quotedExpansion
+)
+
+var numberTests = []syntax.BinTestOperator{syntax.TsEql, syntax.TsNeq, syntax.TsLeq, syntax.TsGeq, syntax.TsLss, syntax.TsGtr}
+
+// surroundings looks outwards from the mark, as far as its own command.
+func (p place) surroundings() surroundings {
+	inExpansion, found := false, ordinary
+	for n := 1; n < len(p.path); n++ {
+		inner := p.up(n - 1)
+		switch node := p.up(n).(type) {
+		case *syntax.ArithmExp, *syntax.ArithmCmd, *syntax.LetClause, *syntax.CStyleLoop:
+			return arithmetic
+		case *syntax.BinaryTest:
+			if slices.Contains(numberTests, node.Op) {
+				return arithmetic
+			}
+		case *syntax.ParamExp:
+			if node.Slice != nil && inner != node.Index {
+				return arithmetic
+			}
+			if inner == node.Index {
+				return subscript
+			}
+			inExpansion = true
+		case *syntax.Assign:
+			if inner == node.Index {
+				return subscript
+			}
+		case *syntax.ArrayElem:
+			if inner == node.Index {
+				return subscript
+			}
+		case *syntax.DblQuoted:
+			if inExpansion {
+				found = quotedExpansion
+			}
+		case *syntax.Redirect:
+			if inExpansion && inner == node.Hdoc {
+				found = quotedExpansion
+			}
+		case *syntax.Stmt:
+			return found
+		}
+	}
+	return found
+}
+
+// guard deals with all that reads the cell again once it has been quoted.
+func (p place) guard(s *slot) {
+	for n := 1; n < len(p.path); n++ {
+		inner := p.up(n - 1)
+		switch node := p.up(n).(type) {
+		case *syntax.CmdSubst:
+			if node.Backquotes && backquoteEscape.MatchString(p.command) {
+				s.onlyPlain("in backquotes that hold escapes, unlike in $(...),")
+			} else if node.Backquotes {
+				s.encode(backquoteEscaper.Replace)
+			}
+		case *syntax.Redirect:
+			if inner == node.Hdoc {
+				s.check(fitsDocument)
+			}
+			if stmt, ok := p.up(n + 1).(*syntax.Stmt); ok && (inner == node.Hdoc || node.Op == syntax.WordHdoc) && readsCommands(stmt) {
+				s.onlyPlain("in what another shell reads as commands")
+			}
+		case *syntax.BinaryCmd:
+			if shell.IsPipe(node) && inner == node.X && readsCommands(node.Y) {
+				s.onlyPlain("in what another shell reads as commands")
+			}
+		case *syntax.UnaryTest:
+			if node.Op == syntax.TsVarSet {
+				s.onlyPlain("as a variable's name")
+			}
+		case *syntax.DeclClause:
+			if assign, ok := inner.(*syntax.Assign); ok && (assign.Naked || slices.ContainsFunc(node.Args, isOption)) {
+				s.onlyPlain("after " + node.Variant.Value + " with options, or as a variable's name,")
+			}
+		}
+	}
+}
+
+// fitsDocument refuses what could end a here-document, and the two bytes that bash may drop from one.
+func fitsDocument(cell string) error {
+	if strings.ContainsAny(cell, "\n\x01\x7f") {
+		return errors.New("and a here-document cannot take a line break or control character from a cell; pass it in a variable, with --env")
+	}
+	return nil
+}
+
+func isOption(arg *syntax.Assign) bool {
+	return arg.Naked && arg.Value != nil && strings.HasPrefix(arg.Value.Lit(), "-")
+}
+
+// readsCommands reports whether a command runs what comes on its standard input.
+func readsCommands(stmt *syntax.Stmt) bool {
+	call, ok := stmt.Cmd.(*syntax.CallExpr)
+	if !ok || len(call.Args) == 0 {
+		return false
+	}
+	args := shell.Texts(call.Args)
+	operands := slices.DeleteFunc(slices.Clone(args[1:]), func(arg string) bool { return strings.HasPrefix(arg, "-") })
+	endsInShell := len(operands) > 0 && shell.IsShell(operands[len(operands)-1])
+	switch program := args[0]; {
+	case shell.IsShell(program):
+		return len(operands) == 0 || slices.Contains(args, "-s")
+	case program == "ssh":
+		return len(operands) == 1 || endsInShell
+	case shell.Launches(program):
+		return endsInShell
+	}
+	return args[0] == "bsub"
+}
