@@ -127,8 +127,10 @@ type Standalone struct {
 	// MaxRetryMemory and MaxRetryRunTime cap what a retry may ask for.
 	MaxRetryMemory  int64
 	MaxRetryRunTime time.Duration
-	Apptainer       Apptainer
-	TES             TES
+	// Pipefail makes submit's --pipefail the default.
+	Pipefail  bool
+	Apptainer Apptainer
+	TES       TES
 }
 
 // Apptainer says how compute nodes run the tasks that name an image.

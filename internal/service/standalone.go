@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"maps"
 	"net"
 	"net/http"
@@ -19,6 +20,7 @@ import (
 	"github.com/lsf-dispatch/lsf-dispatch/internal/private"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/service/endpoint"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/standalone"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/standalone/address"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/standalone/api"
 )
 
@@ -64,6 +66,9 @@ func (s *service) serveStandalone(ctx context.Context) (err error) {
 		}
 		defer func() { _ = os.Remove(urlFile) }()
 		fields["Listen"], fields["Page"] = at.Address, at.LocalURL()+"/ui/"
+	}
+	if err := address.AnnouncePipefail(s.started.StateDir, s.started.Standalone.Pipefail); err != nil {
+		return fmt.Errorf("cannot record Standalone.Pipefail: %w", err)
 	}
 	socket, err := store.Listen()
 	if err != nil {

@@ -20,12 +20,17 @@ type draft struct {
 	source source
 	// lines holds the line of each task that has been read.
 	lines []int32
+	// whenRead is called once the source has been read without fault.
+	whenRead func()
 }
 
 // draft makes the batch that the flags, the arguments and this process's
 // directory and environment describe.
 func (o *submitOptions) draft(c *call, args []string) (d *draft, err error) {
-	if o.dir, err = filepath.Abs(o.dir); err != nil {
+	if err := errors.Join(o.takeRowFlags(), o.choosePipefail(c)); err != nil {
+		return nil, err
+	}
+	if o.dir, err = filepath.Abs(expandHome(o.dir)); err != nil {
 		return nil, fmt.Errorf("cannot tell the working directory: %w", err)
 	}
 	d = &draft{Batch: task.Batch{Dir: task.Text(o.dir)}}
@@ -39,6 +44,7 @@ func (o *submitOptions) draft(c *call, args []string) (d *draft, err error) {
 			o.Env[i] = name + "=" + value
 		}
 	}
+	d.whenRead = func() { o.cautions.say(c) }
 	d.source, err = o.source(c, args, &d.Batch)
 	return d, err
 }
@@ -54,7 +60,9 @@ func (d *draft) requests() iter.Seq2[task.Request, error] {
 		}
 		if len(d.lines) == 0 {
 			yield(task.Request{}, fmt.Errorf("%s holds no tasks", d.source.file))
+			return
 		}
+		d.whenRead()
 	}
 }
 

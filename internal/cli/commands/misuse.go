@@ -52,6 +52,9 @@ func (a *app) suggestForSubmit(cmd *cobra.Command, err error) error {
 // missingDashes is the error for arguments that do not follow "--".
 func missingDashes(args []string) error {
 	line := terminal.ShellLine(args)
+	if len(args) == 1 && hasDirectives(args[0]) {
+		return fmt.Errorf("that is a job script, and for its #BSUB lines to count, use: submit --script %s", line)
+	}
 	if info, err := os.Stat(args[0]); err == nil && len(args) == 1 && info.Mode().IsRegular() {
 		return fmt.Errorf("to queue each line of that file, say submit --file %s; to run it, submit -- %[1]s", line)
 	}

@@ -14,6 +14,7 @@ import (
 	"github.com/lsf-dispatch/lsf-dispatch/config"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/manage"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/service/endpoint"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/standalone/address"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/standalone/client"
 )
 
@@ -26,9 +27,11 @@ var errNoQueue = errors.New("this needs the built-in queue, and the upstream in 
 type service struct {
 	// arvados is set if that is the upstream; queue then answers nothing.
 	arvados bool
-	address client.Options
-	queue   *client.Client
-	manage  *manage.Client
+	// pipefail is set if the settings, ours or the service's, ask for it.
+	pipefail bool
+	address  client.Options
+	queue    *client.Client
+	manage   *manage.Client
 }
 
 func newService(address client.Options, token config.Secret) *service {
@@ -48,7 +51,9 @@ func (a *app) locate(ctx context.Context) (*service, error) {
 		return nil, err
 	}
 	if cfg.Cluster == nil {
-		return newService(client.Options{StateDir: cfg.StateDir}, ""), nil
+		s := newService(client.Options{StateDir: cfg.StateDir}, "")
+		s.pipefail = cfg.Standalone.Pipefail || address.Pipefail(cfg.StateDir)
+		return s, nil
 	}
 	addresses, err := addressesOf(cfg)
 	if err != nil {

@@ -36,14 +36,23 @@ func (o *submitOptions) source(c *call, args []string, batch *task.Batch) (sourc
 		o.file, args = "-", nil
 	}
 	switch {
+	case o.each != "" && (o.file != "" || len(args) == 0):
+		return source{}, errors.New("--each needs a command after --, with {column} where each row's cell goes")
+	case o.each != "" && dash == 0:
+		return o.eachSource(c.cmd.InOrStdin(), args), nil
 	case o.file != "" && len(args) > 0:
 		return source{}, errors.New("give either --file or a command, not both")
 	case o.file != "":
 		return o.fileSource(c.cmd.InOrStdin()), nil
+	case len(args) == 0 && stdinHasDirectives(c.cmd.InOrStdin()):
+		return source{}, errors.New("standard input is a job script, and for its #BSUB lines to count, use: submit --script FILE")
 	case len(args) == 0:
 		return source{}, errors.New("nothing to submit: give a command after --, or --file FILE")
 	case dash != 0:
 		return source{}, missingDashes(args)
+	}
+	if stdinHasDirectives(c.cmd.InOrStdin()) {
+		o.cautions.add("a task does not get this standard input, and the #BSUB lines in it will not count; use: submit --script FILE")
 	}
 	return o.commandSource(args), nil
 }

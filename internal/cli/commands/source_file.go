@@ -18,7 +18,7 @@ func (o *submitOptions) fileSource(stdin io.Reader) source {
 			return
 		}
 		defer func() { _ = file.Close() }()
-		for line, err := range taskfile.Tasks(file) {
+		for line, err := range taskfile.Tasks(file, o.cautions.about(name)) {
 			if err != nil {
 				yield(entry{}, badFile(name, err))
 				return

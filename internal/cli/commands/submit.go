@@ -23,6 +23,11 @@ type submitOptions struct {
 	file, dir, shell, key string
 	wait, follow, dryRun  bool
 	inImage               bool
+	pipefail              bool
+	// each names a sheet, and rowFlags are the flags that its rows fill in.
+	each     string
+	rowFlags []rowFlag
+	cautions cautions
 }
 
 func (a *app) submit() *cobra.Command {
@@ -39,18 +44,22 @@ The arguments after -- reach the command unchanged. A single argument that has
 spaces or shell syntax in it, and names no file, is run by the shell.
 
 A file holds one shell command a line, or one JSON object a line with "command"
-and any of: name, tags, after, cpus, memory, scratch, gpus, time, queue,
-priority, retries, dir, env, image. The flags fill in what a line leaves out.
-If any line is bad, nothing is queued.`,
+and keys that are named as the flags are: name, tags, after, cpus, memory and so
+on. The flags fill in what a line leaves out. If any line is bad, nothing is queued.
+
+With --each, {column} in the command or in a flag's value stands for that cell of
+each row. A cell always arrives as text, so a placeholder needs no quotes.`,
 		Example: `  PROGRAM submit --cpus 4 --memory 8G -- bwa mem ref.fa reads.fq
   PROGRAM submit --time 1:30 --follow -- 'sort big.txt | uniq -c'
   PROGRAM submit --file commands.txt --tag run7 --wait
+  PROGRAM submit --each samples.csv -J '{sample}' -- 'gzip -c {reads} >{sample}.gz'
   for f in *.fq; do echo "gzip $f"; done | PROGRAM submit -`,
 		ValidArgsFunction: cobra.FixedCompletions(nil, cobra.ShellCompDirectiveDefault),
 	}, o.run)
 	cmd.SetFlagErrorFunc(a.suggestForSubmit)
 	f := cmd.Flags()
 	f.StringVarP(&o.file, "file", "f", "", "read tasks from `FILE`, or from standard input if it is -")
+	f.StringVar(&o.each, "each", "", "make a task for each row of the CSV or TSV `FILE`, with {column} filled in")
 	f.IntVarP(&o.CPUs, "cpus", "n", 0, "use this `NUMBER` of CPUs, on one host")
 	f.VarP((*sizeFlag)(&o.Memory), "memory", "M", "memory for the whole task, as in 8G")
 	f.VarP((*timeFlag)(&o.TimeLimit), "time", "W", "time limit, as in 90m, 1:30 or 2d")
@@ -67,12 +76,14 @@ If any line is bad, nothing is queued.`,
 	f.BoolVar(&o.Supervisor, "supervisor", false, "the task is a workflow runner, which waits for other tasks")
 	f.StringVar(&o.dir, "dir", "", "run in `DIRECTORY` instead of this one")
 	f.StringArrayVarP((*[]string)(&o.Env), "env", "e", nil, "set `NAME=VALUE`, or pass on NAME (repeatable)")
-	f.StringVar(&o.shell, "shell", "", "the `SHELL` for shell commands, as in 'bash -o pipefail' (default bash, or sh in an image)")
+	f.StringVar(&o.shell, "shell", "", "the `SHELL` for shell commands, as in 'bash -eu' (default bash, or sh in an image)")
+	f.BoolVar(&o.pipefail, "pipefail", false, "a pipeline fails if any of its commands does, not only the last")
 	f.StringVar(&o.key, "key", "", "a second submit with the same `KEY` queues nothing, and prints the same ids")
 	f.BoolVarP(&o.wait, "wait", "w", false, "wait for the end, and exit as the task did (1 if any of several failed)")
 	f.BoolVar(&o.follow, "follow", false, "like --wait, and show the output")
 	f.BoolVar(&o.dryRun, "dry-run", false, "check and show the tasks, and queue nothing")
 	addJSONFlag(cmd, "the batch number and the ids")
+	o.allowPlaceholders(f)
 	cmd.MarkFlagsMutuallyExclusive("follow", "json")
 	cobra.CheckErr(cmd.MarkFlagDirname("dir"))
 	complete(cmd, "tag", a.completeTags)

@@ -5,83 +5,76 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"maps"
-	"slices"
-	"strconv"
+	"regexp"
 	"strings"
 	"unicode/utf8"
-
-	"github.com/agnivade/levenshtein"
-
-	"github.com/lsf-dispatch/lsf-dispatch/internal/units"
 )
 
-// keys says how to read each key of a JSON line. They are named as submit's flags are.
-var keys = map[string]func(*Task, json.RawMessage) error{
-	"command": func(t *Task, v json.RawMessage) error {
-		if v[0] == '[' {
-			return as(v, &t.Argv, "a list of strings")
-		}
-		return as(v, &t.Shell, "a shell command or a list of strings")
-	},
-	"name":     func(t *Task, v json.RawMessage) error { return as(v, &t.Name, "a string") },
-	"dir":      func(t *Task, v json.RawMessage) error { return as(v, &t.Dir, "a string") },
-	"queue":    func(t *Task, v json.RawMessage) error { return as(v, &t.Queue, "a string") },
-	"image":    func(t *Task, v json.RawMessage) error { return as(v, &t.Image, "a string") },
-	"env":      func(t *Task, v json.RawMessage) error { return as(v, &t.Env, "an object of strings") },
-	"tags":     func(t *Task, v json.RawMessage) error { return oneOrMore(v, &t.Tags) },
-	"after":    func(t *Task, v json.RawMessage) error { return oneOrMore(v, &t.After) },
-	"cpus":     func(t *Task, v json.RawMessage) error { return scalar(v, &t.CPUs, whole) },
-	"gpus":     func(t *Task, v json.RawMessage) error { return scalar(v, &t.GPUs, whole) },
-	"retries":  func(t *Task, v json.RawMessage) error { return scalar(v, &t.Retries, whole) },
-	"priority": func(t *Task, v json.RawMessage) error { return scalar(v, &t.Priority, whole) },
-	"memory":   func(t *Task, v json.RawMessage) error { return scalar(v, &t.Memory, units.ParseSize) },
-	"scratch":  func(t *Task, v json.RawMessage) error { return scalar(v, &t.Scratch, units.ParseSize) },
-	"time":     func(t *Task, v json.RawMessage) error { return scalar(v, &t.Time, units.ParseDuration) },
-}
+// escape matches each of JSON's escapes. Its group is half a surrogate pair that stands alone.
+var escape = regexp.MustCompile(`(?i)\\ud[89ab]..\\ud[c-f]..|(\\ud[89a-f]..)|\\.`)
 
-func parseJSON(line string) (*Task, error) {
+// parseObject reads a line's one object.
+func parseObject(line string) (*Task, error) {
 	if !utf8.ValidString(line) {
 		return nil, errors.New("JSON must be saved as UTF-8")
 	}
 	var task Task
-	var seen []string
-	dec := json.NewDecoder(strings.NewReader(line))
-	if _, err := dec.Token(); err != nil {
-		return nil, invalid(err)
+	rest, err := eachMember(line, func(name string, value json.RawMessage) error {
+		key, known := keys[name]
+		if !known {
+			return unknownKey(name)
+		}
+		if string(value) == "null" {
+			return nil
+		}
+		err := checkEscapes(string(value))
+		if err == nil {
+			err = key.fromJSON(&task, value)
+		}
+		if err != nil {
+			return fmt.Errorf("%s: %w", name, err)
+		}
+		return nil
+	})
+	if err != nil {
+		return nil, err
 	}
+	if rest = strings.TrimSpace(rest); rest != "" && rest[0] != '#' {
+		return nil, fmt.Errorf("%.20q follows the object; a line holds one object and no comma", rest)
+	}
+	return &task, nil
+}
+
+// eachMember calls do for the members of the object that text starts with, and
+// returns what follows it. Unlike [json.Unmarshal], it refuses a repeated name.
+func eachMember(text string, do func(name string, value json.RawMessage) error) (rest string, err error) {
+	dec := json.NewDecoder(strings.NewReader(text))
+	if _, err := dec.Token(); err != nil {
+		return "", invalid(err)
+	}
+	seen := map[string]bool{}
 	for dec.More() {
 		token, err := dec.Token()
 		if err != nil {
-			return nil, invalid(err)
+			return "", invalid(err)
 		}
 		var value json.RawMessage
 		if err := dec.Decode(&value); err != nil {
-			return nil, invalid(err)
+			return "", invalid(err)
 		}
-		key := fmt.Sprint(token)
-		switch {
-		case keys[key] == nil:
-			return nil, unknownKey(key)
-		case slices.Contains(seen, key):
-			return nil, fmt.Errorf("%q is given twice", key)
-		case string(value) != "null":
-			if err := keys[key](&task, value); err != nil {
-				return nil, fmt.Errorf("%s: %w", key, err)
-			}
+		name, _ := token.(string)
+		if seen[name] {
+			return "", fmt.Errorf("%.40q is given twice", name)
 		}
-		seen = append(seen, key)
+		seen[name] = true
+		if err := do(name, value); err != nil {
+			return "", err
+		}
 	}
 	if _, err := dec.Token(); err != nil {
-		return nil, invalid(err)
+		return "", invalid(err)
 	}
-	if rest := strings.TrimSpace(line[dec.InputOffset():]); rest != "" && rest[0] != '#' {
-		return nil, fmt.Errorf("%.20q follows the object; a line holds one object and no comma", rest)
-	}
-	if strings.TrimSpace(task.Shell) == "" && len(task.Argv) == 0 {
-		return nil, errors.New(`no "command"`)
-	}
-	return &task, nil
+	return text[dec.InputOffset():], nil
 }
 
 func invalid(err error) error {
@@ -91,15 +84,18 @@ func invalid(err error) error {
 	return fmt.Errorf("invalid JSON: %w", err)
 }
 
-func unknownKey(key string) error {
-	known := slices.Sorted(maps.Keys(keys))
-	lower := strings.ToLower(fmt.Sprintf("%.40s", key))
-	for _, k := range known {
-		if len(lower) > 2 && strings.HasPrefix(k, lower) || levenshtein.ComputeDistance(k, lower) < 2 {
-			return fmt.Errorf("unknown key %.40q; did you mean %q?", key, k)
+// checkEscapes refuses a lone surrogate, which package json would turn into
+// U+FFFD. Python writes one for each byte of a file's name that is not UTF-8.
+func checkEscapes(value string) error {
+	if !strings.Contains(value, `\u`) {
+		return nil
+	}
+	for _, m := range escape.FindAllStringSubmatch(value, -1) {
+		if m[1] != "" {
+			return fmt.Errorf(`%s is a lone surrogate, not a character; for a name that is not UTF-8, use a shell command with the byte written as in $'\xe9'`, m[1])
 		}
 	}
-	return fmt.Errorf("unknown key %.40q; the keys are %s", key, strings.Join(known, ", "))
+	return nil
 }
 
 // as leaves the value out of its error: it may be a secret in the environment.
@@ -110,29 +106,18 @@ func as(value json.RawMessage, into any, want string) error {
 	return nil
 }
 
-func oneOrMore(value json.RawMessage, into *[]string) error {
-	if value[0] == '"' {
-		value = slices.Concat([]byte("["), value, []byte("]"))
+// stringList refuses a null in the list, which package json would turn into "".
+func stringList(value json.RawMessage, want string) ([]string, error) {
+	var members []*string
+	if err := as(value, &members, want); err != nil {
+		return nil, err
 	}
-	return as(value, into, "a string or a list of strings")
-}
-
-// scalar reads a value whether or not it is quoted, as tables are exported both ways.
-func scalar[T any](value json.RawMessage, into **T, parse func(string) (T, error)) error {
-	var text string
-	if json.Unmarshal(value, &text) != nil {
-		text = string(value)
+	texts := make([]string, len(members))
+	for i, member := range members {
+		if member == nil {
+			return nil, fmt.Errorf("must be %s, and entry %d is null", want, i+1)
+		}
+		texts[i] = *member
 	}
-	parsed, err := parse(text)
-	*into = &parsed
-	return err
-}
-
-// whole also takes 4.0, which is how pandas writes a column of integers with gaps.
-func whole(text string) (int, error) {
-	n, err := strconv.Atoi(strings.TrimSuffix(text, ".0"))
-	if err != nil {
-		return 0, fmt.Errorf("%.40q is not a whole number", text)
-	}
-	return n, nil
+	return texts, nil
 }

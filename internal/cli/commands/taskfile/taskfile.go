@@ -1,5 +1,6 @@
 // Package taskfile reads the file given to submit --file: one shell command a
-// line, or JSON Lines. It names the bad lines, and leaves the ranges of values to the queue.
+// line, or JSON Lines. It reads a line as its writer meant it or names it as
+// bad, and leaves the ranges of values to the queue.
 package taskfile
 
 import (
@@ -11,17 +12,12 @@ import (
 	"strings"
 	"time"
 
-	"mvdan.cc/sh/v3/syntax"
-
+	"github.com/lsf-dispatch/lsf-dispatch/internal/cli/commands/shell"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/cli/commands/textfile"
 )
 
-// Limits of one file, besides those of package textfile.
-const (
-	MaxTasks = 1_000_000
-	// MaxShellLine is the longest argument that Linux passes to a program.
-	MaxShellLine = 128<<10 - 1
-)
+// MaxTasks is the most tasks of one file. Package textfile limits its bytes.
+const MaxTasks = 1_000_000
 
 // Task is one task of a file. A nil or empty field was not given.
 type Task struct {
@@ -38,6 +34,12 @@ type Task struct {
 	Priority                *int
 	Memory, Scratch         *int64
 	Time                    *time.Duration
+
+	Project, UserGroup, App string
+	Resources, BsubArgs     []string
+	PerHost                 *int
+	Input, Output, Error    string
+	Overwrite               *bool
 }
 
 var (
@@ -46,118 +48,126 @@ var (
 	// The start of a JSON array, or of an object that is spread over lines.
 	jsonDocument = regexp.MustCompile(`^(?:[\[{]\s*$|\[\s*\{|\["|\[\])`)
 	// A comment, as a shell or as JSON's dialects have them, or a Markdown fence.
-	comment    = regexp.MustCompile("^(?:#|//(?:\\s|$)|```\\w*\\s*$)")
-	bsubOption = regexp.MustCompile(`^#\s?BSUB\s+-`)
+	comment = regexp.MustCompile("^(?:#|//(?:\\s|$)|```\\w*\\s*$)")
 )
 
-var errJSONDocument = errors.New("a task takes one line; to turn a JSON array into JSON Lines, use: jq -c '.[]' FILE")
+// wrongKind is the error for a line that shows the whole file to be of another
+// kind. Reading stops there, since the lines after it would be bad too.
+type wrongKind string
+
+func (e wrongKind) Error() string { return string(e) }
 
 // Tasks yields the tasks of a file in order, and holds only one at a time. If
 // the file is bad, the last thing yielded is an error that names the bad
-// lines, and the tasks before it must not be queued.
-func Tasks(r io.Reader) iter.Seq2[Task, error] {
+// lines, and the tasks before it must not be queued. If it is good, note is
+// called at the end with what its writer may not expect.
+func Tasks(r io.Reader, note func(string)) iter.Seq2[Task, error] {
 	return func(yield func(Task, error) bool) {
-		var (
-			file   = textfile.NewReader(r)
-			p      = parser{shell: syntax.NewParser()}
-			faults textfile.Faults
-			count  int
-		)
-	reading:
-		for line, ok := nextLine(file); ok && !faults.Full(); line, ok = nextLine(file) {
-			task, err := p.parse(line.Text)
-			switch {
-			case errors.Is(err, errJSONDocument): // Every line after it would be bad too.
-				faults.Add(line.Number, err)
-				break reading
-			case err != nil:
-				faults.Add(line.Number, err)
-			case task == nil:
-			case count == MaxTasks:
-				faults.Add(line.Number, fmt.Errorf("a file may hold %d tasks; split it", MaxTasks))
-				break reading
-			default:
-				count++
-				task.Line = line.Number
-				if !faults.Any() && !yield(*task, nil) {
-					return
-				}
+		var p parser
+		lines := lineReader{file: textfile.NewReader(r)}
+		for !p.stopped && !p.faults.Full() {
+			line, ok := lines.next()
+			if !ok {
+				break
+			}
+			if number := lines.mixedEnds(); number > 0 {
+				p.faults.Add(number, errMixedEnds)
+				break
+			}
+			if task := p.read(line); task != nil && !p.faults.Any() && !yield(*task, nil) {
+				return
 			}
 		}
-		if err := errors.Join(faults.Err(), file.Err()); err != nil {
+		if err := errors.Join(p.faults.Err(), lines.file.Err()); err != nil {
 			yield(Task{}, err)
+			return
+		}
+		for _, text := range p.notes() {
+			note(text)
 		}
 	}
 }
 
-// Read returns all of the tasks of a file, or none.
-func Read(r io.Reader) (tasks []Task, err error) {
-	for task, err := range Tasks(r) {
-		if err != nil {
-			return nil, err
-		}
-		tasks = append(tasks, task)
-	}
-	return tasks, nil
-}
-
-// parser remembers the kind of the first task, so that a mangled line of JSON
-// is never run as a shell command.
+// parser turns lines into tasks.
 type parser struct {
-	shell             *syntax.Parser
+	shell   shell.Parser
+	faults  textfile.Faults
+	stopped bool
+	count   int
+	// The kind of the first task is kept, so that a mangled line of JSON is
+	// never run as a shell command.
 	sawJSON, sawShell bool
+	// stateLines only set state, and no line that does work has followed yet.
+	stateLines []int
+	// shebangLine has #!, and bsubLine is the first to run bsub. Each may be 0.
+	shebangLine, bsubLine int
 }
 
-// parse returns nil for a line that holds no task.
-func (p *parser) parse(line string) (*Task, error) {
-	switch {
-	case bsubOption.MatchString(line):
-		return nil, errors.New("#BSUB marks a job script, not a list of commands; to run a script as one task, use: submit -- bash FILE")
-	case strings.TrimSpace(line) == "" || comment.MatchString(line):
-		return nil, nil
-	case len(line) > textfile.MaxLine:
-		return nil, fmt.Errorf("longer than %d bytes", textfile.MaxLine)
-	case jsonDocument.MatchString(line):
-		return nil, errJSONDocument
-	case jsonStart.MatchString(line) && p.sawShell:
+// read returns nil for a line that holds no task, or is bad.
+func (p *parser) read(line textfile.Line) *Task {
+	task, err := p.parse(line)
+	if task != nil && p.count == MaxTasks {
+		err = wrongKind(fmt.Sprintf("a file may hold %d tasks; split it", MaxTasks))
+	}
+	if err != nil {
+		p.faults.Add(line.Number, err)
+		_, p.stopped = errors.AsType[wrongKind](err)
+		return nil
+	}
+	if task != nil {
+		p.count++
+		task.Line = line.Number
+	}
+	return task
+}
+
+func (p *parser) parse(line textfile.Line) (*Task, error) {
+	switch text := line.Text; {
+	case comment.MatchString(text):
+		return nil, p.checkComment(line)
+	case len(text) > textfile.MaxLine:
+		return nil, wrongKind(fmt.Sprintf("longer than %d bytes", textfile.MaxLine))
+	case jsonDocument.MatchString(text):
+		return nil, wrongKind("a task takes one line; to turn a JSON array into JSON Lines, use: jq -c '.[]' FILE")
+	case jsonStart.MatchString(text) && p.sawShell:
 		return nil, errors.New("JSON after shell commands; a file holds one kind or the other")
-	case jsonStart.MatchString(line):
+	case jsonStart.MatchString(text):
 		p.sawJSON = true
-		return parseJSON(line)
+		return p.parseJSON(text)
 	case p.sawJSON:
 		return nil, errors.New(`not a JSON object like those before it; write {"command": "..."}`)
 	}
 	p.sawShell = true
-	return &Task{Shell: line}, p.checkShell(line)
+	return p.parseCommand(line)
 }
 
-// checkShell refuses a command that is unfinished, as is each part of a script
-// that was spread over lines, and spaces that do not mean what they seem to.
-// Other syntax is for the user's shell to judge.
-func (p *parser) checkShell(line string) error {
-	if len(line) > MaxShellLine {
-		return fmt.Errorf("a shell command may have %d bytes; put it in a script", MaxShellLine)
+func (p *parser) parseJSON(text string) (*Task, error) {
+	task, err := parseObject(text)
+	switch {
+	case err != nil:
+		return nil, err
+	case strings.TrimSpace(task.Shell) == "" && len(task.Argv) == 0:
+		return nil, errors.New(`no "command"`)
+	case shell.Detaches(task.Argv):
+		return nil, ErrBackground
+	case len(task.Shell) > shell.MaxCommand:
+		return nil, errLongCommand
+	case task.Shell == "":
+		return task, nil
 	}
-	if trimmed := strings.TrimRight(line, " \t"); trimmed != line && continues(trimmed) {
-		return errors.New(`a space follows the \ at its end; remove it`)
+	// A command in JSON has a plain start and end, so its syntax is for the shell to judge.
+	if file, err := p.shell.Parse(task.Shell); err == nil {
+		return task, checkSyntax(task.Shell, file)
 	}
-	file, err := p.shell.Parse(strings.NewReader(line), "")
-	if parse, ok := errors.AsType[syntax.ParseError](err); ok && parse.Incomplete {
-		return fmt.Errorf(`unfinished command (%s); end a line with \ to go on in the next`, parse.Text)
-	}
-	if err == nil && strings.Contains(line, nbsp) && hasUnquoted(file, nbsp) {
-		return errors.New("a no-break space, as web pages have; type a space in its place, or put it in quotes")
-	}
-	return nil
+	return task, nil
 }
 
-func hasUnquoted(file *syntax.File, text string) (found bool) {
-	syntax.Walk(file, func(node syntax.Node) bool {
-		if lit, ok := node.(*syntax.Lit); ok && strings.Contains(lit.Value, text) {
-			found = true
-		}
-		_, quoted := node.(*syntax.DblQuoted)
-		return !quoted
-	})
-	return found
+func (p *parser) notes() (notes []string) {
+	if p.shebangLine > 0 && p.sawShell && p.count > 1 {
+		notes = append(notes, fmt.Sprintf("line %d starts with #!, yet each command is a task of its own, and they run in no set order; %s", p.shebangLine, useScript))
+	}
+	if p.bsubLine > 0 {
+		notes = append(notes, fmt.Sprintf("line %d runs bsub, so its task will succeed as soon as that job is queued; leave bsub out, and give its options to submit", p.bsubLine))
+	}
+	return notes
 }

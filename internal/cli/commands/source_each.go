@@ -1,0 +1,142 @@
+package commands
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+
+	"github.com/lsf-dispatch/lsf-dispatch/internal/cli/commands/placeholder"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/cli/commands/sheet"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/cli/commands/shell"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/cli/commands/taskfile"
+)
+
+// eachSource is one task for each row of the sheet that --each names.
+func (o *submitOptions) eachSource(stdin io.Reader, args []string) source {
+	name := inputName(o.each)
+	return source{file: name, entries: func(yield func(entry, error) bool) {
+		file, err := openInput(o.each, stdin)
+		if err != nil {
+			yield(entry{}, fmt.Errorf("cannot read the sheet: %w", err))
+			return
+		}
+		defer func() { _ = file.Close() }()
+		err = o.readSheet(file, name, args, func(line taskfile.Task) bool { return yield(entry{o.request(line), line.Line}, nil) })
+		if err != nil && !errors.Is(err, sheet.ErrStop) {
+			yield(entry{}, badFile(name, err))
+		}
+	}}
+}
+
+func (o *submitOptions) readSheet(file io.Reader, name string, args []string, yield func(taskfile.Task) bool) error {
+	var wanted []string
+	for _, arg := range args {
+		wanted = append(wanted, placeholder.Names(arg)...)
+	}
+	for _, flag := range o.rowFlags {
+		wanted = append(wanted, placeholder.Names(flag.text)...)
+	}
+	rows, err := sheet.Open(file, name, wanted)
+	if err != nil {
+		return err
+	}
+	compiler := &placeholder.Compiler{Columns: rows.Columns}
+	form, err := o.newRowForm(compiler, args)
+	if err != nil {
+		return err
+	}
+	if len(form.columns) == 0 {
+		return fmt.Errorf("no {placeholder} names a column, so all tasks would be the same; the columns on line %d are %.300s",
+			rows.HeaderLine, strings.Join(rows.Columns, ", "))
+	}
+
+	note, notedEmpty := o.cautions.about(name), false
+	err = rows.Each(func(line int, cells []string) error {
+		isEmpty := func(column int) bool { return cells[column] == "" }
+		if i := slices.IndexFunc(form.columns, isEmpty); i >= 0 && !notedEmpty {
+			notedEmpty = true
+			note(fmt.Sprintf("line %d is the first with an empty cell, under %s", line, rows.Columns[form.columns[i]]))
+		}
+		if !slices.ContainsFunc(form.columns, func(column int) bool { return !isEmpty(column) }) {
+			return errors.New("every cell that a placeholder names is empty; fill them in, or delete the line")
+		}
+		made, err := form.fill(cells)
+		if made.Line = line; err == nil && !yield(made) {
+			return sheet.ErrStop
+		}
+		return err
+	})
+	for _, text := range rows.Notes() {
+		note(text)
+	}
+	if len(compiler.Strays) > 0 {
+		note("no column is named so, and these stay as they are: {" + strings.Join(compiler.Strays, "}, {") + "}")
+	}
+	return err
+}
+
+// rowForm is a task with placeholders, which each row fills in.
+type rowForm struct {
+	// command is one shell command if isShell, and else a program and its arguments.
+	command []placeholder.Template
+	isShell bool
+	// values holds a template for each of the flags.
+	flags  []rowFlag
+	values []placeholder.Template
+	// columns are those that any placeholder names.
+	columns []int
+}
+
+func (o *submitOptions) newRowForm(compiler *placeholder.Compiler, args []string) (f rowForm, err error) {
+	f = rowForm{isShell: len(args) == 1 && isShellLine(args[0]), flags: o.rowFlags}
+	if f.isShell {
+		f.command = make([]placeholder.Template, 1)
+		f.command[0], err = compiler.Command(strings.Fields(o.shell), args[0])
+	} else {
+		f.command, err = compiler.Arguments(args)
+	}
+	if err != nil {
+		return f, fmt.Errorf("in the command: %w", err)
+	}
+	for _, flag := range f.flags {
+		value, err := flag.compile(compiler)
+		if err != nil {
+			return f, fmt.Errorf("in --%s: %w", flag.name, err)
+		}
+		f.values = append(f.values, value)
+	}
+	for _, template := range slices.Concat(f.command, f.values) {
+		f.columns = append(f.columns, template.Columns()...)
+	}
+	return f, nil
+}
+
+func (f rowForm) fill(cells []string) (made taskfile.Task, err error) {
+	words := make([]string, len(f.command))
+	for i, template := range f.command {
+		if words[i], err = template.Fill(cells); err != nil {
+			return made, err
+		}
+		if len(words[i]) > shell.MaxCommand {
+			return made, fmt.Errorf("a shell command or an argument may have %d bytes, and this row makes one of %d", shell.MaxCommand, len(words[i]))
+		}
+	}
+	if f.isShell {
+		made.Shell = words[0]
+	} else {
+		made.Argv = words
+	}
+	for i, flag := range f.flags {
+		text, err := f.values[i].Fill(cells)
+		// An empty cell leaves a flag out. But bsub's words go in pairs, so each must stay.
+		if err == nil && (text != "" || flag.name == "bsub-arg") {
+			err = made.Set(flag.key(), text)
+		}
+		if err != nil {
+			return made, fmt.Errorf("--%s: %w", flag.name, err)
+		}
+	}
+	return made, nil
+}
