@@ -123,6 +123,9 @@ func (h *host) status() string {
 }
 
 func (c *Cluster) bqueues(r *request) Result {
+	if args := r.Args[1:]; len(args) == 2 && args[0] == "-l" {
+		return c.describeQueue(args[1])
+	}
 	opts, names, err := c.overviewOptions(r, "", "")
 	if err != nil {
 		return c.usage(r, err)
@@ -148,6 +151,17 @@ func (c *Cluster) bqueues(r *request) Result {
 			}
 		},
 	}.print(c, r, opts, names, c.queues)
+}
+
+// describeQueue is bqueues -l, as far as the queue's limits.
+func (c *Cluster) describeQueue(name string) Result {
+	q := c.queue(name)
+	if q == nil {
+		return failure("%s: No such queue", name)
+	}
+	return Result{Stdout: "\nQUEUE: " + name + "\n  -- No description provided.\n" +
+		when(q.MaxRunTime > 0, fmt.Sprintf("\n RUNLIMIT\n %.1f min\n", q.MaxRunTime.Minutes())) +
+		when(q.MaxMemoryMiB > 0, fmt.Sprintf("\n MEMLIMIT\n %d K\n", q.MaxMemoryMiB<<10))}
 }
 
 func (c *Cluster) version() string {

@@ -74,13 +74,13 @@ func (*Suite) TestExitReasons(c *check.C) {
 		queue.CauseMemoryLimit: "MEMLIMIT",
 		queue.CauseRunLimit:    "RUNLIMIT",
 		queue.CauseOtherLimit:  "CPULIMIT PROCESSLIMIT THREADLIMIT SWAP DEADLINE",
-		queue.CauseOwner:       "OWNER FORCE_OWNER",
+		queue.CauseOwner:       "OWNER FORCE_OWNER BUCKET_KILL",
 		queue.CauseAdmin:       "ADMIN FORCE_ADMIN",
-		queue.CausePreempted:   "PREEMPT RC_RECLAIM",
+		queue.CausePreempted:   "PREEMPT RC REQUEUE_RC REQUEUE_OWNER REQUEUE_ADMIN",
 		queue.CauseHostLost:    "ZOMBIE REMOVE_HUNG_JOB",
 		queue.CauseSignal:      "EXTERNAL_SIGNAL",
 		queue.CauseExitCode:    "UNKNOWN",
-		queue.CauseOther:       "BUCKET_KILL LOAD CHKPNT CWD_NOTEXIST NEVER_SEEN",
+		queue.CauseOther:       "LOAD CHKPNT CWD_NOTEXIST NEVER_SEEN",
 	} {
 		for keyword := range strings.FieldsSeq(keywords) {
 			reason := "TERM_" + keyword + ": job killed by owner or anyone."
@@ -89,6 +89,9 @@ func (*Suite) TestExitReasons(c *check.C) {
 			c.Check(job.Text, check.Equals, reason)
 		}
 	}
+	c.Check(jobWith(c, "STAT", "EXIT", "EXEC_HOST", "   -   ").Cause, check.Equals, queue.CauseOwner)
+	c.Check(jobWith(c, "STAT", "EXIT", "EXEC_HOST", "node1").Cause, check.Equals, queue.CauseOther)
+	c.Check(jobWith(c, "STAT", "EXIT", "EXEC_HOST", "", "EXIT_REASON", "").Cause, check.Equals, queue.CauseOther)
 	for code, want := range map[string]queue.Cause{"128": queue.CauseExitCode, "137": queue.CauseSignal, "255": queue.CauseExitCode, "-": queue.CauseOther} {
 		c.Check(jobWith(c, "STAT", "EXIT", "EXIT_CODE", code).Cause, check.Equals, want)
 	}

@@ -94,6 +94,10 @@ func (c *collector) job(r *record) queue.Job {
 			job.ExitCode, job.ExitKnown = int32(code), true
 		}
 		job.Cause = causeOf(job.Text, job.ExitCode)
+		// volclava gives no reasons. What ends a job before it has a host is a bkill.
+		if r.exitReason == nil && r.hosts != nil && job.Host == "" && !job.ExitKnown {
+			job.Cause = queue.CauseOwner
+		}
 	default:
 		job.Phase, job.Text = queue.Running, stat
 		if len(c.strange) < 10 && !slices.Contains(c.strange, stat) {
@@ -165,12 +169,12 @@ func causeOf(reason string, code int32) queue.Cause {
 		return queue.CauseRunLimit
 	case strings.HasSuffix(keyword, "LIMIT"), keyword == "TERM_SWAP", keyword == "TERM_DEADLINE":
 		return queue.CauseOtherLimit
-	case strings.HasSuffix(keyword, "_OWNER"):
+	case strings.Contains(keyword, "PREEMPT"), strings.HasPrefix(keyword, "TERM_REQUEUE_"), keyword == "TERM_RC":
+		return queue.CausePreempted
+	case strings.HasSuffix(keyword, "_OWNER"), keyword == "TERM_BUCKET_KILL":
 		return queue.CauseOwner
 	case strings.HasSuffix(keyword, "_ADMIN"):
 		return queue.CauseAdmin
-	case strings.Contains(keyword, "PREEMPT"), strings.Contains(keyword, "RECLAIM"):
-		return queue.CausePreempted
 	case keyword == "TERM_ZOMBIE", keyword == "TERM_REMOVE_HUNG_JOB":
 		return queue.CauseHostLost
 	case keyword == "TERM_EXTERNAL_SIGNAL":

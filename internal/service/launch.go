@@ -1,6 +1,9 @@
 package service
 
-import "github.com/lsf-dispatch/lsf-dispatch/internal/standalone"
+import (
+	"github.com/lsf-dispatch/lsf-dispatch/internal/standalone"
+	"github.com/lsf-dispatch/lsf-dispatch/lsf"
+)
 
 // Launch is how a program starts the tasks of its built-in queue:
 // [ThroughRunner] or [InPod].
@@ -20,8 +23,11 @@ func (ThroughRunner) UsesRunner() bool { return true }
 
 func (ThroughRunner) launcher(s *service) (standalone.Launcher, error) {
 	command, err := s.runnerCommand(SharedDir(s.started))
-	return standalone.ThroughRunner{Command: command}, err
+	scheduler, _ := s.backend.Jobs.(standalone.Scheduler)
+	return standalone.ThroughRunner{Command: command, Scheduler: scheduler}, err
 }
+
+var _ standalone.Scheduler = (*lsf.Backend)(nil)
 
 // InPod is the Launch of a back end that runs a task's command itself.
 type InPod struct{}

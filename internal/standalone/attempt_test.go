@@ -62,12 +62,11 @@ func (*Suite) TestAKillWaitsForItsCause(c *check.C) {
 		{shot, queue.CauseExitCode, task.Failed, queue.CauseSignal, "Its job on node1 was ended by signal 9."},
 		{shot, queue.CauseVanished, task.Failed, queue.CauseSignal, "Its job on node1 was ended by signal 9."},
 		{runner.Result{ExitCode: 130}, queue.CauseExitCode, task.Failed, queue.CauseExitCode, "It failed on node1 with exit code 130."},
-		{runner.Result{Interrupted: true}, "", task.Succeeded, "", "It succeeded on node1."},
 		{runner.Result{Interrupted: true}, queue.CauseRunLimit, task.Failed, queue.CauseRunLimit, "Its job on node1 was killed at its run time limit."},
 		{runner.Result{ExitCode: 1, PeakMemory: gib}, queue.CauseMemoryLimit, task.Queued, queue.CauseMemoryLimit,
 			"Its job on node1 was killed at its memory limit (asked for 1 GiB, peak 1 GiB)."},
 		{runner.Result{ExitCode: 137, PeakMemory: gib}, queue.CauseVanished, task.Queued, queue.CauseMemoryLimit,
-			"Its job on node1 was killed at its memory limit (asked for 1 GiB, peak 1 GiB)."},
+			"Its job on node1 was killed at its memory limit (asked for 1 GiB, peak 1 GiB), to judge by the runner's measures."},
 	} {
 		withStore(c, Options{}, func(f *fixture) {
 			id := f.add(task.Request{Memory: gib})
@@ -104,7 +103,7 @@ func (*Suite) TestLimitKillsAreRetriedWithMoreUpToACap(c *check.C) {
 				f.finish(id, ended(tc.cause))
 			}
 			t := f.task(id)
-			f.is(asked, t.State, t.Memory, strings.HasPrefix(t.Help, "Retry it with more"))(tc.want, task.Failed, int64(gib), true)
+			f.is(asked, t.State, t.Memory, strings.Contains(t.Help, " more "))(tc.want, task.Failed, int64(gib), true)
 			_, err := f.Retry(ctx, task.Retry{Selection: task.Selection{IDs: []string{id}}, Memory: 20 * gib})
 			f.ok(err)
 			f.is(f.specOf(id).Memory)(int64(20 * gib))
@@ -153,8 +152,8 @@ func (*Suite) TestAClaimWithNoRecordIsNeverRunAgain(c *check.C) {
 	})
 }
 
-func (*Suite) TestAMissingResultCountsAfterTheSettleTime(c *check.C) {
-	withStore(c, Options{SettleTime: time.Minute}, func(f *fixture) {
+func (*Suite) TestAResultMayComeLongAfterTheSettleTime(c *check.C) {
+	withStore(c, Options{SettleTime: time.Second}, func(f *fixture) {
 		ids := f.addAll(task.Request{}, task.Request{})
 		late, lost := ids[0], ids[1]
 		for _, id := range ids {
@@ -163,7 +162,7 @@ func (*Suite) TestAMissingResultCountsAfterTheSettleTime(c *check.C) {
 			f.ok(f.collectAll(ctx))
 			f.is(f.finish(id, ended("")))(dispatch.Running)
 		}
-		time.Sleep(59 * time.Second)
+		time.Sleep(fileSystemLag - time.Second)
 		f.ok(f.claimed[late].Finish(runner.Result{}))
 		f.is(f.finish(late, ended("")), f.finish(lost, ended("")))(dispatch.Complete, dispatch.Running)
 		time.Sleep(time.Second)
@@ -204,7 +203,7 @@ func (*Suite) TestCancelOfAHeldTask(c *check.C) {
 		}
 		f.is(f.cancel(ids...), f.task(ids[0]).Cancelling, f.container(ids[0]).Priority)(task.Change{Matched: 4, Changed: 4}, true, int64(0))
 		f.unlock(ids[0], ended(queue.CauseUnwanted))
-		for i, result := range []runner.Result{{ExitCode: 1}, {Interrupted: true}, {}} {
+		for i, result := range []runner.Result{{ExitCode: 1}, shot, {}} {
 			f.claim(ids[i+1])
 			f.ok(f.claimed[ids[i+1]].Finish(result))
 			f.ok(f.collectAll(ctx))

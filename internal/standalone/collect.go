@@ -1,13 +1,13 @@
 package standalone
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io/fs"
 	"slices"
 	"time"
 
-	"github.com/lsf-dispatch/lsf-dispatch/dispatch"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/node/runner"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/standalone/task"
 )
@@ -66,20 +66,31 @@ func (s *Store) collect(ctx context.Context, names []string) error {
 // given up still completes the attempt's history, but changes no state.
 func (s *Store) apply(t *tx, news runner.Record) error {
 	r, err := t.find(news.Task)
-	if err != nil || r == nil || news.CameLate || news.Attempt < 1 || news.Attempt > len(r.Attempts) {
+	if err != nil || r == nil || news.Attempt < 1 || news.Attempt > len(r.Attempts) {
 		return err
 	}
-	a := &r.Attempts[news.Attempt-1]
-	a.Host, a.JobID, a.StartedAt = news.Host, news.JobID, news.StartedAt
 	present := held(r.state) && news.Attempt == len(r.Attempts)
+	if news.CameLate {
+		if !present || news.JobID == "" || slices.Contains(r.LateJobs, news.JobID) {
+			return nil
+		}
+		r.LateJobs = append(r.LateJobs, news.JobID)
+		return t.save(r)
+	}
+	a := &r.Attempts[news.Attempt-1]
+	a.Host, a.JobID, a.StartedAt = news.Host, cmp.Or(news.JobID, a.JobID), news.StartedAt
+	if news.Stop != nil {
+		a.PeakMemory = max(a.PeakMemory, news.Stop.PeakMemory)
+	}
 	if present {
-		r.state = task.Running
+		r.state, r.Stop, r.Purged = task.Running, cmp.Or(r.Stop, news.Stop), false
 	}
 	if news.Result == nil {
 		return t.save(r)
 	}
 	result := *news.Result
-	a.EndedAt, a.ExitCode, a.PeakMemory = news.EndedAt, new(result.ExitCode), max(a.PeakMemory, result.PeakMemory)
+	a.EndedAt, a.ExitCode = news.EndedAt, new(result.ExitCode)
+	a.PeakMemory, a.CPUSeconds = max(a.PeakMemory, result.PeakMemory), result.CPUTime.Seconds()
 	if result.Document != nil {
 		if err := t.exec(`INSERT OR REPLACE INTO results VALUES (?, ?, ?)`, r.seq, news.Attempt, []byte(result.Document)); err != nil {
 			return err
@@ -87,20 +98,18 @@ func (s *Store) apply(t *tx, news runner.Record) error {
 		result.Document = nil
 	}
 	if present {
-		if r.Result = &result; !looksKilled(result, a.Memory) {
-			s.settle(r, dispatch.Outcome{})
-		}
+		r.Result = &result
+		r.settle(s.evidence(r, nil), "")
 	}
 	return t.save(r)
 }
 
-// overdue reports whether a running task was first asked about a settle time ago.
-func (s *Store) overdue(id string) bool {
+// waited returns how long ago a running task's job was first said to be over.
+func (s *Store) waited(id string) time.Duration {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	since, ok := s.awaited[id]
-	if !ok {
+	if _, ok := s.awaited[id]; !ok {
 		s.awaited[id] = time.Now()
 	}
-	return ok && time.Since(since) >= s.opts.SettleTime
+	return time.Since(s.awaited[id])
 }

@@ -7,6 +7,7 @@ import (
 
 	"gopkg.in/check.v1"
 
+	"github.com/lsf-dispatch/lsf-dispatch/dispatch"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/node/runner"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/standalone/task"
 	"github.com/lsf-dispatch/lsf-dispatch/queue"
@@ -51,6 +52,8 @@ func (*Suite) TestAQueueOfFormat1OpensWhole(c *check.C) {
 				c.Check(f.task(t.ID), check.DeepEquals, t)
 			}
 		}
+		// That runner could miss a signal, so its success waits for its job's end.
+		f.finish(id["result in the spool"], dispatch.Outcome{Job: queue.Job{ID: "8", Phase: queue.Ended}})
 		spooled := f.task(id["result in the spool"])
 		f.is(spooled.State, spooled.Last().Host, spooled.Last().JobID)(task.Succeeded, "node2", "8")
 		succeeded := f.task(id["succeeded"])

@@ -27,6 +27,10 @@ type Launcher interface {
 	callOff(ctx context.Context, s *Store, ref runner.Ref, job queue.Job) (started bool, err error)
 	// keepOutput saves what a job has printed, if it would go with the job.
 	keepOutput(ctx context.Context, s *Store, ref runner.Ref, job queue.Job) error
+	// inPod is for the evidence of that name.
+	inPod() bool
+	// scheduler returns nil if there is none to ask.
+	scheduler() Scheduler
 	// finish ends a running attempt whose job is over, unless it cannot tell how yet.
 	finish(ctx context.Context, s *Store, r *record, how dispatch.Outcome) (dispatch.Container, error)
 }
@@ -36,6 +40,8 @@ type Launcher interface {
 type ThroughRunner struct {
 	// Command calls [runner.Main] with one more argument.
 	Command []string
+	// Scheduler, if set, is asked about limits and forgotten jobs.
+	Scheduler Scheduler
 }
 
 func (ThroughRunner) prepare(s *Store, order runner.Order) error { return s.shared.Post(order) }
@@ -56,31 +62,53 @@ func (ThroughRunner) look(ctx context.Context, s *Store, attempts []runner.Ref) 
 	for _, ref := range attempts {
 		records = append(records, ref.Records()...)
 	}
-	return s.collect(ctx, records)
+	var purged []runner.Ref
+	for _, ref := range attempts {
+		if gone, err := s.shared.Purged(ref); err != nil {
+			return err
+		} else if gone {
+			purged = append(purged, ref)
+		}
+	}
+	err := s.collect(ctx, records)
+	for _, ref := range purged {
+		if err != nil {
+			break
+		}
+		_, err = s.Upstream().edit(ctx, ref.Task, func(r *record) bool {
+			if !r.at(dispatch.Container{Attempt: ref.Attempt}, task.Submitted) {
+				return false
+			}
+			r.Purged = true
+			return true
+		})
+	}
+	return err
 }
 
-func (ThroughRunner) callOff(ctx context.Context, s *Store, ref runner.Ref, _ queue.Job) (started bool, err error) {
+func (l ThroughRunner) callOff(ctx context.Context, s *Store, ref runner.Ref, _ queue.Job) (started bool, err error) {
 	if started, err = s.shared.Void(ref); err != nil {
 		return false, fmt.Errorf("cannot call off task %s: %w", ref.Task, err)
-	} else if started {
-		err = s.collect(ctx, ref.Records())
 	}
-	return started, err
+	return started, l.look(ctx, s, []runner.Ref{ref})
 }
 
 func (ThroughRunner) keepOutput(context.Context, *Store, runner.Ref, queue.Job) error { return nil }
 
-func (ThroughRunner) finish(ctx context.Context, s *Store, r *record, how dispatch.Outcome) (dispatch.Container, error) {
-	c := r.container()
+func (ThroughRunner) inPod() bool { return false }
+
+func (l ThroughRunner) scheduler() Scheduler { return l.Scheduler }
+
+func (l ThroughRunner) finish(ctx context.Context, s *Store, r *record, how dispatch.Outcome) (dispatch.Container, error) {
 	if err := s.collect(ctx, r.ref().Records()); err != nil {
-		return c, err
+		return r.container(), err
 	}
-	overdue := s.overdue(c.ID)
-	return s.Upstream().edit(ctx, c.ID, func(r *record) bool {
-		if !r.at(c, task.Running) || r.Result == nil && !overdue {
-			return false
+	if word := r.wordOn(how.Job); word.Cause == queue.CauseVanished && l.Scheduler != nil {
+		// The scheduler forgets a job within hours, but its report stays.
+		report, _ := s.shared.FS.ReadFile(s.shared.File(r.ref(), task.Report))
+		if job, ok := l.Scheduler.ReadReport(report, r.attempt().JobID); ok {
+			how.Job = job
 		}
-		s.settle(r, how)
-		return true
-	})
+	}
+	return s.conclude(ctx, r.container(), how, nil)
 }

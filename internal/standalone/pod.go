@@ -38,25 +38,23 @@ func (InPod) callOff(_ context.Context, _ *Store, _ runner.Ref, job queue.Job) (
 	return job.Started, nil
 }
 
+func (InPod) inPod() bool { return true }
+
+func (InPod) scheduler() Scheduler { return nil }
+
 func (l InPod) finish(ctx context.Context, s *Store, r *record, how dispatch.Outcome) (dispatch.Container, error) {
 	c := r.container()
 	if err := l.keepOutput(ctx, s, r.ref(), how.Job); err != nil {
-		if !s.overdue(r.id) {
+		if s.waited(r.id) < s.opts.SettleTime {
 			return c, ctx.Err()
 		}
 		s.log.WithError(err).WithField("container", r.id).Warn("giving up on a task's output")
 		_ = os.WriteFile(s.shared.File(r.ref(), task.Stderr), []byte(err.Error()+"\n"), 0o600)
 	}
-	return s.Upstream().edit(ctx, r.id, func(r *record) bool {
-		if !r.at(c, task.Running) {
-			return false
-		}
+	return s.conclude(ctx, c, how, func(r *record) {
 		if job := how.Job; job.ExitKnown || job.Phase == queue.Ended && job.Cause == "" {
-			r.Result = &runner.Result{ExitCode: int(job.ExitCode), Interrupted: job.Cause != "" && job.Cause != queue.CauseExitCode}
-			r.attempt().ExitCode = new(int(job.ExitCode))
+			r.Result, r.attempt().ExitCode = &runner.Result{ExitCode: int(job.ExitCode)}, new(int(job.ExitCode))
 		}
-		s.settle(r, how)
-		return true
 	})
 }
 

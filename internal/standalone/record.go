@@ -35,9 +35,8 @@ type progress struct {
 	// Memory and TimeLimit, if set, are asked for in place of the request's.
 	Memory    int64        `json:"memory,omitempty"`
 	TimeLimit task.Seconds `json:"time_limit,omitempty"`
-	// Result is that of the present attempt, while it waits for its job's cause.
-	Result *runner.Result `json:"result,omitempty"`
-	Spent  allowances     `json:"spent,omitzero"`
+	reported
+	Spent allowances `json:"spent,omitzero"`
 }
 
 // allowances counts the kinds of further attempt since the submit or the last retry.
@@ -62,7 +61,7 @@ func (r *record) ref() runner.Ref { return runner.Ref{Task: r.id, Attempt: len(r
 
 // end makes the task final.
 func (r *record) end(state task.State, why dispatch.Explanation) {
-	r.state, r.Why, r.ended, r.Cancelling, r.Result = state, why, now(), false, nil
+	r.state, r.Why, r.ended, r.Cancelling, r.reported = state, why, now(), false, reported{}
 }
 
 func (r *record) container() dispatch.Container {
@@ -73,10 +72,10 @@ func (r *record) container() dispatch.Container {
 	switch {
 	case r.state == task.Waiting, r.state == task.Queued:
 		c.State, c.Ran = dispatch.Queued, c.Attempt > 0 && !r.attempt().StartedAt.IsZero()
-	case r.state == task.Submitted:
-		c.State = dispatch.Locked
-	case r.state == task.Running:
-		c.State = dispatch.Running
+	case r.state == task.Submitted && !r.Purged:
+		c.State, c.JobID = dispatch.Locked, r.attempt().JobID
+	case held(r.state): // One that was purged may have started, and must get no other job.
+		c.State, c.JobID = dispatch.Running, r.attempt().JobID
 	case r.Why.Reason == dispatch.ReasonComplete:
 		c.State = dispatch.Complete
 	default:
@@ -111,10 +110,14 @@ func (r *record) explanation() dispatch.Explanation {
 		return because(dispatch.ReasonDependency, "It waits for the %d tasks before it to succeed.", len(r.request.After))
 	case r.state == task.Queued:
 		return awaitsTurn
+	case r.Purged:
+		return because(dispatch.ReasonJobEnded, "Its files were removed from the shared directory. What follows depends on how its job ends.")
 	case r.state == task.Submitted:
 		return because(dispatch.ReasonSubmitting, "It is being given to the scheduler.")
-	case r.state == task.Running && r.Result != nil:
+	case r.state == task.Running && r.Result != nil && (r.Result.Interrupted || signalOf(r.Result.ExitCode) != 0):
 		return because(dispatch.ReasonJobEnded, "Its command seems to have been killed, and the scheduler has yet to say why.")
+	case r.state == task.Running && r.Result != nil:
+		return because(dispatch.ReasonJobEnded, "Its command has ended with exit code %d. The scheduler has yet to say whether it had a part in that.", r.Result.ExitCode)
 	case r.state == task.Running:
 		return because(dispatch.ReasonRunning, "It is running%s.", on(r.attempt().Host))
 	}

@@ -15,12 +15,13 @@ import (
 )
 
 // Upstream is the store as the dispatcher sees it: a [dispatch.Upstream], a
-// [dispatch.Watcher] and a [dispatch.Starter].
+// [dispatch.Watcher], a [dispatch.JobRecorder] and a [dispatch.Starter].
 type Upstream struct{ s *Store }
 
 var _ interface {
 	dispatch.Upstream
 	dispatch.Watcher
+	dispatch.JobRecorder
 	dispatch.Starter
 } = Upstream{}
 
@@ -221,6 +222,19 @@ func (u Upstream) Lock(ctx context.Context, c dispatch.Container) (dispatch.Cont
 	return result, err
 }
 
+// RecordJob implements [dispatch.JobRecorder]. Once a runner has said which
+// job it runs in, that stands.
+func (u Upstream) RecordJob(ctx context.Context, c dispatch.Container, jobID string) error {
+	_, err := u.edit(ctx, c.ID, func(r *record) bool {
+		if !r.at(c, task.Submitted) {
+			return false
+		}
+		r.attempt().JobID = jobID
+		return true
+	})
+	return err
+}
+
 // Start implements [dispatch.Starter].
 func (u Upstream) Start(ctx context.Context, c dispatch.Container, job queue.Job) (dispatch.Container, error) {
 	return u.edit(ctx, c.ID, func(r *record) bool {
@@ -243,15 +257,15 @@ func (u Upstream) Unlock(ctx context.Context, c dispatch.Container, why dispatch
 	if err != nil {
 		return c, err
 	}
+	if !started {
+		c.State = dispatch.Locked
+		return u.s.conclude(ctx, c, why, nil)
+	}
 	return u.edit(ctx, c.ID, func(r *record) bool {
-		switch {
-		case !r.at(c, task.Submitted):
+		if !r.at(c, task.Submitted) {
 			return false
-		case started:
-			r.start(why.Job)
-		default:
-			r.giveBack(why)
 		}
+		r.start(why.Job)
 		return true
 	})
 }
@@ -280,11 +294,11 @@ func (u Upstream) Cancel(ctx context.Context, c dispatch.Container, why dispatch
 	})
 }
 
-// Finish implements [dispatch.Upstream]. It waits for the settle time for a
-// result that is missing, or for a pod's log that cannot be had.
+// Finish implements [dispatch.Upstream]. It waits for a record that may be
+// late, and for a pod's log that cannot be had.
 func (u Upstream) Finish(ctx context.Context, c dispatch.Container, how dispatch.Outcome) (dispatch.Container, error) {
 	r, err := u.peek(ctx, c.ID)
-	if err != nil || !r.at(c, task.Running) {
+	if err != nil || !r.at(c, task.Running) && (!r.at(c, task.Submitted) || !r.Purged) {
 		return containerOf(c.ID, r), err
 	}
 	return u.s.opts.Launcher.finish(ctx, u.s, r, how)

@@ -2,195 +2,162 @@ package standalone
 
 import (
 	"cmp"
-	"fmt"
-	"slices"
-	"strings"
-	"syscall"
+	"time"
 
-	"github.com/lsf-dispatch/lsf-dispatch/dispatch"
-	"github.com/lsf-dispatch/lsf-dispatch/internal/death"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/node/runner"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/standalone/task"
 	"github.com/lsf-dispatch/lsf-dispatch/queue"
 )
 
+// This file and cause.go are the policy on how an attempt ends. They do no I/O
+// and read no clock. docs/verdicts.md shows the policy as a table.
+
 const (
-	// maxFalseStarts bounds the attempts whose jobs end before their command starts.
+	// maxFalseStarts bounds the attempts that end before their command starts.
+	// The dispatcher keeps an attempt through the site's faults, so these are
+	// deaths that follow the task from host to host.
 	maxFalseStarts = 5
 	// maxDoublings bounds the attempts with more memory, and those with more time.
 	maxDoublings = 3
+	// fileSystemLag is how long a record is awaited that must have been written.
+	// NFS may show a directory as it was a minute ago, and some sites allow more.
+	fileSystemLag = 5 * time.Minute
+	// leastSiteLimit is less memory than any site allows a job that asks for none.
+	leastSiteLimit = 64 << 20
 )
 
-// killSignals are those by which schedulers end jobs.
-var killSignals = []syscall.Signal{syscall.SIGINT, syscall.SIGKILL, syscall.SIGTERM, syscall.SIGUSR1, syscall.SIGUSR2, syscall.SIGXCPU}
+// evidence is all that is known of an attempt.
+type evidence struct {
+	// started is false if the command surely never ran, and never will.
+	started bool
+	// result and stop are the runner's records, if they have come.
+	result *runner.Result
+	stop   *runner.Stop
+	// startedAgain is set if the attempt's own job has started a second time.
+	startedAgain bool
+	// peak is the most memory that anyone measured. ran is how long the command
+	// ran until it ended or was told to, or zero if that is unknown.
+	peak int64
+	ran  time.Duration
 
-// looksKilled reports whether the scheduler may have had a hand in a result.
-// The kernel may kill just one process of a pipeline, which then fails plainly.
-func looksKilled(r runner.Result, memory int64) bool {
-	return r.Interrupted || slices.Contains(killSignals, syscall.Signal(r.ExitCode-128)) ||
-		r.ExitCode != 0 && nearLimit(r.PeakMemory, memory)
+	// job is the scheduler's word, or nil until it says that the job is over.
+	// waited is how long ago that was, and settle how long is usual to wait.
+	job            *queue.Job
+	waited, settle time.Duration
+	// inPod is set if there is no runner, so that no record can be late. A pod
+	// is preempted by an eviction, which it may bring on itself, and so pays for.
+	inPod bool
+
+	// cancelling is set if the task's user has cancelled it.
+	cancelling bool
+	// asked is what the attempt asked for, and most what another could.
+	asked, most limits
+	retries     int
+	spent       allowances
 }
 
-func nearLimit(used, limit int64) bool { return limit > 0 && used >= limit-limit/10 }
-
-// start makes a submitted task Running, with no word from a runner.
-func (r *record) start(job queue.Job) {
-	r.state = task.Running
-	a := r.attempt()
-	a.StartedAt, a.JobID, a.Host = now(), job.ID, job.Host
+// limits are what a scheduler kills a job for passing. Zero is none.
+type limits struct {
+	memory int64
+	time   task.Seconds
 }
 
-// closeAttempt completes the present attempt with what its job tells.
-func (r *record) closeAttempt(job queue.Job) *task.Attempt {
-	a := r.attempt()
-	a.EndedAt = cmp.Or(a.EndedAt, now())
-	a.JobID, a.Host = cmp.Or(a.JobID, job.ID), cmp.Or(a.Host, job.Host)
-	a.PeakMemory, a.Quote = max(a.PeakMemory, job.PeakMemory), job.Text
-	// A job that exits with 0 and leaves no result is a copy that did nothing.
-	if a.ExitCode == nil && job.ExitKnown && job.ExitCode != 0 {
-		a.ExitCode = new(int(job.ExitCode))
+// verdict is how an attempt ended, and what follows.
+type verdict struct {
+	// next is the task's state: Running if it is too early to tell, Queued for
+	// another attempt, or else final.
+	next task.State
+	// cause is why the attempt failed. inferred is set if the scheduler did
+	// not name it, so that it rests on the runner's measures.
+	cause    queue.Cause
+	inferred bool
+	// ask is for the next attempt, and spent counts that one too.
+	ask   limits
+	spent allowances
+}
+
+// judge gives the verdict on an attempt. It depends on nothing but the
+// evidence, so it is the same whenever the service comes to ask.
+func judge(e evidence) verdict {
+	v := verdict{next: task.Running, ask: e.asked, spent: e.spent}
+	if e.speaksForItself() {
+		e.job = nil // So that the verdict is the one that it would have had at once.
+	} else if e.job == nil || e.awaitsRecord() {
+		return v
 	}
-	return a
-}
+	v.cause, v.inferred = causeOf(e)
 
-// giveBack ends an attempt that never started.
-func (r *record) giveBack(why dispatch.Outcome) {
-	a := r.closeAttempt(why.Job)
-	a.Cause, a.Sentence = why.Job.Cause, strings.TrimSpace("The command never started. "+why.Sentence)
-	if (why.Reason == dispatch.ReasonJobEnded || a.Cause != "") && a.Cause != queue.CauseUnwanted {
-		r.Spent.FalseStarts++
-	}
+	again := false
 	switch {
-	case r.Cancelling:
-		r.end(task.Cancelled, cancelledByUser)
-	case r.Spent.FalseStarts >= maxFalseStarts:
-		r.end(task.Failed, dispatch.Explanation{
-			Reason:   dispatch.ReasonCannotStart,
-			Sentence: fmt.Sprintf("Its job ended %d times before the command could start.", maxFalseStarts),
-			Quote:    a.Quote,
-			Help:     "Check that compute nodes see this program and the shared directory; the job's report may say more.",
-		})
-	default:
-		r.state = task.Queued
-	}
-}
-
-// abandon ends a task because the dispatcher says so.
-func (r *record) abandon(why dispatch.Outcome) {
-	state := task.Failed
-	if r.Cancelling {
-		why.Explanation = cancelledByUser
-	}
-	if slices.Contains([]dispatch.Reason{dispatch.ReasonCancelled, dispatch.ReasonOperator, dispatch.ReasonNotWanted}, why.Reason) {
-		state = task.Cancelled
-	}
-	if held(r.state) {
-		a := r.closeAttempt(why.Job)
-		a.Cause, a.Sentence, a.Quote = queue.CauseUnwanted, why.Sentence, why.Quote
-	}
-	r.end(state, why.Explanation)
-}
-
-// settle ends an attempt that started, by its result, if it has one, and by
-// how its job ended, if that is known. It ends the task or queues it again.
-func (s *Store) settle(r *record, how dispatch.Outcome) {
-	a, result := r.closeAttempt(how.Job), r.Result
-	r.Result = nil
-	a.Cause = causeOf(*a, result, how.Job.Cause)
-	if r.Cancelling && (result == nil || looksKilled(*result, 0)) {
-		a.Cause = queue.CauseUnwanted
-	}
-	a.Sentence = sentenceOf(*a, result)
-	why := dispatch.Explanation{Reason: dispatch.ReasonJobEnded, Sentence: a.Sentence, Quote: a.Quote}
-	if a.Cause == "" || a.Cause == queue.CauseExitCode {
-		why.Reason = dispatch.ReasonComplete
-	}
-	switch {
-	case a.Cause == "":
-		r.end(task.Succeeded, why)
-	case r.Cancelling:
-		r.end(task.Cancelled, cancelledByUser)
-	case s.tryAgain(r):
-		r.state = task.Queued
-	default:
-		why.Help = helps[a.Cause]
-		r.end(task.Failed, why)
-	}
-}
-
-// causeOf returns why an attempt failed, or "" if it did not.
-func causeOf(a task.Attempt, result *runner.Result, job queue.Cause) queue.Cause {
-	switch job {
-	case "", queue.CauseExitCode, queue.CauseSignal, queue.CauseVanished, queue.CauseOther:
-	default:
-		return job // A command that catches the kill and exits with 0 has still not done its work.
-	}
-	// The scheduler has forgotten the job, but the figures still speak.
-	if job == queue.CauseVanished && result != nil && result.ExitCode != 0 {
-		if nearLimit(a.PeakMemory, a.Memory) {
-			return queue.CauseMemoryLimit
-		} else if a.TimeLimit > 0 && nearLimit(int64(a.EndedAt.Sub(a.StartedAt)), int64(a.TimeLimit.Duration())) {
-			return queue.CauseRunLimit
-		}
-	}
-	switch {
-	case result == nil && (job == "" || job == queue.CauseExitCode):
-		return queue.CauseOther
-	case result == nil, job == queue.CauseOther:
-		return job
-	case result.Signal != 0, job == queue.CauseSignal, job == queue.CauseVanished && result.Interrupted:
-		return queue.CauseSignal
-	case result.Setup:
-		return queue.CauseOther
-	case result.ExitCode != 0 || result.Error != "":
-		return queue.CauseExitCode
-	}
-	return ""
-}
-
-var helps = map[queue.Cause]string{
-	queue.CauseMemoryLimit: "Retry it with more memory.",
-	queue.CauseRunLimit:    "Retry it with more time.",
-}
-
-func sentenceOf(a task.Attempt, result *runner.Result) string {
-	where := on(a.Host)
-	facts := death.Facts{
-		Cause: a.Cause, Scheduler: "the scheduler", ExitCode: a.ExitCode,
-		Memory: a.Memory, PeakMemory: a.PeakMemory, TimeLimit: a.TimeLimit.Duration(),
-	}
-	switch {
-	case a.Cause == "":
-		return fmt.Sprintf("It succeeded%s.", where)
-	case a.Cause != queue.CauseExitCode && a.Cause != queue.CauseOther:
-	case result == nil:
-		facts.Cause = "" // The job's exit code is not the command's.
-	case result.Error != "":
-		return fmt.Sprintf("It failed%s: %s.", where, result.Error)
-	default:
-		return fmt.Sprintf("It failed%s with exit code %d.", where, result.ExitCode)
-	}
-	return fmt.Sprintf("Its job%s %s.", where, facts.Phrase())
-}
-
-// tryAgain reports whether a failed attempt gets another, and spends the allowance.
-func (s *Store) tryAgain(r *record) bool {
-	switch a := r.attempt(); a.Cause {
-	case queue.CauseMemoryLimit:
-		base := cmp.Or(a.Memory, a.PeakMemory)
-		return double(&r.Memory, base, s.memoryCap(r), &r.Spent.MoreMemory)
-	case queue.CauseRunLimit:
+	case e.started && v.cause == "":
+		v.next = task.Succeeded
+		return v
+	case e.cancelling:
+		v.next = task.Cancelled
+		return v
+	case v.cause == queue.CauseOwner, v.cause == queue.CauseAdmin:
+	case v.cause == queue.CausePreempted && !e.inPod:
+		again = true
+	case v.cause == queue.CauseMemoryLimit:
+		again = double(&v.ask.memory, cmp.Or(e.asked.memory, e.peak), e.most.memory, &v.spent.MoreMemory)
+	case v.cause == queue.CauseRunLimit:
 		// With no limit of its own it met the queue's, which no request can pass.
-		limit := cmp.Or(task.SecondsOf(s.opts.MaxRunTime), task.MaxTimeLimit)
-		return double(&r.TimeLimit, a.TimeLimit, limit, &r.Spent.MoreTime)
-	case queue.CauseOwner, queue.CauseAdmin, queue.CauseUnwanted:
-		return false // Somebody wanted it stopped.
+		again = double(&v.ask.time, e.asked.time, e.most.time, &v.spent.MoreTime)
+	case !e.started && (v.cause == "" || v.cause == queue.CauseUnwanted):
+		again = true // The dispatcher has given it back, and nothing went wrong.
+	case !e.started, e.result != nil && e.result.SiteFault:
+		v.spent.FalseStarts++
+		again = v.spent.FalseStarts < maxFalseStarts
+	case v.cause == queue.CauseUnwanted, e.mayHaveSucceeded():
+	case e.spent.Retries < e.retries:
+		v.spent.Retries++
+		again = true
 	}
-	if r.Spent.Retries >= r.request.Retries {
+	if v.next = task.Failed; again {
+		v.next = task.Queued
+	}
+	return v
+}
+
+// speaksForItself reports whether the result stands, whatever the scheduler
+// may say. No signal came to the job then, but the kernel can still have killed
+// one process for the task's memory, and only the scheduler knows of that.
+func (e evidence) speaksForItself() bool {
+	r := e.result
+	if r == nil || r.Version < runner.ResultVersion || r.Interrupted {
 		return false
 	}
-	r.Spent.Retries++
-	return true
+	failedAround := r.Setup || r.SiteFault || r.Error != "" && r.Document == nil && signalOf(r.ExitCode) == 0
+	belowAnyLimit := e.asked.memory == 0 && r.PeakMemory < leastSiteLimit && signalOf(r.ExitCode) == 0
+	return r.ExitCode == 0 || failedAround || belowAnyLimit
+}
+
+// awaitsRecord reports whether a record may yet show that would change the verdict.
+func (e evidence) awaitsRecord() bool {
+	switch {
+	case !e.started, e.inPod, e.requeued():
+		return false
+	case namesCause(*e.job) && e.job.Cause != queue.CauseHostLost:
+		return false // It was cut short. On a host that was lost it may have come to its end.
+	case e.stop != nil:
+		// A runner that was told to stop never exits with 0. So it is likely
+		// that the job started again, and found nothing to do.
+		return e.jobDone() && !e.cancelling && e.waited < max(e.settle, fileSystemLag)
+	case e.result != nil:
+		return false
+	case e.jobDone():
+		return e.waited < max(e.settle, fileSystemLag)
+	}
+	return e.waited < e.settle
+}
+
+// jobDone reports whether the scheduler says that the job exited with 0.
+func (e evidence) jobDone() bool { return e.job != nil && e.job.Cause == "" }
+
+// mayHaveSucceeded reports whether all that is wrong is that the result is
+// lost. To run the command again is then for a person to decide.
+func (e evidence) mayHaveSucceeded() bool {
+	return e.started && e.result == nil && e.stop == nil && !e.startedAgain && e.jobDone()
 }
 
 // double sets next to twice base, within the limit, if that is more than base.
@@ -204,17 +171,13 @@ func double[N ~int64](next *N, base, limit N, spent *int) bool {
 	return true
 }
 
-// memoryCap is the most that a retry may ask for, and a declared host can give.
-func (s *Store) memoryCap(r *record) int64 {
-	limit := cmp.Or(s.opts.MaxMemory, task.MaxBytes)
-	need := SpecOf(r.asked()).Size
-	var largest int64
-	for _, host := range s.opts.Hosts {
-		if host.Memory == dispatch.Unknown {
-			return limit
-		} else if fits(need, host) {
-			largest = max(largest, host.Memory)
-		}
+// halfway returns what to ask for after the scheduler has refused a raise from
+// had to refused, in whole units. It returns zero if the raise that is left
+// would be less than a tenth, and so hardly worth running for.
+func halfway[N ~int64](had, refused, unit N) N {
+	less := (had + refused) / 2 / unit * unit
+	if less-had <= had/10 {
+		return 0
 	}
-	return min(limit, cmp.Or(largest, limit))
+	return less
 }

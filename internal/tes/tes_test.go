@@ -241,8 +241,8 @@ func (s *Suite) TestStates(c *check.C) {
 		{executorError, executorError, `.*exit code 3. \(cause: exit_code\)`, ends(runner.Result{ExitCode: 3}, queue.Job{})},
 		{executorError, executorError, ".*", ends(runner.Result{ExitCode: runner.ExitSetup}, queue.Job{})},
 		{systemError, systemError, `.*no image. \(cause: other\)`, ends(runner.Result{ExitCode: runner.ExitSetup, Error: "no image", Setup: true}, queue.Job{})},
-		{systemError, systemError, `.*\(cause: preempted\) LSF says: TERM_PREEMPT`,
-			ends(runner.Result{ExitCode: 130}, queue.Job{Cause: queue.CausePreempted, Text: "TERM_PREEMPT"})},
+		{systemError, systemError, `.*\(cause: killed_by_admin\) LSF says: TERM_ADMIN`,
+			ends(runner.Result{ExitCode: 130}, queue.Job{Cause: queue.CauseAdmin, Text: "TERM_ADMIN"})},
 		{systemError, systemError, `Too big. \(reason: too_big\) LSF says: Words`, func(id string) {
 			s.lock(id)
 			why := dispatch.Explanation{Reason: dispatch.ReasonTooBig, Sentence: "Too big.", Quote: "Words"}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 	"strings"
 	"time"
@@ -91,13 +92,13 @@ func (c *call) explainTask(t task.Task) *table {
 	c.field("After", after)
 	c.field("Submitted", fmt.Sprintf("%s, in batch %d", clock(t.CreatedAt), t.Batch))
 
-	attempts := newTable("ATTEMPT", "JOB", "HOST", "STARTED", "TIME", "LIMIT", "PEAK", "MEMORY", "EXIT", "CAUSE")
+	attempts := newTable("ATTEMPT", "JOB", "HOST", "STARTED", "TIME", "LIMIT", "CPU", "PEAK", "MEMORY", "EXIT", "CAUSE")
 	for _, a := range t.Attempts {
 		exit := ""
 		if a.ExitCode != nil {
 			exit = fmt.Sprint(*a.ExitCode)
 		}
-		attempts.add(number(a.Number), a.JobID, a.Host, clock(a.StartedAt), runTime(a), limit(a.TimeLimit),
+		attempts.add(number(a.Number), a.JobID, a.Host, clock(a.StartedAt), runTime(a), limit(a.TimeLimit), limit(task.Seconds(math.Round(a.CPUSeconds))),
 			size(a.PeakMemory), size(a.Memory), exit, string(a.Cause))
 	}
 	return attempts

@@ -116,7 +116,7 @@ func (s *Suite) TestAFullDiskIsWaitedForAndCostsNoClaim(c *check.C) {
 		{startFile, 20 * time.Second, 0, 1},
 		{startFile, time.Hour, ExitSetup, 0},
 		{endFile, 9 * time.Minute, 0, 1},
-		{endFile, time.Hour, ExitSetup, 1},
+		{endFile, time.Hour, exitUnrecorded, 1},
 	} {
 		s.SetUpTest(c)
 		s.post(c, Order{Command: sh("true")})

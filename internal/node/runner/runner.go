@@ -20,6 +20,10 @@ import (
 	"github.com/lsf-dispatch/lsf-dispatch/internal/standalone/task"
 )
 
+// exitUnrecorded is the job's exit code if the command ran and its result could
+// not be written. Unlike [ExitSetup], it does not say that nothing has run.
+const exitUnrecorded = 123
+
 const (
 	// startPatience is how long a job waits for room on a full disk before its
 	// command has run. It is short, since another job can try later.
@@ -78,7 +82,7 @@ func Run(path string, o Options, signals <-chan os.Signal, meter *Meter) int {
 	result := a.execute(o, signals, meter)
 	if err := a.deliver(result); err != nil {
 		fmt.Fprintln(complaints, err)
-		return cmp.Or(result.ExitCode, ExitSetup)
+		return exitUnrecorded
 	}
 	if stop := a.record.Stop; stop != nil && result.ExitCode == 0 {
 		return 128 + stop.Signal // A scheduler may give no reason for a job that exits with 0.

@@ -250,7 +250,8 @@ components:
         started_at: {type: string, format: date-time}
         ended_at: {type: string, format: date-time}
         exit_code: {type: integer, description: After a signal it is 128 plus the signal's number.}
-        peak_memory: {type: integer, format: int64}
+        peak_memory: {type: integer, format: int64, description: Bytes that all its processes held at one time.}
+        cpu_seconds: {type: number}
         cause: {type: string, description: Why it failed.}
         sentence: {type: string}
         quote: {type: string}

@@ -149,8 +149,10 @@ type Attempt struct {
 	EndedAt   time.Time `json:"ended_at,omitzero"`
 	// ExitCode is nil if unknown, and 128 plus the number after a signal.
 	ExitCode *int `json:"exit_code,omitempty"`
-	// PeakMemory is in bytes.
+	// PeakMemory is in bytes, for all its processes together.
 	PeakMemory int64 `json:"peak_memory,omitempty"`
+	// CPUSeconds is the processor time of all its processes.
+	CPUSeconds float64 `json:"cpu_seconds,omitempty"`
 	// Cause is why the attempt failed. Sentence says so in plain words, and
 	// Quote in the scheduler's.
 	Cause    queue.Cause `json:"cause,omitempty"`
