@@ -14,7 +14,7 @@ import (
 type row struct {
 	*job
 	status  Status
-	missing int
+	missing jobRef
 }
 
 func (r row) started() bool { return !r.status.waiting() && r.Starts > 0 }
@@ -35,7 +35,7 @@ type listing struct {
 	*request
 	cluster *Cluster
 	opts    optionList
-	ids     []int // Nil for all that the options select.
+	ids     []jobRef // Nil for all that the options select.
 	asOf    time.Time
 	seen    int
 }
@@ -46,10 +46,10 @@ func (c *Cluster) bjobs(r *request) Result {
 		return c.usage(r, err)
 	}
 	l := &listing{request: r, cluster: c, opts: opts, asOf: c.now.Add(-c.opts.VisibilityLag)}
-	if l.ids, err = parseIDs(args); err != nil {
+	if l.ids, err = c.parseRefs(args); err != nil {
 		return failure("%v", err)
 	}
-	if len(l.ids) == 0 || slices.Contains(l.ids, 0) {
+	if len(l.ids) == 0 || slices.Contains(l.ids, jobRef{}) {
 		l.ids = nil
 	}
 	format := cmp.Or(opts.get("o"), getenv(r.Env, "LSB_BJOBS_FORMAT"))
@@ -91,7 +91,7 @@ func (l *listing) show(j *job) (row, bool) {
 func (l *listing) rows() []row {
 	var rows []row
 	for _, id := range l.ids {
-		r, ok := l.show(l.cluster.byID[id])
+		r, ok := l.show(l.cluster.find(id))
 		if !ok {
 			r = row{missing: id}
 		}
@@ -138,7 +138,7 @@ func (l *listing) statuses() func(Status) bool {
 	}
 }
 
-func notFound(id int) string { return "Job <" + strconv.Itoa(id) + "> is not found" }
+func notFound(ref jobRef) string { return "Job <" + ref.String() + "> is not found" }
 
 func (l *listing) print(rows []row, format string) Result {
 	c := l.cluster
@@ -170,7 +170,7 @@ func (l *listing) print(rows []row, format string) Result {
 			if r.job != nil {
 				return nil
 			}
-			return []string{"JOBID", strconv.Itoa(r.missing), "ERROR", notFound(r.missing)}
+			return []string{"JOBID", strconv.Itoa(r.missing.id), "ERROR", notFound(r.missing)}
 		})
 	case found == 0 && l.ids == nil:
 		result.Stderr = l.nothingFound() + "\n"

@@ -27,7 +27,7 @@ func newFilter(r *request, opts optionList) filter {
 
 func (f filter) selects(j *job) bool {
 	return (f.user == "all" || f.user == j.User) &&
-		(f.name == "" || matches(f.name, j.Name)) &&
+		(f.name == "" || j.hasName(f.name)) &&
 		(f.queue == "" || f.queue == j.Queue) &&
 		(f.host == "" || f.host == j.Host) &&
 		(f.group == "" || strings.HasPrefix(j.options.get("g")+"/", strings.TrimSuffix(f.group, "/")+"/"))
@@ -47,21 +47,21 @@ func parseIDs(args []string) ([]int, error) {
 
 // targets returns the ids that a command acts on: 0 stands for every match,
 // and no id for the latest.
-func (c *Cluster) targets(r *request, opts optionList, args []string) ([]int, error) {
-	ids, err := parseIDs(args)
+func (c *Cluster) targets(r *request, opts optionList, args []string) ([]jobRef, error) {
+	ids, err := c.parseRefs(args)
 	f := newFilter(r, opts)
 	switch {
-	case err != nil || len(ids) > 0 && !slices.Contains(ids, 0):
+	case err != nil || len(ids) > 0 && !slices.Contains(ids, jobRef{}):
 		return ids, err
 	case len(ids) == 0 && f == filter{user: r.User} && !opts.has("u"):
 		return nil, words("Job ID or one of '-m', '-u', '-q', '-g' and '-J' must be specified.")
 	case r.trouble != "":
 		return nil, words(r.trouble)
 	}
-	var found []int
+	var found []jobRef
 	for _, j := range c.jobs {
 		if !j.Status.Finished() && f.selects(j) {
-			found = append(found, j.ID)
+			found = append(found, j.ref())
 		}
 	}
 	switch {
@@ -83,15 +83,15 @@ func (c *Cluster) eachJob(r *request, opts optionList, args []string, doing stri
 	var stdout, stderr strings.Builder
 	exit := 0
 	for _, id := range ids {
-		j := c.byID[id]
+		j := c.find(id)
 		why := c.obstacle(r, j)
 		if why == "" && r.fault.Kind != Lie {
 			why = act(j)
 		}
 		if why == "" {
-			fmt.Fprintf(&stdout, "Job <%d> is being %s\n", id, doing)
+			fmt.Fprintf(&stdout, "Job <%v> is being %s\n", id, doing)
 		} else {
-			fmt.Fprintf(&stderr, "Job <%d>: %s\n", id, why)
+			fmt.Fprintf(&stderr, "Job <%v>: %s\n", id, why)
 			exit = failed
 		}
 	}

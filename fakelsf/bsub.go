@@ -9,15 +9,15 @@ import (
 )
 
 const (
-	volclavaOptions = "J: q: n: R: M: D: W: o: oo: e: eo: cwd: m: sp: pack: w: H K r" +
+	volclavaOptions = "J: q: n: R: M: D: W: o: oo: e: eo: cwd: i: m: sp: pack: w: H K r" +
 		" P: G: u: L: c: C: F: S: v: B N x" + // These change nothing.
-		" b: E: i: I Ip Is" // These are refused.
+		" b: E: I Ip Is" // These are refused.
 	ibmOptions = volclavaOptions + " Jd: g: gpu: env: rn We: app: sla: U: Lp: ul"
 
 	maxName = 4094
 )
 
-var notSimulated = []string{"b", "E", "i", "I", "Ip", "Is"}
+var notSimulated = []string{"b", "E", "I", "Ip", "Is"}
 
 func bsubOptions(d Dialect) string {
 	if d == Volclava {
@@ -85,6 +85,16 @@ func (c *Cluster) scriptLines(script string) (lines []string) {
 	return lines
 }
 
+// withDefaults adds the options that bsub takes from variables when they are not given.
+func withDefaults(opts optionList, env []string) optionList {
+	for _, d := range [][2]string{{"q", "LSB_DEFAULTQUEUE"}, {"P", "LSB_DEFAULTPROJECT"}, {"G", "LSB_DEFAULT_USERGROUP"}} {
+		if value := getenv(env, d[1]); value != "" && !opts.has(d[0]) {
+			opts = append(slices.Clip(opts), option{d[0], value})
+		}
+	}
+	return opts
+}
+
 func refusal(why string) Result { return failure("%s. Job not submitted.", why) }
 
 func (c *Cluster) submit(r *request, opts optionList, script string) Result {
@@ -96,9 +106,10 @@ func (c *Cluster) submit(r *request, opts optionList, script string) Result {
 	case f.Kind == RefuseExitZero:
 		return Result{Stdout: refusal(cmp.Or(f.Text, "Reservation is not valid for this job")).Stderr}
 	}
-	j, err := c.newJob(r, opts, script)
+	opts = withDefaults(opts, r.Env)
+	jobs, err := c.newJobs(r, opts, script)
 	if err == nil {
-		err = c.checkLimits(j)
+		err = c.checkLimits(jobs[0])
 	}
 	if err != nil {
 		return refusal(err.Error())
@@ -106,13 +117,17 @@ func (c *Cluster) submit(r *request, opts optionList, script string) Result {
 	if r.threshold = c.threshold(r); r.threshold != "" {
 		return refusal(r.threshold + ": Pending job threshold reached")
 	}
+	j := jobs[0]
 	if j.ID = c.takeID(); j.ID == 0 {
 		return refusal("No job Id can be used now")
 	}
 	if r.fault.Kind != Lie {
 		r.submitted = j
-		c.admit(j, cmp.Or(when(opts.has("H"), Held), Pending))
-		c.enqueue(j)
+		for _, element := range jobs {
+			element.ID = j.ID
+			c.admit(element, cmp.Or(when(opts.has("H"), Held), Pending))
+			c.enqueue(element)
+		}
 	}
 	which := "default queue"
 	if opts.has("q") {

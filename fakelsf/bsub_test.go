@@ -5,8 +5,9 @@ import (
 	"strings"
 	"time"
 
-	. "github.com/lsf-dispatch/lsf-dispatch/fakelsf"
 	"gopkg.in/check.v1"
+
+	. "github.com/lsf-dispatch/lsf-dispatch/fakelsf"
 )
 
 func (*Suite) TestRefusals(c *check.C) {
@@ -27,7 +28,8 @@ func (*Suite) TestRefusals(c *check.C) {
 			"-R rusage[mem=lots]":     "Error in rusage section: mem=lots",
 			"-gpu num=x":              "num=x: GPU requirement is not valid",
 			"-w done(7)":              "Dependency condition invalid or never satisfied",
-			"-J a[1-5]":               "fakelsf does not simulate job arrays",
+			"-J a[0-5]":               "Bad job name",
+			"-J a[1-1001]":            "Job array index too large",
 			"-Is":                     "fakelsf does not simulate -Is",
 		},
 		Volclava: {

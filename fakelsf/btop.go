@@ -9,23 +9,25 @@ import (
 
 // move is btop and bbot.
 func (c *Cluster) move(r *request) Result {
-	numbers, err := parseIDs(r.Args[1:])
-	if err != nil {
+	args := r.Args[1:]
+	refs, err := c.parseRefs(args[:min(len(args), 1)])
+	positions, badPosition := parseIDs(args[min(len(args), 1):])
+	if err = cmp.Or(err, badPosition); err != nil {
 		return failure("%v", err)
 	}
-	if len(numbers) == 1 {
-		numbers = append(numbers, 1)
+	if len(positions) == 0 {
+		positions = []int{1}
 	}
-	if len(numbers) != 2 || slices.Contains(numbers, 0) {
+	if len(refs) != 1 || len(positions) != 1 || refs[0].id == 0 || positions[0] == 0 {
 		return failure("Usage: %s jobId [position]", r.name())
 	}
-	id, position := numbers[0], numbers[1]
-	j := c.byID[id]
+	id, position := refs[0], positions[0]
+	j := c.find(id)
 	if why := c.obstacle(r, j); why != "" {
-		return failure("%d: %s", id, why)
+		return failure("%v: %s", id, why)
 	}
 	if !j.Status.waiting() {
-		return failure("%d: Job has already started", id)
+		return failure("%v: Job has already started", id)
 	}
 	// The job moves among the places that the caller's jobs hold, which for an
 	// administrator are everybody's.
@@ -45,7 +47,7 @@ func (c *Cluster) move(r *request) Result {
 		c.reorder(line, j, to)
 		c.record(j, Event{Kind: JobMoved, By: r.User})
 	}
-	return Result{Stderr: fmt.Sprintf("Job <%d> has been moved to position %d from %s.\n", id, position, end)}
+	return Result{Stderr: fmt.Sprintf("Job <%v> has been moved to position %d from %s.\n", id, position, end)}
 }
 
 func (c *Cluster) reorder(line []*job, j *job, to int) {

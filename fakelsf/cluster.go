@@ -23,10 +23,11 @@ type Cluster struct {
 	timerAt time.Time
 	seq     int // Orders alarms and pending jobs.
 
-	hosts      []*host
-	hostByName map[string]*host
-	queues     []*batchQueue
-	freeSlots  int
+	hosts         []*host
+	hostByName    map[string]*host
+	queues        []*batchQueue
+	freeSlots     int
+	licencesInUse map[string]int
 
 	jobs     []*job       // In order of submission.
 	byID     map[int]*job // Those that LSF remembers.
@@ -74,6 +75,7 @@ func New(opts Options) *Cluster {
 		nextID:        opts.FirstJobID,
 		buckets:       map[need]*bucket{},
 		pendingByUser: map[string]int{},
+		licencesInUse: map[string]int{},
 		daemon:        DaemonUp,
 	}
 	c.ctx, c.cancel = context.WithCancel(context.Background())

@@ -22,7 +22,7 @@ var conditions = map[string]func(*job) bool{
 }
 
 // parseDependency reads a condition such as "done(12) && !exit('align*')".
-func (c *Cluster) parseDependency(user, text string) (*dependency, error) {
+func (c *Cluster) parseDependency(dependent *job, text string) (*dependency, error) {
 	d := &dependency{}
 	p := &parser{cluster: c, tokens: dependencyToken.FindAllString(text, -1)}
 	p.leaf = func(token string) expression {
@@ -34,7 +34,7 @@ func (c *Cluster) parseDependency(user, text string) (*dependency, error) {
 			defer p.expect(")")
 			token = p.next()
 		}
-		jobs := c.named(user, token)
+		jobs := c.named(dependent, token)
 		if jobs == nil {
 			return p.fail(noMatch)
 		}
@@ -49,13 +49,16 @@ func (c *Cluster) parseDependency(user, text string) (*dependency, error) {
 	return d, nil
 }
 
-// named returns the job with an id, or a user's jobs whose names fit a pattern.
-func (c *Cluster) named(user, text string) (jobs []*job) {
-	if id, err := strconv.Atoi(text); err == nil && c.byID[id] != nil {
-		return []*job{c.byID[id]}
-	}
+// named returns the jobs with an id, or those of the dependent's user whose
+// names fit a pattern. After either, [2-5] picks elements of an array, and [*]
+// the one at the dependent's own place.
+func (c *Cluster) named(dependent *job, text string) (jobs []*job) {
+	name, list, listed := strings.Cut(strings.TrimSuffix(strings.Trim(text, `'"`), "]"), "[")
+	indexes, _, _ := parseIndexes(list, c.opts.MaxArrayIndex)
+	id, _ := strconv.Atoi(name)
 	for _, j := range c.jobs {
-		if !j.Forgotten && j.User == user && matches(strings.Trim(text, `'"`), j.Name) {
+		picked := !listed || slices.Contains(indexes, j.Index) || list == "*" && j.array != nil && j.place == dependent.place
+		if picked && !j.Forgotten && (j.ID == id || c.byID[id] == nil && j.User == dependent.User && j.hasName(name)) {
 			jobs = append(jobs, j)
 		}
 	}

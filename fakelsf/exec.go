@@ -32,7 +32,7 @@ const (
 )
 
 // Exec is a [Body] that runs the job's script on this machine, as this
-// process's user, in a session of its own. It honours -o, -e and -cwd, passes
+// process's user, in a session of its own. It honours -i, -o, -e and -cwd, passes
 // on signals, reports the resident memory of the whole process tree, and adds
 // LSF's report to the output. It cannot be used in a synctest bubble.
 func Exec(ctx context.Context, p *Process) int {
@@ -55,7 +55,13 @@ func Exec(ctx context.Context, p *Process) int {
 	if stderr != nil {
 		cmd.Stderr = stderr
 	}
-	code, err := runScript(ctx, p, cmd)
+	code, err := cannotExecute, j.openInput(dir, cmd)
+	if err == nil {
+		code, err = runScript(ctx, p, cmd)
+	}
+	if input, ok := cmd.Stdin.(*os.File); ok {
+		_ = input.Close()
+	}
 	if err != nil {
 		fmt.Fprintf(stderr, "cannot run the job: %v\n", err)
 	}
@@ -81,6 +87,19 @@ func inDir(dir, path string) string {
 	return filepath.Join(dir, path)
 }
 
+// openInput gives cmd the file of -i, if there is one.
+func (j *job) openInput(dir string, cmd *exec.Cmd) error {
+	path := j.file("i", "i")
+	if path == "" {
+		return nil
+	}
+	input, err := os.OpenFile(inDir(dir, path), os.O_RDONLY|syscall.O_NONBLOCK, 0) // A pipe may have no writer.
+	if err == nil {
+		cmd.Stdin = input
+	}
+	return err
+}
+
 // openOutput returns nil for output that LSF would mail.
 func (j *job) openOutput(dir, appending, replacing, suffix string) *os.File {
 	path := j.file(appending, replacing)
@@ -89,7 +108,7 @@ func (j *job) openOutput(dir, appending, replacing, suffix string) *os.File {
 	}
 	path = inDir(dir, path)
 	if info, err := os.Stat(path); err == nil && info.IsDir() {
-		path = filepath.Join(path, strconv.Itoa(j.ID)+suffix)
+		path = filepath.Join(path, strconv.Itoa(j.ID)+when(j.Index > 0, "."+strconv.Itoa(j.Index))+suffix)
 	}
 	flags := os.O_WRONLY | os.O_CREATE | os.O_APPEND | syscall.O_NONBLOCK // A pipe may have no reader.
 	if j.options.has(replacing) {

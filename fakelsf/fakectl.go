@@ -93,7 +93,7 @@ func (c *Cluster) obey(out io.Writer, verb string, args []string) error {
 		const layout = "%-7v %-10v %-5v %-10v %-6v %-5v %-9v %v\n"
 		fmt.Fprintf(out, layout, "JOBID", "USER", "STAT", "HOST", "STARTS", "ALIVE", "FORGOTTEN", "JOB_NAME")
 		for _, j := range c.Jobs() {
-			fmt.Fprintf(out, layout, j.ID, j.User, j.Status, j.Host+when(j.Host == "", "-"), j.Starts, j.Alive, j.Forgotten, j.Name)
+			fmt.Fprintf(out, layout, jobRef{j.ID, j.Index}, j.User, j.Status, j.Host+when(j.Host == "", "-"), j.Starts, j.Alive, j.Forgotten, j.Name)
 		}
 	case n > 0:
 		return c.obeyOnJob(verb, args[0], args[1:])

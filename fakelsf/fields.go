@@ -42,7 +42,7 @@ func exitReasonText(reason string) string {
 // jobFields are the fields of bjobs -o that the job alone decides.
 var jobFields = map[string]func(row) string{
 	"jobid":           func(r row) string { return strconv.Itoa(r.ID) },
-	"jobindex":        func(row) string { return "0" },
+	"jobindex":        func(r row) string { return strconv.Itoa(r.Index) },
 	"stat":            func(r row) string { return string(r.status) },
 	"user":            func(r row) string { return r.User },
 	"queue":           func(r row) string { return r.Queue },
@@ -51,6 +51,8 @@ var jobFields = map[string]func(row) string{
 	"job_group":       func(r row) string { return r.options.get("g") },
 	"job_priority":    func(r row) string { return nonzero(r.priority) },
 	"proj_name":       row.project,
+	"user_group":      func(r row) string { return r.options.get("G") },
+	"application":     func(r row) string { return r.options.get("app") },
 	"command":         row.command,
 	"from_host":       func(row) string { return submitHost },
 	"first_host":      func(r row) string { return when(r.started(), r.Host) },
@@ -114,7 +116,7 @@ func (l *listing) field(name string) func(row) string {
 	return jobFields[name]
 }
 
-func (r row) project() string    { return cmp.Or(r.options.get("P"), "default") }
+func (j *job) project() string   { return cmp.Or(j.options.get("P"), "default") }
 func (r row) peakMemory() string { return when(r.started(), memoryText(r.PeakMemoryMiB)) }
 
 func (r row) execHosts() string {
@@ -137,7 +139,7 @@ func (r row) execHosts() string {
 // file returns the path given by either of two options, with %J and %I filled in.
 func (j *job) file(option, otherwise string) string {
 	path := cmp.Or(j.options.get(option), j.options.get(otherwise))
-	return strings.NewReplacer("%J", strconv.Itoa(j.ID), "%I", "0").Replace(path)
+	return strings.NewReplacer("%J", strconv.Itoa(j.ID), "%I", strconv.Itoa(j.Index)).Replace(path)
 }
 
 // when returns text if the condition holds, and otherwise nothing.

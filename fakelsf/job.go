@@ -30,6 +30,7 @@ func (s Status) waiting() bool { return s == Pending || s == Held }
 // Job is the truth about a job, whatever bjobs says.
 type Job struct {
 	ID     int
+	Index  int // Its place in a job array, whose elements share an ID, or 0.
 	Serial int // Unlike ID, never reused.
 	Name   string
 	User   string
@@ -70,6 +71,8 @@ type job struct {
 	shares       []share  // Set while it holds room.
 	process      *process // Set from its start until LSF learns of its end.
 	processes    int      // Those that run, of any start.
+	array        *array
+	hasPlace     bool // It counts toward its array's limit.
 	forcedReason string
 	heldByAdmin  bool
 	changes      []change
@@ -111,6 +114,9 @@ func (c *Cluster) setStatus(j *job, s Status) {
 	if s != Pending {
 		c.leaveBucket(j)
 	}
+	if s == Held || s.Finished() {
+		c.leavePlace(j)
+	}
 	c.wakeDependents(j)
 }
 
@@ -143,7 +149,9 @@ func (c *Cluster) admit(j *job, s Status) {
 	j.Serial, j.rank, j.Submitted = c.serial, c.seq, c.now
 	j.Queue, j.CPUs, j.MemoryMiB = j.queue.Name, j.need.slots, j.need.memory.mib
 	c.jobs = append(c.jobs, j)
-	c.byID[j.ID] = j
+	if c.byID[j.ID] == nil { // An array's first element stands for it.
+		c.byID[j.ID] = j
+	}
 	if j.dependency != nil {
 		for _, other := range j.dependency.on {
 			other.dependents = append(other.dependents, j)
@@ -191,7 +199,12 @@ func (c *Cluster) clean() {
 func (c *Cluster) forget(j *job) {
 	if !j.Forgotten {
 		j.Forgotten = true
-		delete(c.byID, j.ID)
+		if j.array != nil {
+			j.array.remembered--
+		}
+		if j.array == nil || j.array.remembered == 0 {
+			delete(c.byID, j.ID)
+		}
 		c.dropped++
 		c.record(j, Event{Kind: JobForgotten})
 	}
@@ -211,7 +224,8 @@ func (c *Cluster) Jobs() []Job {
 	return jobs
 }
 
-// Job returns the job that LSF now knows by id, if there is one.
+// Job returns the job that LSF now knows by id, if there is one. Of an array
+// it returns the first element, on which the other methods that take an id also act.
 func (c *Cluster) Job(id int) (Job, bool) {
 	c.lock()
 	defer c.unlock()

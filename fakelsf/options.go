@@ -23,6 +23,9 @@ type Options struct {
 	Hosts []Host
 	// Queues defaults to one named normal. The first is the default queue.
 	Queues []Queue
+	// Licences are what the whole cluster has of each resource that rusage[] may
+	// reserve besides a host's own. If nil, there are 16 of matlab.
+	Licences map[string]int
 	// Admins may act on any job, host or queue. So may root.
 	Admins []string
 	// Body is what a started job does. If nil, it runs until a signal or
@@ -40,6 +43,7 @@ type Options struct {
 
 	FirstJobID        int    // 1 by default.
 	MaxJobID          int    // MAX_JOBID, after which ids are reused; 999999 by default.
+	MaxArrayIndex     int    // MAX_JOB_ARRAY_SIZE; 1000 by default.
 	MaxPending        int    // MAX_PEND_JOBS for the cluster; 0 is no limit.
 	MaxPendingPerUser int    // MAX_PEND_JOBS for each user; 0 is no limit.
 	MaxUserPriority   int    // MAX_USER_PRIORITY; if 0, bsub refuses -sp.
@@ -142,6 +146,10 @@ func (o Options) withDefaults() Options {
 	if len(o.Queues) == 0 {
 		o.Queues = []Queue{{Name: "normal", Priority: 30}}
 	}
+	if o.Licences == nil {
+		o.Licences = map[string]int{"matlab": 16}
+	}
+	o.MaxArrayIndex = cmp.Or(o.MaxArrayIndex, 1000)
 	o.KillInterval = cmp.Or(o.KillInterval, 10*time.Second)
 	o.CleanPeriod = cmp.Or(o.CleanPeriod, time.Hour)
 	o.FirstJobID = cmp.Or(o.FirstJobID, 1)

@@ -109,13 +109,15 @@ func (c *Cluster) start(j *job, shares []share) {
 }
 
 func (j *job) environment() []string {
-	var perHost []string
+	var perHost, perSlot []string
 	for _, s := range j.shares {
 		perHost = append(perHost, s.host.Name, strconv.Itoa(s.slots))
+		perSlot = append(perSlot, slices.Repeat([]string{s.host.Name}, s.slots)...)
 	}
-	return setenv(slices.Clone(j.Env),
-		"LSB_JOBID="+strconv.Itoa(j.ID), "LSB_JOBINDEX=0", "LSB_JOBNAME="+j.Name, "LSB_QUEUE="+j.Queue,
+	return setenv(setenv(slices.Clone(j.Env), j.arrayVariables()...),
+		"LSB_JOBID="+strconv.Itoa(j.ID), "LSB_JOBNAME="+j.Name, "LSB_QUEUE="+j.Queue,
 		"LSB_DJOB_NUMPROC="+strconv.Itoa(j.CPUs), "LSB_MCPU_HOSTS="+strings.Join(perHost, " "),
+		"LSB_HOSTS="+strings.Join(perSlot, " "), "LSB_PROJECT_NAME="+j.project(),
 		"LSB_SUB_HOST="+submitHost, "LS_SUBCWD="+j.submitDir, "HOSTNAME="+j.Host, "USER="+j.User)
 }
 

@@ -127,14 +127,21 @@ func (c *Cluster) rusageSection(s *submission, text string) error {
 		key, value, _ := strings.Cut(term, "=")
 		value, perSlot, ok := c.perSlot(value)
 		mib, isSize := c.parseSize(value, c.opts.Unit)
-		gpus, isCount := parseCount(value, 0)
+		count, isCount := parseCount(value, 0)
+		_, isLicence := c.opts.Licences[key]
 		switch {
 		case ok && isSize && key == "mem":
 			s.need.memory = amount{int64(math.Ceil(mib)), perSlot}
 		case ok && isSize && key == "tmp":
 			s.need.scratch = amount{int64(math.Ceil(mib)), perSlot}
 		case ok && isCount && key == "ngpus_physical":
-			s.need.gpus, s.need.gpusPerSlot = gpus, perSlot
+			s.need.gpus, s.need.gpusPerSlot = count, perSlot
+		case ok && isCount && isLicence:
+			if s.licences == nil {
+				s.licences = map[string]int{}
+			}
+			s.licences[key] = count
+			s.need.licenceTerms += term + ":"
 		case key == "swp" || key == "duration" || key == "decay":
 		default:
 			return words("Error in rusage section: " + term)
@@ -171,11 +178,16 @@ func (c *Cluster) requirement(n *need) string {
 	if n.scratch.mib > 0 {
 		reserved = append(reserved, fmt.Sprintf("tmp=%.2f", float64(n.scratch.mib)/unitMiB(c.opts.Unit)))
 	}
+	if n.licenceTerms != "" {
+		reserved = append(reserved, strings.TrimSuffix(n.licenceTerms, ":"))
+	}
 	if reserved != nil {
 		text += "rusage[" + strings.Join(reserved, ":") + "] "
 	}
 	if n.oneHost {
 		text += "span[hosts=1] "
+	} else if n.tile > 0 {
+		text += "span[ptile=" + strconv.Itoa(n.tile) + "] "
 	}
 	return text
 }

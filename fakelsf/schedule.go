@@ -3,6 +3,7 @@ package fakelsf
 import (
 	"cmp"
 	"container/heap"
+	"maps"
 	"slices"
 	"strings"
 )
@@ -18,6 +19,7 @@ type need struct {
 	gpus            int
 	gpusPerSlot     bool
 	selection       string // The select[] expression.
+	licenceTerms    string // Those of rusage[].
 	hosts           string // From -m, separated by spaces.
 }
 
@@ -43,6 +45,7 @@ type bucket struct {
 	need
 	heapPlace
 	selects    expression
+	licences   map[string]int
 	jobs       indexedHeap[*job]
 	reason     string
 	reasonTurn int
@@ -61,6 +64,7 @@ const (
 	reasonUnsuitable = "There are no suitable hosts for the job"
 	reasonSelection  = "Job's resource requirements not satisfied"
 	reasonFewSlots   = "Not enough job slot(s)"
+	unreserved       = "Job's requirements for resource reservation not satisfied (Resource: "
 	reasonHostFull   = "Job slot limit reached"
 )
 
@@ -74,12 +78,12 @@ func (c *Cluster) enqueue(j *job) {
 }
 
 func (c *Cluster) compete(j *job) {
-	if j.Status != Pending || j.bucket != nil || j.forcedReason != "" || j.dependency.obstacle() != "" {
+	if j.Status != Pending || j.bucket != nil || j.forcedReason != "" || j.dependency.obstacle() != "" || !j.takePlace() {
 		return
 	}
 	b := c.buckets[j.need]
 	if b == nil {
-		b = &bucket{need: j.need, selects: j.selects}
+		b = &bucket{need: j.need, selects: j.selects, licences: j.licences}
 		c.buckets[j.need] = b
 	}
 	j.bucket = b
@@ -117,7 +121,7 @@ func (c *Cluster) schedule() {
 }
 
 func (c *Cluster) startFirst(b *bucket) bool {
-	if c.daemon != DaemonUp || c.freeSlots < b.slots || b.queueObstacle() != "" {
+	if c.daemon != DaemonUp || c.freeSlots < b.slots || b.queueObstacle() != "" || c.licenceObstacle(b) != "" {
 		return false
 	}
 	shares := c.place(b)
@@ -167,6 +171,11 @@ func (c *Cluster) vacate(j *job) {
 }
 
 func (c *Cluster) account(j *job, sign int) {
+	for name, n := range j.licences {
+		if j.shares != nil {
+			c.licencesInUse[name] += sign * n
+		}
+	}
 	for _, s := range j.shares {
 		h := s.host
 		c.freeSlots -= max(h.CPUs-h.slots, 0)
@@ -193,6 +202,16 @@ func (n *need) queueObstacle() string {
 	return ""
 }
 
+// licenceObstacle says which licence has run out, if one has.
+func (c *Cluster) licenceObstacle(b *bucket) string {
+	for _, name := range slices.Sorted(maps.Keys(b.licences)) {
+		if c.licencesInUse[name]+b.licences[name] > c.opts.Licences[name] {
+			return unreserved + name + ")"
+		}
+	}
+	return ""
+}
+
 // exclusion says why a host is no candidate, if so. As mem and tmp in select[]
 // are what is free now, a host that is only busy can be none.
 func (b *bucket) exclusion(h *host) string {
@@ -215,7 +234,6 @@ func (b *bucket) exclusion(h *host) string {
 
 // shortage says why a candidate has no room for that many slots, if so.
 func (n *need) shortage(h *host, slots int) string {
-	const unreserved = "Job's requirements for resource reservation not satisfied (Resource: "
 	switch {
 	case h.slots >= h.CPUs:
 		return reasonHostFull
@@ -283,9 +301,9 @@ func (c *Cluster) pendReason(j *job, shown Status) string {
 	case b == nil && j.Status == Pending && j.Starts > 0:
 		return "Requeued job is waiting for rescheduling"
 	case b == nil:
-		return cmp.Or(j.dependency.obstacle(), reasonNew)
+		return cmp.Or(j.dependency.obstacle(), when(j.array != nil && j.array.isFull(), reasonArrayLimit), reasonNew)
 	case b.reasonTurn != c.turn:
-		b.reason, b.reasonTurn = cmp.Or(b.queueObstacle(), c.keyHostReason(b)), c.turn
+		b.reason, b.reasonTurn = cmp.Or(b.queueObstacle(), c.licenceObstacle(b), c.keyHostReason(b)), c.turn
 	}
 	return b.reason
 }

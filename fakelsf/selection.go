@@ -32,7 +32,7 @@ const (
 
 var (
 	selectToken     = regexp.MustCompile(`'[^']*'|"[^"]*"|[\w.]+|&&|\|\||[<>=!]=|\S`)
-	dependencyToken = regexp.MustCompile(`'[^']*'|"[^"]*"|[\w.*-]+|&&|\|\||\S`)
+	dependencyToken = regexp.MustCompile(`'[^']*'|"[^"]*"|[\w.*-]+(?:\[[^\]]*\])?|&&|\|\||\S`)
 )
 
 // operators are the binary operators, those that bind loosest first.

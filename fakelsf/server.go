@@ -80,6 +80,9 @@ func Serve(c *Cluster, executable string) (*Server, error) {
 // Bin returns the directory of the commands, to be put first on PATH.
 func (s *Server) Bin() string { return filepath.Join(s.dir, binDir) }
 
+// EnvDir returns the directory of lsf.conf, for LSF_ENVDIR. The file tells the unit of sizes.
+func (s *Server) EnvDir() string { return s.dir }
+
 // Close ends the commands in progress and removes the directory. It leaves the
 // cluster open.
 func (s *Server) Close() error {
@@ -101,6 +104,7 @@ func (s *Server) install(executable string) (err error) {
 		err = copyExecutable(executable, client)
 	}
 	err = cmp.Or(err, os.Mkdir(s.Bin(), 0o700))
+	err = cmp.Or(err, os.WriteFile(filepath.Join(s.EnvDir(), "lsf.conf"), []byte("LSF_UNIT_FOR_LIMITS="+s.cluster.opts.Unit+"\n"), 0o600))
 	for _, name := range commandNames() {
 		err = cmp.Or(err, os.Symlink(client, filepath.Join(s.Bin(), name)))
 	}

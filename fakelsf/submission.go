@@ -14,6 +14,8 @@ import (
 type submission struct {
 	need            need
 	selects         expression
+	licences        map[string]int
+	place           int // In its array, from 0.
 	priority        int
 	hardMemoryLimit bool
 	rerunnable      bool
@@ -24,7 +26,8 @@ type submission struct {
 	ended           chan struct{} // For bsub -K.
 }
 
-func (c *Cluster) newJob(r *request, opts optionList, script string) (*job, error) {
+// newJob makes a plain job, or the element at a place in its array, from 0.
+func (c *Cluster) newJob(r *request, opts optionList, script string, place int) (*job, error) {
 	j := &job{
 		Job: Job{
 			User: r.User, Args: slices.Clone(r.Args), Script: script, Umask: r.Umask,
@@ -33,7 +36,7 @@ func (c *Cluster) newJob(r *request, opts optionList, script string) (*job, erro
 		queue: c.queues[0],
 		submission: &submission{
 			need: need{user: r.User, slots: 1}, priority: c.opts.MaxUserPriority / 2,
-			submitDir: r.Dir, options: opts,
+			submitDir: r.Dir, options: opts, place: place,
 		},
 	}
 	for _, o := range opts {
@@ -61,9 +64,6 @@ func (c *Cluster) applyOption(j *job, o option) (err error) {
 	ok, complaint := true, ""
 	switch o.name {
 	case "J":
-		if strings.Contains(o.value, "[") {
-			return words("fakelsf does not simulate job arrays")
-		}
 		j.Name, ok, complaint = o.value, o.value != "" && len(o.value) <= maxName, "Bad job name"
 	case "q":
 		j.queue = c.queue(o.value)
@@ -110,7 +110,7 @@ func (c *Cluster) applyOption(j *job, o option) (err error) {
 	case "g":
 		ok, complaint = strings.HasPrefix(o.value, "/") && len(o.value) <= 512, "Bad job group name"
 	case "w":
-		j.dependency, err = c.parseDependency(j.User, o.value)
+		j.dependency, err = c.parseDependency(j, o.value)
 	case "K":
 		j.ended = make(chan struct{})
 	case "r", "rn":

@@ -35,6 +35,8 @@ func parseFlags(args []string) (fakelsf.Options, []string, error) {
 	for name, set := range map[string]setter{
 		"host":                 func(text string) error { return addHosts(&o, text) },
 		"queue":                func(text string) error { return addQueue(&o, text) },
+		"licence":              func(text string) error { return addLicence(&o, text) },
+		"max-array-index":      count(&o.MaxArrayIndex, 1),
 		"admin":                list(&o.Admins),
 		"dialect":              choice(&o.Dialect, fakelsf.IBM, fakelsf.Volclava),
 		"quirk":                quirks(&o.Quirks),
@@ -94,6 +96,16 @@ func addQueue(o *fakelsf.Options, text string) (err error) {
 		"closed": boolean(&q.Closed), "inactive": boolean(&q.Inactive),
 	})
 	o.Queues = append(o.Queues, q)
+	return err
+}
+
+func addLicence(o *fakelsf.Options, text string) error {
+	n := 1
+	name, err := parseSpec(text, map[string]setter{"count": count(&n, 0)})
+	if o.Licences == nil {
+		o.Licences = map[string]int{}
+	}
+	o.Licences[name] = n
 	return err
 }
 

@@ -44,6 +44,8 @@ Flags:
                                 priority, hosts (a+b), users (a+b), slots,
                                 user-slots, max-cpus, max-memory, max-run-time,
                                 closed, inactive. Default: normal.
+  --licence NAME[:count=N]      Add a resource of the whole cluster, for rusage[].
+                                Default: matlab:count=16.
   --admin USER                  Add an LSF administrator.
   --dialect ibm|volclava        Whose options, fields and words to use (ibm).
   --quirk NAME                  Add a habit of some sites: busy-looks-unsuitable,
@@ -59,6 +61,7 @@ Flags:
   --clean-period DURATION       How long finished jobs are remembered (1h).
   --first-job-id N              The first job's id (1).
   --max-job-id N                The id after which ids are reused (999999).
+  --max-array-index N           The largest index in a job array (1000).
   --max-pending N               Limit the cluster's pending jobs.
   --max-pending-per-user N      Limit each user's pending jobs.
   --max-user-priority N         Allow bsub -sp up to N.

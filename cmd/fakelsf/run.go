@@ -49,6 +49,9 @@ func run(flags, command []string) (exit int, err error) {
 		err = errors.Join(err, os.RemoveAll(filepath.Dir(bin)))
 	}()
 
+	if err := os.Setenv("LSF_ENVDIR", filepath.Dir(bin)); err != nil {
+		return exitCannotRun, err
+	}
 	if err := os.Setenv("PATH", strings.TrimSuffix(bin+":"+os.Getenv("PATH"), ":")); err != nil {
 		return exitCannotRun, err
 	}

@@ -31,6 +31,7 @@ func Test(t *testing.T) { check.TestingT(t) }
 // Suite gives each test an empty home directory, and ends what the test started.
 type Suite struct {
 	home, path string
+	envDir     string
 	cluster    *fakelsf.Cluster
 	service    *process
 	cleanups   []func()
@@ -62,7 +63,7 @@ func (s *Suite) startSite(c *check.C, opts fakelsf.Options, flags ...string) {
 		_ = server.Close()
 		s.cluster.Close()
 	})
-	s.path = server.Bin() + ":" + s.path
+	s.path, s.envDir = server.Bin()+":"+s.path, server.EnvDir()
 	// Polls are quick, but a loaded machine may be slow to run a command.
 	s.write(c, "settings.yml", "PollInterval: 100ms\nSettleTime: 1s\nCommandTimeout: 1m\n")
 	s.serve(c, flags...)
@@ -109,7 +110,7 @@ func (s *Suite) start(c *check.C, script string, setups ...func(*exec.Cmd)) *pro
 	ctx, cancel := context.WithTimeout(context.Background(), 2*testkit.Patience)
 	p := &process{cmd: exec.CommandContext(ctx, "sh", "-c", script), done: make(chan struct{})}
 	p.cmd.Dir, p.cmd.Stdout, p.cmd.Stderr = s.home, &p.stdout, &p.stderr
-	p.cmd.Env = []string{"HOME=" + s.home, "PATH=" + s.path}
+	p.cmd.Env = []string{"HOME=" + s.home, "PATH=" + s.path, "LSF_ENVDIR=" + s.envDir}
 	p.cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	p.cmd.Cancel = func() error { return syscall.Kill(-p.cmd.Process.Pid, syscall.SIGTERM) }
 	p.cmd.WaitDelay = 10 * time.Second
