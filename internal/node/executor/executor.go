@@ -30,7 +30,10 @@ type Options struct {
 }
 
 // jobVariables are those of the job's that a container gets too.
-var jobVariables = []string{"LSF_DISPATCH_TASK", "LSF_DISPATCH_ATTEMPT", "LSB_JOBID", "LSB_DJOB_NUMPROC", "CUDA_VISIBLE_DEVICES"}
+var jobVariables = []string{
+	"LSF_DISPATCH_TASK", "LSF_DISPATCH_ATTEMPT", "LSB_JOBID", "LSB_DJOB_NUMPROC", "CUDA_VISIBLE_DEVICES",
+	"LSB_JOBNAME", "LSB_JOBINDEX", "LSB_JOBINDEX_END", "LSB_JOBINDEX_STEP",
+}
 
 // interruption is why a run's context ends.
 type interruption struct{ signal syscall.Signal }
@@ -91,6 +94,9 @@ func (r run) plain(ctx context.Context) runner.Result {
 	c := apptainer.Container{Image: image, Command: r.Command, Dir: string(r.Dir), Env: r.Env}
 	if c.Dir != "/" {
 		c.Mounts = []apptainer.Mount{{Source: c.Dir, Target: c.Dir}}
+	}
+	if r.ScriptPath != "" {
+		c.Mounts = append(c.Mounts, apptainer.Mount{Source: r.ScriptPath, Target: r.ScriptPath, ReadOnly: true})
 	}
 	return r.exec(c, r.Execution)
 }

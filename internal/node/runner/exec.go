@@ -10,7 +10,6 @@ import (
 	"os/exec"
 	"path/filepath"
 	"slices"
-	"strconv"
 	"strings"
 	"syscall"
 )
@@ -29,6 +28,8 @@ type Execution struct {
 	Home string
 	// Images is where the store's tasks keep container images.
 	Images string
+	// ScriptPath is where the order's Script is, which Command then runs.
+	ScriptPath string
 	// Environ is the whole environment for a command on this host.
 	Environ        []string
 	Stdin          io.Reader
@@ -44,8 +45,8 @@ type Execution struct {
 // job's process group, where the scheduler's signals reach it.
 func Exec(e Execution) Result {
 	dir := string(e.Dir)
-	if _, err := os.Stat(dir + "/."); err != nil {
-		return failure(ExitSetup, "cannot enter the working directory %q: %v", dir, errors.Unwrap(err)).blamed(err)
+	if err := checkDir(dir); err != nil {
+		return failure(ExitSetup, "cannot enter the working directory %q: %v", dir, err).blamed(err)
 	}
 	path := lookPath(e.Command[0], dir, e.Environ)
 	if path == "" {
@@ -98,26 +99,4 @@ func lookPath(name, dir string, env []string) string {
 		}
 	}
 	return ""
-}
-
-// jobVariables begin the variables by which the scheduler describes this very
-// job. They win over the submitter's, which may describe another.
-var jobVariables = []string{
-	"LSB_", "LSF_", "LS_JOBPID=", "LS_SUBCWD=", "LS_EXECCWD=", "__LSF_",
-	"CUDA_VISIBLE_DEVICES", "NVIDIA_VISIBLE_DEVICES=", "ROCR_VISIBLE_DEVICES=", "GPU_DEVICE_ORDINAL=",
-}
-
-// environ builds a command's environment, in which the last of a name wins. A
-// task that captured none gets the job's.
-func environ(o Order, job []string) []string {
-	env := slices.Clone([]string(o.Captured))
-	ownTemp := slices.ContainsFunc(job, func(pair string) bool { return strings.HasPrefix(pair, "__LSF_JOB_TMPDIR__=") })
-	for _, pair := range job {
-		begins := func(prefix string) bool { return strings.HasPrefix(pair, prefix) }
-		if len(o.Captured) == 0 || slices.ContainsFunc(jobVariables, begins) || ownTemp && begins("TMPDIR=") {
-			env = append(env, pair)
-		}
-	}
-	env = append(env, "PWD="+string(o.Dir), "LSF_DISPATCH_TASK="+o.Task, "LSF_DISPATCH_ATTEMPT="+strconv.Itoa(o.Attempt))
-	return append(env, o.Env...)
 }

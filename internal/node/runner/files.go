@@ -41,6 +41,11 @@ type Order struct {
 	Size     dispatch.Size   `json:"size"`
 	Image    string          `json:"image,omitempty"`
 	Document json.RawMessage `json:"document,omitempty"`
+	// Name includes any Index.
+	Name  string `json:"name,omitempty"`
+	Index int    `json:"index,omitempty"`
+	task.Files
+	task.Common
 }
 
 // ResultVersion marks the results of a runner that lingers for a late signal,

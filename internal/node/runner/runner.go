@@ -144,8 +144,15 @@ func (a *Attempt) execute(o Options, signals <-chan os.Signal, meter *Meter) Res
 		Stdout: a.output.stdout, Stderr: a.output.stderr, Signals: l.passed, Meter: meter,
 	}
 	e.Dir = cmp.Or(e.Dir, task.Text(e.Home))
-	e.Environ = environ(e.Order, os.Environ())
-	result := o.run(e)
+	var result Result
+	w := &world{}
+	if o.Plain != nil { // No process starts, and a pipe would stop a simulation's clock.
+		result = o.run(e)
+	} else if err := w.furnish(a, &e); err != nil {
+		result = failure(ExitSetup, "%v", err).blamed(err)
+	} else {
+		result = o.run(e)
+	}
 	a.record.EndedAt = time.Now().UTC()
 	l.finish()
 	meter.reapOrphans(0)
@@ -156,7 +163,7 @@ func (a *Attempt) execute(o Options, signals <-chan os.Signal, meter *Meter) Res
 	if result.Error != "" {
 		fmt.Fprintf(e.Stderr, "%s: %s\n", a.record.Host, result.Error)
 	}
-	return withLostOutput(result, a.output.close())
+	return withLostOutput(result, cmp.Or(w.close(), a.output.close()))
 }
 
 // run gives the work to the executor that suits it.

@@ -10,6 +10,7 @@ import (
 
 	"gopkg.in/check.v1"
 
+	"github.com/lsf-dispatch/lsf-dispatch/internal/jobenv"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/standalone/task"
 )
 
@@ -81,12 +82,13 @@ func (s *Suite) TestArgumentsAndOutputPassByteForByte(c *check.C) {
 
 func (s *Suite) TestTheEnvironmentIsTheSubmittersWithTheJobsOwn(c *check.C) {
 	s.post(c, Order{
-		Command:  sh(`echo "$A $B $LSB_JOBID $CUDA_VISIBLE_DEVICES ${SERVICE-unset} $LSF_DISPATCH_ATTEMPT"`),
+		Command:  sh(`echo "$A $B $SITE $LSB_JOBID $CUDA_VISIBLE_DEVICES ${SERVICE-unset} $LSF_DISPATCH_ATTEMPT"`),
 		Captured: task.Strings{"A=captured", "B=captured", "LSB_JOBID=1", "CUDA_VISIBLE_DEVICES=0"},
 		Env:      task.Strings{"B=named"},
 	})
-	c.Check(s.job("A=job", "SERVICE=secret", "LSB_JOBID=41", "CUDA_VISIBLE_DEVICES=3").Run(), check.IsNil)
-	c.Check(s.output(task.Stdout), check.Equals, "captured named 41 3 unset 2\n")
+	sent := jobenv.ForBsub([]string{"A=service", "SERVICE=secret", "CUDA_VISIBLE_DEVICES=3"}, nil)
+	c.Check(s.job(append(sent, "B=site", "SITE=site", "LSB_JOBID=41")...).Run(), check.IsNil)
+	c.Check(s.output(task.Stdout), check.Equals, "captured named site 41 3 unset 2\n")
 }
 
 func (s *Suite) TestTheTasksOwnPathFindsAScriptWithNoInterpreterLine(c *check.C) {

@@ -19,6 +19,9 @@ type streams struct {
 	closing        chan struct{}
 	flushing       sync.WaitGroup
 	flushErr       error
+
+	mu  sync.Mutex
+	own []*os.File // The user's files.
 }
 
 // openStreams opens the attempt's output files. They are flushed until close.
@@ -41,17 +44,30 @@ func (a *Attempt) openStreams() (*streams, error) {
 	return s, nil
 }
 
+// adopt has a file of the user's flushed and closed with the others.
+func (s *streams) adopt(f *os.File) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.own = append(s.own, f)
+}
+
+func (s *streams) files() []*os.File {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return append([]*os.File{s.stdout, s.stderr}, s.own...)
+}
+
 // flush syncs each file that has grown, at every interval.
 func (s *streams) flush() {
-	sizes := map[*os.File]int64{s.stdout: 0, s.stderr: 0}
+	sizes := map[*os.File]int64{}
 	for {
 		select {
 		case <-s.closing:
 			return
 		case <-time.After(flushInterval):
 		}
-		for f, flushed := range sizes {
-			if info, err := f.Stat(); err == nil && info.Mode().IsRegular() && info.Size() != flushed {
+		for _, f := range s.files() {
+			if info, err := f.Stat(); err == nil && info.Mode().IsRegular() && info.Size() != sizes[f] {
 				sizes[f] = info.Size()
 				// A failed write is reported only once, so Close would not repeat it.
 				s.flushErr = cmp.Or(s.flushErr, f.Sync())
@@ -64,5 +80,9 @@ func (s *streams) flush() {
 func (s *streams) close() error {
 	close(s.closing)
 	s.flushing.Wait()
-	return cmp.Or(s.flushErr, s.stdout.Close(), s.stderr.Close())
+	err := s.flushErr
+	for _, f := range s.files() {
+		err = cmp.Or(err, f.Close())
+	}
+	return err
 }

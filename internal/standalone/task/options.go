@@ -73,6 +73,17 @@ func FillPath(path Text, jobID string, index int) string {
 	return strings.NewReplacer("%%", "%", "%J", jobID, "%I", strconv.Itoa(index)).Replace(string(path))
 }
 
+// ArrayVariables returns what tells a task its place in an array, if it has one.
+func ArrayVariables(index int, c Common) []string {
+	if index == 0 {
+		return nil
+	}
+	return []string{
+		"LSB_JOBINDEX=" + strconv.Itoa(index),
+		"LSB_JOBINDEX_END=" + strconv.Itoa(max(index, c.LastIndex)), "LSB_JOBINDEX_STEP=" + strconv.Itoa(max(c.IndexStep, 1)),
+	}
+}
+
 // Bsub returns valid options as bsub takes them. A field wins over BsubArgs.
 func (o Options) Bsub() []bsubargs.Option {
 	options, _ := bsubargs.Parse(o.BsubArgs)
