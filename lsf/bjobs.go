@@ -55,17 +55,30 @@ func validIDs(jobs []queue.Job) []string {
 	return ids
 }
 
-// bjobs lists our jobs, or those with the given ids. It asks again without any
-// optional field that LSF does not bear.
+// bjobs lists our jobs, or those with the given ids.
 func (b *Backend) bjobs(ctx context.Context, optional, ids []string) ([]queue.Job, error) {
+	jobs, err := b.listOnce(ctx, optional, ids, false)
+	if errors.Is(err, errTangled) {
+		return b.untangle(ctx, optional, ids)
+	}
+	return jobs, err
+}
+
+func (b *Backend) runBjobs(ctx context.Context, fields, ids []string, output *listing) result {
+	argv := append([]string{"bjobs", "-u", b.user, "-o", strings.Join(fields, " "), "-json"}, ids...)
+	return b.run(ctx, command{argv: argv, listing: output})
+}
+
+// listOnce gets one listing. It asks again without any optional field that LSF
+// does not bear.
+func (b *Backend) listOnce(ctx context.Context, optional, ids []string, lone bool) ([]queue.Job, error) {
 	site := b.site.Load()
 	fields := site.fields.usable(optional)
 	var suspects [][]string
 	for {
-		format := strings.Join(slices.Concat(essentialFields, fields), " ")
 		jobs := newCollector(b.user)
-		output := &listing{expect: jobs.expect, each: jobs.add}
-		r := b.run(ctx, command{argv: append([]string{"bjobs", "-u", b.user, "-o", format, "-json"}, ids...), listing: output})
+		output := &listing{expect: jobs.expect, each: jobs.add, lone: lone}
+		r := b.runBjobs(ctx, slices.Concat(essentialFields, fields), ids, output)
 
 		err := judgeListing(r, output)
 		if err == nil {

@@ -98,7 +98,7 @@ func (*Suite) TestAnswerIsWholeOrAnError(c *check.C) {
 			_, err := cluster.Add(fakelsf.Job{Name: name, User: "crunch"})
 			c.Assert(err, check.IsNil)
 		}
-		const want = "failed: .*|ok: 1 c1 running, 2 c2 running"
+		const want = "failed: .*|ok: 1 c1 running, 2 c2 running(, 999999 echo .*)?"
 		inject()
 		c.Check(summary(onCluster(cluster).List(ctx)), check.Matches, want, comment)
 		inject()

@@ -145,7 +145,7 @@ var waitKinds = []struct {
 // group of hosts. No host suits a job only if every one of them says so.
 func waitOf(reasons string) queue.Wait {
 	best, unknown := len(waitKinds), false
-	for _, reason := range lines(strings.ReplaceAll(reasons, ";", "\n")) {
+	for _, reason := range lines(strings.ReplaceAll(withoutNames(reasons), ";", "\n")) {
 		kind := 0
 		for kind < len(waitKinds) && !waitKinds[kind].words.MatchString(reason) {
 			kind++

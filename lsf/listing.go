@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"regexp"
 	"strconv"
 )
@@ -18,31 +19,41 @@ type record struct {
 	id, stat, name, user, queue, hosts, pendReason, exitCode, exitReason, maxMem, failure []byte
 }
 
-func (r *record) set(key, value []byte) {
+// set fills in a field. It refuses a key that only a job's name can have put
+// there: one that the record has already, or an error after the name.
+func (r *record) set(key, value []byte) bool {
+	var field *[]byte
 	switch string(key) {
 	case "JOBID":
-		r.id = value
+		field = &r.id
 	case "STAT":
-		r.stat = value
+		field = &r.stat
 	case "JOB_NAME":
-		r.name = value
+		field = &r.name
 	case "USER":
-		r.user = value
+		field = &r.user
 	case "QUEUE":
-		r.queue = value
+		field = &r.queue
 	case "EXEC_HOST":
-		r.hosts = value
+		field = &r.hosts
 	case "PEND_REASON":
-		r.pendReason = value
+		field = &r.pendReason
 	case "EXIT_CODE":
-		r.exitCode = value
+		field = &r.exitCode
 	case "EXIT_REASON":
-		r.exitReason = value
+		field = &r.exitReason
 	case "MAX_MEM":
-		r.maxMem = value
+		field = &r.maxMem
 	case "ERROR":
-		r.failure = value
+		field = &r.failure
+	default:
+		return true
 	}
+	if *field != nil || field == &r.failure && r.name != nil && len(value) > 0 {
+		return false
+	}
+	*field = value
+	return true
 }
 
 // listing reads the output of "bjobs -json" as it is written, so that a list
@@ -51,13 +62,17 @@ func (r *record) set(key, value []byte) {
 type listing struct {
 	expect func(records int) // Told how many the output announces, if it does.
 	each   func(*record) error
+	// lone is set if one id was asked for, and its job may have any name.
+	lone bool
 
-	envelope []byte // All the output but the records.
-	opened   bool   // The array of records has begun.
-	closed   bool
-	unread   []byte
-	count    int
-	record   record
+	announced int    // The number of records, or 0 if that was not told before them.
+	damaged   bool   // Strict reading gave up, and unread holds all since, for salvage.
+	envelope  []byte // All the output but the records.
+	opened    bool   // The array of records has begun.
+	closed    bool
+	unread    []byte
+	count     int
+	record    record
 }
 
 var (
@@ -73,7 +88,10 @@ func (l *listing) Write(p []byte) (int, error) {
 		if err := l.take(rest[:min(step, len(rest))]); err != nil {
 			return 0, err
 		}
-		if len(l.envelope) > maxPiece || len(l.unread) > maxPiece {
+		if len(l.envelope) > maxPiece && l.endedEarly() {
+			return 0, errTangled
+		}
+		if len(l.envelope) > maxPiece || len(l.unread) > maxPiece && !l.damaged {
 			return 0, fmt.Errorf("it printed a record, or other text, of more than %d MiB", maxPiece>>20)
 		}
 	}
@@ -92,16 +110,29 @@ func (l *listing) take(p []byte) error {
 		}
 		l.opened, l.envelope, p = true, l.envelope[:at[1]], l.envelope[at[1]:]
 		if match := announcement.FindSubmatch(l.envelope); match != nil {
-			n, _ := strconv.Atoi(string(match[1]))
-			l.expect(n)
+			l.announced, _ = strconv.Atoi(string(match[1]))
+			l.expect(l.announced)
+			l.damaged = l.lone && l.announced > 0
 		}
 	}
-	l.unread = append(l.unread, p...)
+	if l.unread = append(l.unread, p...); l.damaged {
+		return nil
+	}
+	err := l.readRecords()
+	if err != nil && l.announced > 0 {
+		l.damaged, err = true, nil
+	}
+	return err
+}
+
+// readRecords takes each whole record out of l.unread, up to the first bad one.
+func (l *listing) readRecords() error {
 	s := scanner{rest: l.unread}
-	for {
-		mark := s.rest
+	rest := s.rest
+	defer func() { l.unread = append(l.unread[:0], rest...) }()
+	for ; ; rest = s.rest {
 		if s.accept(']') {
-			l.closed, l.envelope = true, append(l.envelope, mark...)
+			l.closed, l.envelope, rest = true, append(l.envelope, rest...), nil
 			return nil
 		}
 		if l.count > 0 {
@@ -109,17 +140,22 @@ func (l *listing) take(p []byte) error {
 		}
 		s.object(&l.record)
 		if errors.Is(s.err, errShort) {
-			l.unread = append(l.unread[:0], mark...)
 			return nil
 		}
 		if s.err != nil {
 			return fmt.Errorf("record %d is not valid JSON: %w", l.count+1, s.err)
 		}
-		l.count++
 		if err := l.each(&l.record); err != nil {
 			return err
 		}
+		l.count++
 	}
+}
+
+// endedEarly reports whether records follow the end of the list, as they do when
+// that end was in a job's name.
+func (l *listing) endedEarly() bool {
+	return l.announced > 0 && l.closed && recordStart.Match(l.envelope)
 }
 
 // finish checks that the output was whole. It reports whether there was JSON
@@ -129,123 +165,40 @@ func (l *listing) finish() (found bool, chatter string, err error) {
 	if key == nil {
 		return false, string(l.envelope), nil
 	}
+	if l.announced > 0 && !l.closed {
+		if err := l.salvage(); err != nil {
+			return true, "", err
+		}
+	}
 	start := bytes.LastIndexByte(l.envelope[:key[0]], '{')
 	if start < 0 || l.opened && !l.closed {
 		return true, "", errShort
 	}
+	chatter, err = l.readEnvelope(start)
+	// After all the records, only the last one's name can have spoilt the envelope.
+	spoilt := l.count == l.announced && err != nil && !errors.Is(err, io.ErrUnexpectedEOF)
+	if l.announced > 0 && (l.count > l.announced || l.endedEarly() || spoilt) {
+		return true, "", errTangled
+	}
+	return true, chatter, err
+}
+
+// readEnvelope checks the object that begins at start, and returns the text around it.
+func (l *listing) readEnvelope(start int) (chatter string, err error) {
 	var envelope struct {
 		Jobs    json.Number `json:"JOBS"`
 		Records []struct{}  `json:"RECORDS"`
 	}
 	decoder := json.NewDecoder(bytes.NewReader(l.envelope[start:]))
 	if err := decoder.Decode(&envelope); err != nil {
-		return true, "", fmt.Errorf("its output is not valid JSON: %w", err)
+		return "", fmt.Errorf("its output is not valid JSON: %w", err)
 	}
 	if announced, _ := envelope.Jobs.Int64(); announced > int64(l.count) {
-		return true, "", fmt.Errorf("it announced %d jobs and listed %d", announced, l.count)
+		return "", fmt.Errorf("it announced %d jobs and listed %d", announced, l.count)
 	}
 	after := l.envelope[start+int(decoder.InputOffset()):]
 	if len(envelope.Records) > 0 || recordsKey.Match(after) {
-		return true, "", errors.New("it printed more than one list")
+		return "", errors.New("it printed more than one list")
 	}
-	return true, string(l.envelope[:start]) + "\n" + string(after), nil
-}
-
-// scanner reads flat JSON objects. After its first error it does nothing.
-type scanner struct {
-	rest []byte
-	err  error
-}
-
-// peek skips white space and returns the next byte, or 0 after an error.
-func (s *scanner) peek() byte {
-	if s.err != nil {
-		return 0
-	}
-	for i, c := range s.rest {
-		if c != ' ' && c != '\n' && c != '\t' && c != '\r' {
-			s.rest = s.rest[i:]
-			return c
-		}
-	}
-	s.err = errShort
-	return 0
-}
-
-func (s *scanner) accept(c byte) bool {
-	if s.peek() != c {
-		return false
-	}
-	s.rest = s.rest[1:]
-	return true
-}
-
-func (s *scanner) expect(c byte) {
-	if !s.accept(c) && s.err == nil {
-		s.err = fmt.Errorf("found %q where %q belongs", s.rest[0], c)
-	}
-}
-
-func (s *scanner) object(r *record) {
-	*r = record{}
-	s.expect('{')
-	for first := true; s.err == nil && !s.accept('}'); first = false {
-		if !first {
-			s.expect(',')
-		}
-		key := s.text()
-		s.expect(':')
-		r.set(key, s.value())
-	}
-}
-
-// value reads a string, as LSF writes every value, or another scalar.
-func (s *scanner) value() []byte {
-	if s.peek() == '"' || s.err != nil {
-		return s.text()
-	}
-	end := bytes.IndexAny(s.rest, ",} \t\r\n")
-	if end < 0 {
-		s.err = errShort
-		return nil
-	}
-	word := s.rest[:end]
-	s.rest = s.rest[end:]
-	if !json.Valid(word) || word[0] == '[' {
-		s.err = fmt.Errorf("found %.20q where a value belongs", word)
-	}
-	if string(word) == "null" {
-		return word[:0]
-	}
-	return word
-}
-
-func (s *scanner) text() []byte {
-	s.peek()
-	quoted := s.rest
-	if s.expect('"'); s.err != nil {
-		return nil
-	}
-	escaped := false
-	for i := 1; i < len(quoted); i++ {
-		switch quoted[i] {
-		case '\\':
-			escaped = true
-			i++
-		case '"':
-			s.rest = quoted[i+1:]
-			if escaped {
-				return s.unescape(quoted[:i+1])
-			}
-			return quoted[1:i]
-		}
-	}
-	s.err = errShort
-	return nil
-}
-
-func (s *scanner) unescape(quoted []byte) []byte {
-	var text string
-	s.err = json.Unmarshal(quoted, &text)
-	return []byte(text)
+	return string(l.envelope[:start]) + "\n" + string(after), nil
 }

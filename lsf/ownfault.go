@@ -85,10 +85,12 @@ type repeatedRefusal struct {
 // blameOwn makes a refusal the container's fault if bsub speaks of one of the
 // options that it chose, or keeps refusing it in the same words for no reason
 // that is known to be the site's.
-func (s *site) blameOwn(e *dispatch.SubmitError, r result, container string, chosen []bsubargs.Option) {
+func (s *site) blameOwn(e *dispatch.SubmitError, r result, q request, container string, chosen []bsubargs.Option) {
 	earlier, _ := s.refusals.LoadAndDelete(container)
 	definite := e.Class != dispatch.OutcomeUnknown || r.err == nil && notSubmitted.MatchString(r.stdout+r.stderr)
-	if len(chosen) == 0 || !definite || e.Everywhere || e.Class == dispatch.TryLater || e.Class == dispatch.JobFault || soundsPassing.MatchString(e.Text) {
+	// Where no refusal was made out, LSF's sentences for a lost reply count even if they may be an echo.
+	mayPass := q.given().said(soundsPassing, e.Text) || e.Class == dispatch.OutcomeUnknown && lastWords.MatchString(e.Text)
+	if len(chosen) == 0 || !definite || e.Everywhere || e.Class == dispatch.TryLater || e.Class == dispatch.JobFault || mayPass {
 		return
 	}
 	repeat, _ := earlier.(repeatedRefusal)

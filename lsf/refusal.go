@@ -21,6 +21,10 @@ type request struct {
 	exact bool
 }
 
+func (q request) given() given {
+	return given{argv: q.argv, command: q.spec.Command, env: slices.Concat(q.spec.Env, q.spec.SubmitterEnv)}
+}
+
 func (q request) ownQueue() bool { return q.spec.Queue != "" }
 
 func (q request) ownCPUs() bool {
@@ -40,6 +44,7 @@ func (q request) ownMemory() bool {
 
 const (
 	helpUnknown = "The job may have been queued. It is looked for by name before another is submitted."
+	helpStrange = "LSF refused the job in words that are new to the dispatcher. If they last, show them to LSF's administrator."
 	helpPath    = "Put LSF's bin directory on the service's PATH and, with sudo, in secure_path in sudoers."
 )
 
@@ -78,7 +83,7 @@ var refusalKinds = []struct {
 		help: "Ask for less memory, or use a queue that allows more (see bqueues -l)."},
 	{words: words(`exceed.* limit|too few (processors|tasks|slots)`), class: dispatch.JobSuspect,
 		help: "Keep the request within the queue's limits (see bqueues -l), or use another queue."},
-	{words: words(`\besub\b`), class: dispatch.JobSuspect,
+	{words: words(`aborted by esub|\besub\b`), class: dispatch.JobSuspect,
 		help: "A rule of this site refused the job. Add what it asks for, such as a project, to bsub's arguments."},
 
 	{words: words(usage.String() + `|error (near|in \w+ section)|resource requirement|(should|must) be a positive|` +
@@ -92,6 +97,7 @@ var notSubmitted = words(`not submitted`)
 
 // refusalOf explains a bsub that printed no job id.
 func refusalOf(r result, q request) *dispatch.SubmitError {
+	given, output, verdict := q.given(), r.stdout+"\n"+r.stderr, verdictOf(r, q.given())
 	r.stdout, r.stderr = redact(r.stdout, q.spec.Env), redact(r.stderr, q.spec.Env)
 	e := &dispatch.SubmitError{Class: dispatch.OutcomeUnknown, Text: r.failure().Error(), Help: helpUnknown}
 	switch {
@@ -101,12 +107,16 @@ func refusalOf(r result, q request) *dispatch.SubmitError {
 		e.Class, e.Everywhere, e.Help = dispatch.SiteFault, true, helpPath
 	case errors.Is(r.err, errNotStarted):
 		e.Class, e.Everywhere, e.Help = dispatch.TryLater, true, "The submit host may be short of memory, processes or open files."
-	case r.err != nil, len(waitLine.FindAllString(r.stdout+r.stderr, 2)) > 1, stalled.MatchString(r.stdout + r.stderr):
+	case r.err != nil, len(given.allSaid(waitLine, output)) > 1, given.said(stalled, output):
 		e.Everywhere = true // Whatever the last try came to, an earlier one may have landed.
 	default:
-		verdict := verdictOf(r)
+		if notSubmitted.MatchString(verdict) {
+			e.Help = helpStrange // The class stays: bsub says this after a lost reply too.
+		}
 		for _, kind := range refusalKinds {
-			if !kind.words.MatchString(verdict) {
+			// One message can tell of both a lost reply and a refused connection. Even
+			// if the first may be an echo, the second then proves nothing.
+			if !given.said(kind.words, verdict) || kind.words == unreachable && replyLost.MatchString(verdict) {
 				continue
 			}
 			e.Class, e.Everywhere, e.Text, e.Help = kind.class, kind.everywhere, r.words(), kind.help
@@ -121,7 +131,7 @@ func refusalOf(r result, q request) *dispatch.SubmitError {
 
 // verdictOf picks bsub's refusal out of its output. A site's banner may speak
 // of closed queues too, and must never pass for proof that no job was queued.
-func verdictOf(r result) string {
+func verdictOf(r result, given given) string {
 	all := lines(r.stdout + "\n" + r.stderr)
 	for i, line := range slices.Backward(all) {
 		if strings.EqualFold(strings.Trim(line, ". "), "Job not submitted") && i > 0 {
@@ -133,8 +143,8 @@ func verdictOf(r result) string {
 	}
 	// Only what stops bsub before it reaches LSF goes without that sentence.
 	for _, early := range []*regexp.Regexp{sudoRefused, brokenClient, notFound, usage} {
-		if r.exit != 0 && early.MatchString(r.stderr) {
-			return early.FindString(r.stderr)
+		if said := given.allSaid(early, r.stderr); r.exit != 0 && len(said) > 0 {
+			return said[0]
 		}
 	}
 	// A lone line beside a plain failure is no banner.

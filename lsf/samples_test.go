@@ -144,7 +144,7 @@ var sampleReadings = map[string]struct {
 		"481304 disp-b04 pending busy, 481305 disp-b05 pending held"},
 	"bjobs-json-no-suitable-hosts":     {listed, "ok: 481311 disp-b11 pending no_host, 481312 disp-b12 pending no_host"},
 	"bjobs-json-same-name-wrapped-ids": {listed, "ok: 999999 disp-b21 running, 2 disp-b21 pending turn, 999871 disp-b21 ended exit_code 1"},
-	"bjobs-json-unescaped-quote":       {listed, "failed: bjobs: record 2 is not valid JSON.*"},
+	"bjobs-json-unescaped-quote":       {listed, `ok: 481322 disp-b22 running, 481323 echo "step 1" \\d running`},
 	"bjobs-json-unkwn-zombi":           {listed, "ok: 481319 disp-b19 unreachable, 481320 disp-b20 unreachable"},
 	"bjobs-json-without-o":             {listed, "failed: bjobs exited 255: bjobs: You cannot use the -json option.*"},
 	"bjobs-outage-then-error":          {listed, "failed: bjobs exited 255: LSF is down. Please wait ...; Request from non-LSF host rejected"},

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 	"syscall"
+	"unicode"
 
 	"github.com/lsf-dispatch/lsf-dispatch/dispatch"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/jobenv"
@@ -45,8 +46,6 @@ func (b *Backend) QueueFor(spec dispatch.Spec) string {
 	return cmp.Or(option(b.site.Load().arguments(values{spec: spec}, nil), "-q"), jobenv.Get(spec.SubmitterEnv, "LSB_DEFAULTQUEUE"))
 }
 
-var submitted = regexp.MustCompile(`\bJob <(\d+)> is submitted\b`)
-
 // Submit runs bsub once and returns the job's id. Every error is a
 // [*dispatch.SubmitError].
 func (b *Backend) Submit(ctx context.Context, s dispatch.Submission) (string, error) {
@@ -64,7 +63,7 @@ func (b *Backend) Submit(ctx context.Context, s dispatch.Submission) (string, er
 	}
 	q := request{s.Spec, argv, site.useDefault}
 	r := b.run(ctx, command{argv: argv, env: submitEnv(env, s.Spec.Env), stdin: script})
-	if len(s.Spec.SubmitterEnv) > 0 && jobID(r) == "" && environmentMayBeAtFault(r, q) {
+	if len(s.Spec.SubmitterEnv) > 0 && jobID(r, q) == "" && environmentMayBeAtFault(r, q) {
 		// One submitter's PATH or expired ticket must not pass for a fault of the site.
 		env = jobenv.ForBsub(b.env, jobenv.OfLSF(s.Spec.SubmitterEnv))
 		r = b.run(ctx, command{argv: argv, env: submitEnv(env, s.Spec.Env), stdin: script})
@@ -72,20 +71,22 @@ func (b *Backend) Submit(ctx context.Context, s dispatch.Submission) (string, er
 	if left, ok := errors.AsType[survivor](r.err); ok {
 		b.survivors.Store(s.Container, left)
 	}
-	if id := jobID(r); id != "" {
+	if id := jobID(r, q); id != "" {
 		site.refusals.Delete(s.Container)
 		return id, nil
 	}
 	refusal := refusalOf(r, q)
-	site.blameOwn(refusal, r, s.Container, chosenOptions(s.Spec, argv, b.env))
+	site.blameOwn(refusal, r, q, s.Container, chosenOptions(s.Spec, argv, b.env))
 	return "", refusal
 }
 
+var submitted = words(`\bJob <\d+> is submitted\b`)
+
 // jobID returns the id that bsub printed, or "" if there is none.
-func jobID(r result) string {
-	for _, match := range submitted.FindAllStringSubmatch(r.stdout+"\n"+r.stderr, -1) {
-		if validID(match[1]) {
-			return match[1]
+func jobID(r result, q request) string {
+	for _, said := range q.given().allSaid(submitted, r.stdout+"\n"+r.stderr) {
+		if id := strings.TrimFunc(said, func(r rune) bool { return !unicode.IsDigit(r) }); validID(id) {
+			return id
 		}
 	}
 	return ""
@@ -97,7 +98,7 @@ var cannotLoad = words(`error while loading shared libraries|symbol lookup error
 // nothing, for a cause that can lie in its variables.
 func environmentMayBeAtFault(r result, q request) bool {
 	e := refusalOf(r, q)
-	return errors.Is(r.err, syscall.E2BIG) || r.err == nil && (e.Class == dispatch.SiteFault && e.Everywhere || cannotLoad.MatchString(r.stderr))
+	return errors.Is(r.err, syscall.E2BIG) || r.err == nil && (e.Class == dispatch.SiteFault && e.Everywhere || q.given().said(cannotLoad, r.stderr))
 }
 
 // awaitSurvivor returns an error while an earlier bsub for the container runs
