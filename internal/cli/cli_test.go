@@ -19,7 +19,12 @@ import (
 
 var rootT *testing.T
 
-func TestMain(m *testing.M) { binaries.Main(m, "lsf-dispatch", "fakelsf") }
+func TestMain(m *testing.M) {
+	if os.Getenv(panicVariable) != "" {
+		serveAndPanic()
+	}
+	binaries.Main(m, "lsf-dispatch", "fakelsf")
+}
 
 func Test(t *testing.T) { rootT = t; check.TestingT(t) }
 

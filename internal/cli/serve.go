@@ -1,6 +1,8 @@
 package cli
 
 import (
+	"runtime/debug"
+
 	"github.com/spf13/cobra"
 
 	"github.com/lsf-dispatch/lsf-dispatch/internal/service"
@@ -18,6 +20,9 @@ func serveCommand(f *flags) *cobra.Command {
 		Example: "  " + name + " serve &",
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
+			// Go would exit with 2 after a panic or the watchdog's SIGABRT, and so pass
+			// for bad usage. This way it prints every stack, and dies of SIGABRT.
+			debug.SetTraceback("crash")
 			return service.Serve(cmd.Context(), service.Options{
 				Program: f.program, File: f.file, Load: f.forService, Profiles: f.pprof, Log: cmd.ErrOrStderr(),
 			})
