@@ -146,6 +146,13 @@ type Apptainer struct {
 type TES struct {
 	// AllowedDirectories are those in which tasks may name inputs and outputs.
 	AllowedDirectories []string
+	// WritableDirectories are allowed too, and a task can change a directory
+	// input that lies in one.
+	WritableDirectories []string
+	// Lenient gives every task the rules that Nextflow's get.
+	Lenient bool
+	// OutputsAfterFailure delivers a task's outputs though an executor has failed.
+	OutputsAfterFailure bool
 	// WorkDir, on the nodes, holds a task's files while it runs. If it is
 	// empty, they are in the shared directory.
 	WorkDir string

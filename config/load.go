@@ -116,6 +116,9 @@ func (c *Config) resolvePaths(d *document) error {
 	for i := range c.Standalone.TES.AllowedDirectories {
 		paths = append(paths, setting{fmt.Sprintf("Standalone.TES.AllowedDirectories[%d]", i), &c.Standalone.TES.AllowedDirectories[i]})
 	}
+	for i := range c.Standalone.TES.WritableDirectories {
+		paths = append(paths, setting{fmt.Sprintf("Standalone.TES.WritableDirectories[%d]", i), &c.Standalone.TES.WritableDirectories[i]})
+	}
 	for _, s := range paths {
 		var err error
 		if *s.path, err = d.absolute(*s.path); err != nil {

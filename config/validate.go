@@ -121,10 +121,16 @@ func (c *Config) validateUpstream() error {
 	if len(c.Hosts) > 0 && c.Cluster != nil {
 		return c.errorf("Hosts", "with Arvados, hosts are declared in its own file").Fix("use InstanceTypes there")
 	}
-	for i, dir := range c.Standalone.TES.AllowedDirectories {
-		if dir == "" {
-			return c.errorf(fmt.Sprintf("Standalone.TES.AllowedDirectories[%d]", i), "the path is empty").Fix("remove the item")
-		}
+	return c.validateTES()
+}
+
+func (c *Config) validateTES() error {
+	tes := c.Standalone.TES
+	if i := slices.Index(tes.AllowedDirectories, ""); i >= 0 {
+		return c.errorf(fmt.Sprintf("Standalone.TES.AllowedDirectories[%d]", i), "the path is empty").Fix("remove the item")
+	}
+	if i := slices.Index(tes.WritableDirectories, ""); i >= 0 {
+		return c.errorf(fmt.Sprintf("Standalone.TES.WritableDirectories[%d]", i), "the path is empty").Fix("remove the item")
 	}
 	return nil
 }

@@ -30,5 +30,6 @@ func addExecutorFlags(cmd *cobra.Command, o *executor.Options) {
 	set.StringVar(&o.Program, "apptainer", "", "run containers with `PROGRAM`")
 	set.StringArrayVar(&o.Arguments, "apptainer-arg", nil, "add one `WORD` to its exec")
 	set.StringArrayVar(&o.AllowedDirectories, "allow", nil, "let TES tasks name files in `DIR`")
+	set.StringArrayVar(&o.WritableDirectories, "allow-writing", nil, "let TES tasks change directory inputs in `DIR`")
 	set.StringVar(&o.WorkDir, "work-dir", "", "keep a TES task's files in `DIR` while it runs")
 }

@@ -3,11 +3,13 @@ package service
 import (
 	"net/http"
 	"os"
+	"slices"
 	"strings"
 
 	"github.com/lsf-dispatch/lsf-dispatch/config"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/standalone"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/tes"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/tes/document"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/version"
 )
 
@@ -17,7 +19,8 @@ func isTES(path string) bool {
 
 // withTES adds the Task Execution Service to the queue's own API.
 func (s *service) withTES(view *standalone.View, queueAPI http.Handler) http.Handler {
-	program, allowed := s.opts.Program, s.started.Standalone.TES.AllowedDirectories
+	program, settings := s.opts.Program, s.started.Standalone.TES
+	allowed := slices.Concat(settings.AllowedDirectories, settings.WritableDirectories)
 	for _, dir := range allowed {
 		if _, err := os.Stat(dir + "/."); err != nil && program.Launch.UsesRunner() {
 			s.log.WithError(err).Warn("TES tasks cannot use one of Standalone.TES.AllowedDirectories")
@@ -26,7 +29,8 @@ func (s *service) withTES(view *standalone.View, queueAPI http.Handler) http.Han
 	release, _ := version.Get()
 	service := tes.Handler(tes.Options{
 		Queue: view, AllowedDirectories: allowed,
-		Name: program.Name, Version: release, Scheduler: program.Scheduler,
+		Rules: document.Rules{Lenient: settings.Lenient, OutputsAfterFailure: settings.OutputsAfterFailure},
+		Name:  program.Name, Version: release, Scheduler: program.Scheduler,
 	})
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if isTES(r.URL.Path) {
@@ -49,6 +53,7 @@ func executorFlags(cfg config.Standalone) (flags []string) {
 	add("apptainer", cfg.Apptainer.Program)
 	add("apptainer-arg", cfg.Apptainer.Arguments...)
 	add("allow", cfg.TES.AllowedDirectories...)
+	add("allow-writing", cfg.TES.WritableDirectories...)
 	add("work-dir", cfg.TES.WorkDir)
 	return flags
 }

@@ -20,20 +20,40 @@ import (
 
 const parametersField = "resources.backend_parameters"
 
-// parameters holds the backend parameters, each named as the queue's field is.
-var parameters = map[string]func(r *task.Request, value string) error{
-	"gpus":     func(r *task.Request, value string) error { return setNumber(&r.GPUs, value) },
-	"priority": func(r *task.Request, value string) error { return setNumber(&r.Priority, value) },
-	"retries":  func(r *task.Request, value string) error { return setNumber(&r.Retries, value) },
-	"queue": func(r *task.Request, value string) error {
-		r.Queue = value
+// tagPrefix begins the tags that stand for backend parameters, which some
+// engines cannot send.
+const tagPrefix = "dispatch_"
+
+// wishes is all that backend parameters can ask for.
+type wishes struct {
+	*task.Request
+	*document.Rules
+}
+
+// parameters holds the backend parameters. Those for a field of the queue's are
+// named as it is.
+var parameters = map[string]func(w wishes, value string) error{
+	"gpus":     func(w wishes, value string) error { return setNumber(&w.GPUs, value) },
+	"priority": func(w wishes, value string) error { return setNumber(&w.Priority, value) },
+	"retries":  func(w wishes, value string) error { return setNumber(&w.Retries, value) },
+	"queue": func(w wishes, value string) error {
+		w.Queue = value
 		return nil
 	},
-	"time_limit": func(r *task.Request, value string) error {
+	"time_limit": func(w wishes, value string) error {
 		limit, err := units.ParseDuration(value)
-		r.TimeLimit = task.SecondsOf(limit)
+		w.TimeLimit = task.SecondsOf(limit)
 		return err
 	},
+	"lenient":               func(w wishes, value string) error { return setTruth(&w.Lenient, value) },
+	"outputs_after_failure": func(w wishes, value string) error { return setTruth(&w.OutputsAfterFailure, value) },
+}
+
+func setTruth(truth *bool, value string) (err error) {
+	if *truth, err = strconv.ParseBool(strings.TrimSpace(value)); err != nil {
+		return fmt.Errorf("%.40q is neither true nor false", value)
+	}
+	return nil
 }
 
 func setNumber(n *int, value string) (err error) {
@@ -47,8 +67,9 @@ func setNumber(n *int, value string) (err error) {
 var keyEscapes = strings.NewReplacer("%", "%25", "=", "%3D")
 
 // requestFor returns the queue's task for a TES task. Its command and image are
-// the first executor's, for people to read.
-func requestFor(t document.Task) (task.Request, error) {
+// the first executor's, for people to read. The rules are the site's, which the
+// task may change.
+func requestFor(t document.Task, rules document.Rules) (task.Request, error) {
 	r := task.Request{Name: t.Name, Command: t.Executors[0].Command, Image: t.Executors[0].Image, CPUs: t.Resources.CPUCores}
 	for _, key := range slices.Sorted(maps.Keys(t.Tags)) {
 		r.Tags = append(r.Tags, keyEscapes.Replace(key)+"="+t.Tags[key])
@@ -60,8 +81,12 @@ func requestFor(t document.Task) (task.Request, error) {
 	if r.Scratch, err = bytesOf("resources.disk_gb", t.Resources.DiskGB); err != nil {
 		return r, err
 	}
-	stored := document.Stored{Task: t}
-	if stored.Warnings, err = applyParameters(&r, t.Resources); err != nil {
+	rules.Lenient = rules.Lenient || t.FromNextflow()
+	stored := document.Stored{Task: t, Rules: rules}
+	if err := applyTags(wishes{&r, &stored.Rules}, t.Tags); err != nil {
+		return r, err
+	}
+	if stored.Warnings, err = applyParameters(wishes{&r, &stored.Rules}, t.Resources); err != nil {
 		return r, err
 	}
 	var encoded bytes.Buffer
@@ -105,9 +130,21 @@ func bytesOf(field string, gigabytes float64) (int64, error) {
 	return int64(math.Ceil(gigabytes * float64(units.GiB))), nil
 }
 
+// applyTags reads the tags that stand for backend parameters.
+func applyTags(w wishes, tags map[string]string) error {
+	for _, name := range slices.Sorted(maps.Keys(parameters)) {
+		if value := tags[tagPrefix+name]; value != "" {
+			if err := parameters[name](w, value); err != nil {
+				return task.Errorf(task.Invalid, document.Key("tags", tagPrefix+name), "%v", err)
+			}
+		}
+	}
+	return nil
+}
+
 // applyParameters removes from the resources the keys that are not supported,
 // and returns a warning about them.
-func applyParameters(r *task.Request, resources document.Resources) (warnings []string, err error) {
+func applyParameters(w wishes, resources document.Resources) (warnings []string, err error) {
 	supported := "the supported keys are " + strings.Join(slices.Sorted(maps.Keys(parameters)), ", ")
 	var ignored []string
 	seen := map[string]bool{}
@@ -123,7 +160,7 @@ func applyParameters(r *task.Request, resources document.Resources) (warnings []
 			return nil, task.Errorf(task.Invalid, field, "is given twice; keys ignore case")
 		case value != "":
 			seen[name] = true
-			if err := set(r, value); err != nil {
+			if err := set(w, value); err != nil {
 				return nil, task.Errorf(task.Invalid, field, "%v", err)
 			}
 		}

@@ -29,6 +29,8 @@ type Options struct {
 	Queue *standalone.View
 	// AllowedDirectories hold all that a task may name on the shared file system.
 	AllowedDirectories []string
+	// Rules hold for each task that asks for no others.
+	Rules document.Rules
 	// Name and Version are the program's. Scheduler is what it calls its back end.
 	Name, Version, Scheduler string
 }
@@ -77,7 +79,7 @@ func (s server) create(r *http.Request) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	request, err := requestFor(t)
+	request, err := requestFor(t, s.Rules)
 	if err == nil {
 		err = s.staging.fit(&request, t)
 	}

@@ -207,7 +207,7 @@ func (s *Suite) TestUnsupportedParametersAreDropped(c *check.C) {
 		Logs: []document.ExecutorLog{}, Outputs: []document.OutputLog{}, Metadata: map[string]string{"reason": "in_line"},
 		SystemLogs: []string{
 			"It waits for its turn in the queue. (reason: in_line)",
-			`Ignored the backend parameters ["VmSize"]; the supported keys are gpus, priority, queue, retries, time_limit.`,
+			`Ignored the backend parameters ["VmSize"]; the supported keys are gpus, lenient, outputs_after_failure, priority, queue, retries, time_limit.`,
 		},
 	}})
 }
@@ -323,7 +323,7 @@ func (s *Suite) TestFilters(c *check.C) {
 
 func (s *Suite) TestPaging(c *check.C) {
 	s.c = c
-	request, err := requestFor(document.Task{Executors: []document.Executor{{Image: "debian", Command: []string{"true"}}}})
+	request, err := requestFor(document.Task{Executors: []document.Executor{{Image: "debian", Command: []string{"true"}}}}, document.Rules{})
 	c.Assert(err, check.IsNil)
 	receipt, err := s.store.Submit(ctx, task.Batch{Tasks: slices.Repeat([]task.Request{request}, 2100)})
 	c.Assert(err, check.IsNil)
@@ -385,7 +385,7 @@ func (s *Suite) TestRefusalsNameTheField(c *check.C) {
 		"outputs[0].path":        {output(`"path": "/o/[*", "path_prefix": "/o"`), output(`"path": "/*", "path_prefix": "/"`)},
 		"outputs[0].path_prefix": {output(`"path": "/o/*"`), output(`"path": "/o/*", "path_prefix": "/p"`)},
 
-		"resources.cpu_cores":                     {resources(`"cpu_cores": -1`), resources(`"cpu_cores": 1.5`), resources(`"cpu_cores": "2"`)},
+		"resources.cpu_cores":                     {resources(`"cpu_cores": -1`), resources(`"cpu_cores": 1.5`), resources(`"cpu_cores": "two"`)},
 		"resources.ram_gb":                        {resources(`"ram_gb": -1`), resources(`"ram_gb": 1e300`), resources(`"ram_gb": 1e999`)},
 		"resources.backend_parameters.VmSize":     {resources(`"backend_parameters": {"VmSize": "x"}, "backend_parameters_strict": true`)},
 		"resources.backend_parameters.time_limit": {resources(`"backend_parameters": {"time_limit": "90"}`)},
@@ -409,7 +409,7 @@ func (s *Suite) TestServiceInfo(c *check.C) {
 		c.Check(get[serviceInfo](s, prefix+"service-info"), check.DeepEquals, serviceInfo{
 			ID: "lsf-dispatch", Name: "lsf-dispatch", Description: "Runs tasks in containers, as LSF jobs.", Version: "1.2.3",
 			Type: serviceType{"org.ga4gh", "tes", "1.1.0"}, Organization: organization{"example.com", "http://example.com"},
-			Storage: []string{"file://DATA"}, Parameters: []string{"gpus", "priority", "queue", "retries", "time_limit"},
+			Storage: []string{"file://DATA"}, Parameters: []string{"gpus", "lenient", "outputs_after_failure", "priority", "queue", "retries", "time_limit"},
 		})
 	}
 	c.Check(slices.Sorted(maps.Keys(get[map[string]any](s, OldPrefix+"tasks/service-info"))), check.DeepEquals, []string{"doc", "name", "storage"})
@@ -424,7 +424,7 @@ func FuzzCreate(f *testing.F) {
 		parsed, err := document.Parse([]byte(body))
 		var request task.Request
 		if err == nil {
-			request, err = requestFor(parsed)
+			request, err = requestFor(parsed, document.Rules{})
 		}
 		if refusal, ok := errors.AsType[*task.Error](err); ok && refusal.Field != "" {
 			return

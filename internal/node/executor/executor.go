@@ -24,6 +24,9 @@ type Options struct {
 	Arguments []string
 	// AllowedDirectories hold all that a TES task may name on the host.
 	AllowedDirectories []string
+	// WritableDirectories are allowed too. A directory input in one of them is
+	// mounted so that the task can change it.
+	WritableDirectories []string
 	// WorkDir holds a TES task's files while it runs, in place of its own
 	// directory on the shared file system.
 	WorkDir string

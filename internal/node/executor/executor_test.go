@@ -29,6 +29,7 @@ type Suite struct {
 	home, data string
 	signals    chan os.Signal
 	attempt    int
+	rules      document.Rules
 }
 
 var _ = check.Suite(&Suite{})
@@ -59,7 +60,7 @@ func (s *Suite) execute(c *check.C, order runner.Order) runner.Result {
 }
 
 func (s *Suite) run(c *check.C, t document.Task) (result runner.Result, report document.Report) {
-	encoded, err := json.Marshal(document.Stored{Task: t})
+	encoded, err := json.Marshal(document.Stored{Task: t, Rules: s.rules})
 	c.Assert(err, check.IsNil)
 	result = s.execute(c, runner.Order{Document: encoded})
 	c.Assert(json.Unmarshal(result.Document, &report), check.IsNil)

@@ -36,6 +36,8 @@ type stager struct {
 	// mounts counts those made for inputs, and mountBytes their paths.
 	mounts, mountBytes int
 	crowded            bool
+	// copied holds the small files of a lenient task, as the host has them.
+	copied []storage.Place
 }
 
 // stage makes all that executors are to find in place.
@@ -65,7 +67,13 @@ func (t *taskRun) stage(ctx context.Context) error {
 			if err := s.input(ctx, p, in); err != nil {
 				return fmt.Errorf("%s: %w", document.Item("inputs", i), err)
 			}
+			if t.rules.Lenient {
+				t.remember(p)
+			}
 		}
+	}
+	if err := s.mirrorNeighbours(); err != nil {
+		return fmt.Errorf("cannot prepare the inputs' mounts: %w", storage.Cause(err))
 	}
 	for _, p := range files {
 		if t.space.shows(p) {
@@ -94,12 +102,30 @@ func (t *taskRun) writable() (dirs, files []string) {
 	}
 	for _, out := range t.task.Outputs {
 		if dir := out.Dir(); dir != "/" {
-			dirs = append(dirs, dir)
+			dirs = append(dirs, t.outputRoot(dir))
 		} else {
 			files = append(files, path.Clean(out.Path))
 		}
 	}
 	return dirs, files
+}
+
+// outputRoot returns the directory to make for outputs that lie in dir. A lenient
+// task makes its own below its working directory and its volumes.
+func (t *taskRun) outputRoot(dir string) string {
+	if !t.rules.Lenient {
+		return dir
+	}
+	roots := slices.Clone(t.task.Volumes)
+	for _, e := range t.task.Executors {
+		roots = append(roots, e.Workdir)
+	}
+	for _, root := range roots {
+		if root = path.Clean(root); root != "/" && storage.Within(dir, root) {
+			return root
+		}
+	}
+	return dir
 }
 
 func (s *stager) change(p string) {
@@ -138,12 +164,27 @@ func (s *stager) input(ctx context.Context, p string, in document.Input) error {
 		err = errors.New("it is not a directory")
 	}
 	if err == nil {
-		err = s.local(ctx, p, from)
+		err = s.bring(ctx, p, from, info.IsDir())
 	}
 	if err != nil {
 		return fmt.Errorf("cannot bring %s to %s: %w", in.URL, p, storage.Cause(err))
 	}
 	return nil
+}
+
+// bring puts a file or directory of the host at p.
+func (s *stager) bring(ctx context.Context, p string, from storage.Place, dir bool) error {
+	if dir && s.storage.Writable(from) {
+		if !s.changing[p] && s.mayMount(p) {
+			s.space.writable[p] = true
+			return s.space.bind(p, from, true)
+		}
+		s.note("What the task writes in %s does not reach %s: that needs a mount of its own, with no output, volume or other input in it.", p, from.Path())
+	}
+	if s.rules.Lenient && s.space.shows(path.Dir(p)) {
+		return s.linked(ctx, p, from, map[string]string{})
+	}
+	return s.local(ctx, p, from)
 }
 
 // local binds what is large, unless the task changes it. A directory that the
@@ -154,18 +195,12 @@ func (s *stager) local(ctx context.Context, p string, from storage.Place) error 
 	case err != nil:
 		return err
 	case info.Mode()&fs.ModeSymlink != 0: // In a directory: the container will follow it, not we.
-		target, err := from.Root.Readlink(from.Name)
-		if err != nil {
-			return err
-		}
-		return s.space.tree.Symlink(target, p[1:])
+		return s.copyLink(p, from)
 	case (info.IsDir() || info.Size() > maxCopied) && !s.changing[p] && s.mayMount(p):
 		return s.space.bind(p, from, info.IsDir())
 	}
 	if s.show(p); !info.IsDir() {
-		_, err := storage.Copy(ctx, s.space.own(p), from, false)
-		// Tools compare the ages of a file and its index.
-		return cmp.Or(err, s.space.tree.Chtimes(p[1:], time.Time{}, info.ModTime()))
+		return s.copy(ctx, p, from, info)
 	}
 	entries, err := from.List()
 	if err := cmp.Or(err, s.space.own(p).Mkdir()); err != nil {
@@ -179,6 +214,22 @@ func (s *stager) local(ctx context.Context, p string, from storage.Place) error 
 		}
 	}
 	return nil
+}
+
+// copy keeps a file's age, since tools compare it with that of its index.
+func (s *stager) copy(ctx context.Context, p string, from storage.Place, info fs.FileInfo) error {
+	if _, err := storage.Copy(ctx, s.space.own(p), from, false); err != nil {
+		return err
+	}
+	return s.space.tree.Chtimes(p[1:], time.Time{}, info.ModTime())
+}
+
+func (s *stager) copyLink(p string, from storage.Place) error {
+	target, err := from.Root.Readlink(from.Name)
+	if err != nil {
+		return err
+	}
+	return s.space.tree.Symlink(target, p[1:])
 }
 
 // show lets containers see a path of the tree: by itself, so as to hide nothing
@@ -200,7 +251,11 @@ func (s *stager) mayMount(p string) bool {
 	s.mounts, s.mountBytes = s.mounts+1, s.mountBytes+len(p)+1
 	if !s.crowded && (s.mounts > maxMounts || s.mountBytes > maxMountBytes) {
 		s.crowded = true
-		s.note("There are too many inputs to mount each, so those from %s on are copied. One DIRECTORY input would be quicker.", p)
+		if storage.Within(p, mirror) {
+			s.note("There are too many inputs to mount each, so their whole allowed directory is mounted, read-only.")
+		} else {
+			s.note("There are too many inputs to mount each, so those from %s on are copied. One DIRECTORY input would be quicker.", p)
+		}
 	}
 	return !s.crowded
 }

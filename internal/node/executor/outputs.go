@@ -10,8 +10,6 @@ import (
 	"strings"
 	"syscall"
 
-	"github.com/bmatcuk/doublestar/v4"
-
 	"github.com/lsf-dispatch/lsf-dispatch/internal/node/storage"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/tes/document"
 )
@@ -42,38 +40,52 @@ type parcel struct {
 	within []string
 }
 
-// deliverStderr delivers, after a failure, only those outputs that are an
-// executor's stderr. Any other may be cut short.
-func (t *taskRun) deliverStderr(ctx context.Context) error {
+// wantedAfterFailure reports whether an output is delivered though an executor
+// has failed. As a rule only logs are, since any other may be cut short.
+func (t *taskRun) wantedAfterFailure(out document.Output) bool {
+	isStderr := func(e document.Executor) bool { return path.Clean(e.Stderr) == path.Clean(out.Path) }
 	ran := t.task.Executors[:len(t.report.Executors)]
-	outputs := slices.Clone(t.task.Outputs)
-	for i, out := range outputs {
-		if !slices.ContainsFunc(ran, func(e document.Executor) bool { return path.Clean(e.Stderr) == path.Clean(out.Path) }) {
-			outputs[i] = document.Output{}
-		}
-	}
-	return t.deliver(ctx, outputs)
+	return t.rules.OutputsAfterFailure || t.rules.Lenient && out.NextflowLog() || slices.ContainsFunc(ran, isStderr)
 }
 
-// deliver skips a zero output. One that executors did not make is an error, but
-// the rest are whole, and may say why; after any other error nothing appears.
-func (t *taskRun) deliver(ctx context.Context, outputs []document.Output) error {
+// deliveryOrder returns the indexes of the outputs. Nextflow's exit code comes
+// last, since a run that is resumed takes it to mean that the others are there.
+func (t *taskRun) deliveryOrder() []int {
+	var first, last []int
+	for i, out := range t.task.Outputs {
+		if t.rules.Lenient && path.Base(out.Path) == document.ExitCodeFile {
+			last = append(last, i)
+		} else {
+			first = append(first, i)
+		}
+	}
+	return append(first, last...)
+}
+
+// deliver sends the wanted outputs. One that executors did not make is an error,
+// unless the task is lenient, but the rest are whole, and may say why. After any
+// other error nothing appears.
+func (t *taskRun) deliver(ctx context.Context, wanted func(document.Output) bool) error {
 	c := courier{taskRun: t}
 	defer c.delivery.Discard()
 	var missing error
-	for i, out := range outputs {
+	for _, i := range t.deliveryOrder() {
+		out := t.task.Outputs[i]
+		pattern, meansPattern := out.AsPattern()
 		var err error
 		switch {
-		case out.Path == "":
+		case !wanted(out):
 		case out.Wild():
 			err = c.matches(ctx, out)
-		case !c.made(out.Path):
+		case c.made(out.Path):
+			err = c.named(ctx, out)
+		case t.rules.Lenient && meansPattern:
+			err = c.matches(ctx, pattern)
+		default:
 			t.note("The output %s was not made.", out.Path)
-			if missing == nil {
+			if missing == nil && !t.rules.Lenient {
 				missing = fmt.Errorf("%s: the executors did not make %s", document.Item("outputs", i), out.Path)
 			}
-		default:
-			err = c.named(ctx, out)
 		}
 		if err != nil {
 			return fmt.Errorf("%s: %w", document.Item("outputs", i), err)
@@ -107,8 +119,39 @@ func (c *courier) named(ctx context.Context, out document.Output) error {
 	return c.copy(ctx, parcel{path: path.Clean(out.Path), url: out.URL, draft: c.delivery.Draft(to)})
 }
 
+// find returns the paths that a wild output matches. Those of a lenient task are
+// as Nextflow would find them: none is an input.
+func (c *courier) find(ctx context.Context, out document.Output) ([]string, error) {
+	isInput := func(p string) bool { return c.stillInput(p, out.Dir()) }
+	s := search{space: c.space, skipped: func(p string, why any) {
+		if !isInput(p) {
+			c.note("The output %s leaves out what %s may hold: %v.", out.Path, p, why)
+		}
+	}}
+	if !c.rules.Lenient {
+		return s.find(ctx, out.Pattern())
+	}
+	pattern := crossDirectories(out.Pattern())
+	everyFile := strings.HasSuffix(pattern, "/**")
+	if everyFile {
+		pattern += "/*"
+	}
+	found, err := s.find(ctx, pattern)
+	return slices.DeleteFunc(found, func(p string) bool {
+		return isInput(p) || everyFile && c.holdsEntries(p)
+	}), err
+}
+
+// holdsEntries reports whether a path is a directory, not a link to one, with
+// something in it.
+func (c *courier) holdsEntries(p string) bool {
+	resolved, _ := c.space.resolve(p)
+	entries, _ := fs.ReadDir(c.space, p)
+	return resolved == p && len(entries) > 0
+}
+
 func (c *courier) matches(ctx context.Context, out document.Output) error {
-	names, err := doublestar.Glob(c.space, out.Pattern(), doublestar.WithNoHidden(), doublestar.WithNoFollow())
+	names, err := c.find(ctx, out)
 	if err != nil {
 		return err
 	} else if len(names) == 0 {
@@ -123,10 +166,8 @@ func (c *courier) matches(ctx context.Context, out document.Output) error {
 	if err := draft.Mkdir(); err != nil {
 		return fmt.Errorf("cannot write to %s: %w", out.URL, storage.Cause(err))
 	}
-	slices.Sort(names)
 	sent := map[string]bool{}
-	for _, name := range names {
-		p := path.Join("/", name)
+	for _, p := range names {
 		if _, again := holder(sent, p); again {
 			continue
 		}
@@ -169,7 +210,7 @@ func (c *courier) copy(ctx context.Context, p parcel) error {
 	}
 	from := c.space.place(resolved)
 	if info, err := from.Stat(); err != nil || !info.IsDir() {
-		size, err := storage.Copy(ctx, p.draft, from, true)
+		size, err := c.send(ctx, p.draft, resolved)
 		if err != nil {
 			return fail(err)
 		}
@@ -194,6 +235,18 @@ func (c *courier) copy(ctx context.Context, p parcel) error {
 		}
 	}
 	return nil
+}
+
+// send writes the file at a resolved path to its draft. A large input that a
+// lenient task hands on gets a second name, where the file system lets it.
+func (c *courier) send(ctx context.Context, draft storage.Place, resolved string) (int64, error) {
+	from := c.space.place(resolved)
+	if c.rules.Lenient && storage.Within(resolved, mirror) {
+		if info, err := from.Stat(); err == nil && info.Size() > maxCopied && storage.Link(draft, from) == nil {
+			return info.Size(), nil
+		}
+	}
+	return storage.Copy(ctx, draft, from, true)
 }
 
 func (c *courier) list(file document.OutputLog) {

@@ -27,10 +27,12 @@ type space struct {
 	shown map[string]bool
 	// bound holds the inputs that containers read where they are.
 	bound map[string]storage.Place
+	// writable holds those of them that containers may change.
+	writable map[string]bool
 }
 
 func newSpace(tree *os.Root) *space {
-	return &space{tree: tree, shown: map[string]bool{}, bound: map[string]storage.Place{}}
+	return &space{tree: tree, shown: map[string]bool{}, bound: map[string]storage.Place{}, writable: map[string]bool{}}
 }
 
 // own returns the place of a path in the tree.
@@ -78,7 +80,7 @@ func (s *space) touch(p string) error {
 	return f.Close()
 }
 
-// bind gives containers an input, to read only. The tree gets its mount point.
+// bind gives containers an input where it is. The tree gets its mount point.
 func (s *space) bind(p string, input storage.Place, dir bool) error {
 	if s.bound[p] = input; dir {
 		return s.own(p).Mkdir()
@@ -87,7 +89,7 @@ func (s *space) bind(p string, input storage.Place, dir bool) error {
 }
 
 // mounts returns the fewest mounts that show the space, outer ones first. No
-// source lies within another, so no executor can swap one for a link.
+// source in the tree lies within another, so no executor can swap it for a link.
 func (s *space) mounts() (mounts []apptainer.Mount) {
 	for _, p := range slices.Sorted(maps.Keys(s.shown)) {
 		if _, covered := holder(s.shown, path.Dir(p)); !covered {
@@ -95,7 +97,9 @@ func (s *space) mounts() (mounts []apptainer.Mount) {
 		}
 	}
 	for _, p := range slices.Sorted(maps.Keys(s.bound)) {
-		mounts = append(mounts, apptainer.Mount{Source: s.bound[p].Path(), Target: p, ReadOnly: true})
+		if _, covered := holder(s.bound, path.Dir(p)); !covered {
+			mounts = append(mounts, apptainer.Mount{Source: s.bound[p].Path(), Target: p, ReadOnly: !s.writable[p]})
+		}
 	}
 	return mounts
 }

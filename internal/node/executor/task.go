@@ -33,12 +33,17 @@ const (
 type taskRun struct {
 	run
 	task    document.Task
+	rules   document.Rules
 	storage *storage.Storage
 	// dir holds all of the attempt's files.
 	dir   string
 	space *space
 	// images holds the path of each image, by its name.
 	images map[string]string
+	// located holds the image files that the task names itself.
+	located []storage.Place
+	// staged holds how the inputs of a lenient task looked at the start.
+	staged map[string]fs.FileInfo
 	report document.Report
 }
 
@@ -54,7 +59,10 @@ func (r run) document(ctx context.Context) (result runner.Result) {
 	if err := json.Unmarshal(r.Document, &stored); err != nil {
 		return failure(ctx, fmt.Errorf("cannot read the task: %w", err))
 	}
-	t := &taskRun{run: r, task: stored.Task, storage: storage.New(r.options.AllowedDirectories), images: map[string]string{}}
+	t := &taskRun{
+		run: r, task: stored.Task, rules: stored.Rules, storage: storage.New(r.options.AllowedDirectories, r.options.WritableDirectories...),
+		images: map[string]string{}, staged: map[string]fs.FileInfo{},
+	}
 	defer t.storage.Close()
 
 	err := t.steps(ctx)
@@ -86,8 +94,8 @@ func (t *taskRun) steps(ctx context.Context) error {
 	if err := t.stage(ctx); err != nil {
 		return err
 	}
-	for i, e := range t.task.Executors {
-		if err := t.prepare(ctx, e); err != nil {
+	for i := range t.task.Executors {
+		if err := t.prepare(ctx, &t.task.Executors[i]); err != nil {
 			return fmt.Errorf("%s: %w", document.Item("executors", i), err)
 		}
 	}
@@ -103,13 +111,13 @@ func (t *taskRun) steps(ctx context.Context) error {
 			if lines := strings.Split(strings.TrimSpace(log.Stderr), "\n"); lines[0] != "" {
 				t.note("The last line on its stderr: %.500s", lines[len(lines)-1])
 			}
-			if err := t.deliverStderr(ctx); err != nil {
-				t.note("Its stderr was not delivered: %v.", err)
+			if err := t.deliver(ctx, t.wantedAfterFailure); err != nil {
+				t.note("Not all was delivered: %v.", err)
 			}
 			return exitError{i, log.ExitCode}
 		}
 	}
-	return t.deliver(ctx, t.task.Outputs)
+	return t.deliver(ctx, func(document.Output) bool { return true })
 }
 
 // makeDir also removes what earlier attempts have left.
@@ -155,21 +163,31 @@ func (t *taskRun) note(format string, args ...any) {
 }
 
 // prepare gets an executor's image, and sees that its working directory exists.
-func (t *taskRun) prepare(ctx context.Context, e document.Executor) error {
+// One that names none is given its image's.
+func (t *taskRun) prepare(ctx context.Context, e *document.Executor) error {
 	image, err := t.image(ctx, e.Image, func(name string) (string, error) {
 		place, err := t.storage.Locate(name)
 		if err != nil {
 			return "", err
 		}
+		t.located = append(t.located, place)
 		return place.Path(), nil
 	})
-	if t.images[e.Image] = image; err != nil || e.Workdir == "" || e.Workdir == "/" {
+	if err != nil {
 		return err
 	}
+	t.images[e.Image], e.Workdir = image, cmp.Or(e.Workdir, apptainer.WorkingDir(image))
+	if e.Workdir == "" || e.Workdir == "/" {
+		return nil
+	}
 	dir := path.Clean(e.Workdir)
-	if !t.space.shows(dir) {
+	if t.space.shows(dir) {
+		if info, err := fs.Stat(t.space, dir); err == nil && info.IsDir() {
+			return nil // It may be a link to an input.
+		}
+	} else {
 		// A mount would hide what the image has there, so ask first.
-		probe, streams := t.container(e), t.Execution
+		probe, streams := t.container(*e), t.Execution
 		probe.Command, probe.Dir, probe.Env = []string{"test", "-d", dir}, "", nil
 		null, err := os.OpenFile(os.DevNull, os.O_WRONLY, 0)
 		if err != nil {
@@ -196,6 +214,12 @@ func (t *taskRun) container(e document.Executor) apptainer.Container {
 
 // execute runs one executor. A stream with no file goes to the task's own output.
 func (t *taskRun) execute(e document.Executor) (log document.ExecutorLog, err error) {
+	// In a writable directory, an earlier executor may have put a link in the way.
+	for _, place := range slices.AppendSeq(slices.Clone(t.located), maps.Values(t.space.bound)) {
+		if err := place.CheckUnmoved(); err != nil {
+			return log, err
+		}
+	}
 	streams := t.Execution
 	if e.Stdin != "" {
 		f, err := t.space.openFile(e.Stdin)

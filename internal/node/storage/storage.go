@@ -16,6 +16,8 @@ import (
 	"slices"
 	"strings"
 	"syscall"
+
+	"golang.org/x/sys/unix"
 )
 
 var scheme = regexp.MustCompile(`^[A-Za-z][A-Za-z0-9+.-]{0,30}:`)
@@ -55,19 +57,38 @@ func Join(location, name string) string {
 
 // Storage opens places in the allowed directories. It is not for concurrent use.
 type Storage struct {
-	allowed []string
-	roots   map[string]*os.Root
+	// allowed includes the writable directories.
+	allowed, writable []string
+	roots             map[string]*os.Root
 }
 
 // New returns the storage in the given directories, as their links now lead.
-func New(allowed []string) *Storage {
-	s := &Storage{roots: map[string]*os.Root{}}
-	for _, dir := range allowed {
+// Containers may change the writable ones in place.
+func New(allowed []string, writable ...string) *Storage {
+	return &Storage{allowed: resolveAll(slices.Concat(allowed, writable)), writable: resolveAll(writable), roots: map[string]*os.Root{}}
+}
+
+func resolveAll(dirs []string) (targets []string) {
+	for _, dir := range dirs {
 		if target, err := resolve(dir); err == nil {
-			s.allowed = append(s.allowed, target)
+			targets = append(targets, target)
 		}
 	}
-	return s
+	return targets
+}
+
+// Writable reports whether a place that was located lies in a writable directory.
+func (s *Storage) Writable(p Place) bool {
+	return slices.ContainsFunc(s.writable, func(dir string) bool { return Within(p.Path(), dir) })
+}
+
+// CheckUnmoved returns an error if a place's path has come to lead through a
+// link. Another program that is given the path would follow that anywhere.
+func (p Place) CheckUnmoved() error {
+	if target, err := resolve(p.Path()); err != nil || target != p.Path() {
+		return fmt.Errorf("%s has been replaced by a link", p.Path())
+	}
+	return nil
 }
 
 // Close ends the use of all places.
@@ -210,6 +231,7 @@ func Copy(ctx context.Context, to, from Place, lasting bool) (size int64, err er
 	if err != nil {
 		return 0, err
 	}
+	_ = to.Root.Remove(to.Name) // If it is another file's second name, that file must stay as it is.
 	f, err := to.Create(info.Mode().Perm() | 0o600)
 	if err != nil {
 		return 0, err
@@ -227,4 +249,23 @@ func Copy(ctx context.Context, to, from Place, lasting bool) (size int64, err er
 		}
 	}
 	return size, errors.Join(err, f.Close())
+}
+
+// Link gives a file a second name, which takes no room. It fails between file
+// systems, and on most for another user's file.
+func Link(to, from Place) error {
+	if err := to.Join("..").Mkdir(); err != nil {
+		return err
+	}
+	fromDir, err := from.Join("..").Open()
+	if err != nil {
+		return err
+	}
+	defer func() { _ = fromDir.Close() }()
+	toDir, err := to.Join("..").Open()
+	if err != nil {
+		return err
+	}
+	defer func() { _ = toDir.Close() }()
+	return unix.Linkat(int(fromDir.Fd()), filepath.Base(from.Name), int(toDir.Fd()), filepath.Base(to.Name), 0)
 }

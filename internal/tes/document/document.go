@@ -113,7 +113,8 @@ type Executor struct {
 
 // Stored is the document of a task in the queue.
 type Stored struct {
-	Task Task `json:"task"`
+	Task  Task  `json:"task"`
+	Rules Rules `json:"rules,omitzero"`
 	// Warnings tell of what was left out of Task.
 	Warnings []string `json:"warnings,omitempty"`
 }

@@ -8,8 +8,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/bmatcuk/doublestar/v4"
-
 	"github.com/lsf-dispatch/lsf-dispatch/internal/standalone/task"
 )
 
@@ -20,11 +18,14 @@ const (
 	MaxFiles     = 20_000  // Inputs, and outputs.
 	MaxExecutors = 100
 	MaxVolumes   = 100
+	MaxValues    = 500_000 // Strings, numbers, lists and objects.
 	MaxURL       = 16 << 10
 	// MaxWord bounds an argument, and a variable with its name. Linux takes 128 KiB.
 	MaxWord = 127 << 10
 	// maxName is the longest name in a directory.
 	maxName = 255
+	// maxBraces bounds the pairs of braces in a pattern.
+	maxBraces = 4
 )
 
 var variableName = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_]*$`)
@@ -34,18 +35,15 @@ func (t Task) fault() *task.Error {
 		return invalid("executors", "a task needs at least one")
 	}
 	return cmp.Or(
-		checkList("executors", t.Executors, MaxExecutors, checkExecutor),
-		checkList("inputs", t.Inputs, MaxFiles, checkInput),
-		checkList("outputs", t.Outputs, MaxFiles, checkOutput),
-		checkList("volumes", t.Volumes, MaxVolumes, checkPath),
+		checkList("executors", t.Executors, checkExecutor),
+		checkList("inputs", t.Inputs, checkInput),
+		checkList("outputs", t.Outputs, checkOutput),
+		checkList("volumes", t.Volumes, checkPath),
 		checkInputPaths(t.Inputs),
 	)
 }
 
-func checkList[T any](field string, items []T, most int, check func(string, T) *task.Error) *task.Error {
-	if len(items) > most {
-		return invalid(field, "must have at most %d items, not %d", most, len(items))
-	}
+func checkList[T any](field string, items []T, check func(string, T) *task.Error) *task.Error {
 	for i, item := range items {
 		if err := check(Item(field, i), item); err != nil {
 			return err
@@ -79,7 +77,7 @@ func checkExecutor(field string, e Executor) *task.Error {
 		return checkPath(field+name, p)
 	}
 	return cmp.Or(
-		checkList(field+".command", e.Command, task.MaxStrings, checkWord),
+		checkList(field+".command", e.Command, checkWord),
 		optional(".workdir", e.Workdir), optional(".stdin", e.Stdin), optional(".stdout", e.Stdout), optional(".stderr", e.Stderr),
 	)
 }
@@ -127,7 +125,7 @@ func checkOutput(field string, out Output) *task.Error {
 		return invalid(field+".path_prefix", "is required, since the path has wildcards")
 	case !strings.HasPrefix(path.Clean(out.Path), out.Prefix()) || strings.ContainsAny(out.PathPrefix, "*?["):
 		return invalid(field+".path_prefix", "the path must begin with it, before any wildcard")
-	case !doublestar.ValidatePattern(out.Pattern()) || strings.Count(out.Path, "{") > 4:
+	case !out.validPattern():
 		return invalid(field+".path", "%.200q is not a pattern with closed brackets and at most four pairs of braces", out.Path)
 	case out.Dir() == "/":
 		return invalid(field+".path", "wildcards must lie in a directory below /")
