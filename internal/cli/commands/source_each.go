@@ -52,15 +52,11 @@ func (o *submitOptions) readSheet(file io.Reader, name string, args []string, yi
 			rows.HeaderLine, strings.Join(rows.Columns, ", "))
 	}
 
-	note, notedEmpty := o.cautions.about(name), false
+	note := o.cautions.about(name)
+	watch := cellWatch{names: rows.Columns, used: form.columns, note: note}
 	err = rows.Each(func(line int, cells []string) error {
-		isEmpty := func(column int) bool { return cells[column] == "" }
-		if i := slices.IndexFunc(form.columns, isEmpty); i >= 0 && !notedEmpty {
-			notedEmpty = true
-			note(fmt.Sprintf("line %d is the first with an empty cell, under %s", line, rows.Columns[form.columns[i]]))
-		}
-		if !slices.ContainsFunc(form.columns, func(column int) bool { return !isEmpty(column) }) {
-			return errors.New("every cell that a placeholder names is empty; fill them in, or delete the line")
+		if err := watch.look(line, cells); err != nil {
+			return err
 		}
 		made, err := form.fill(cells)
 		if made.Line = line; err == nil && !yield(made) {
@@ -75,6 +71,38 @@ func (o *submitOptions) readSheet(file io.Reader, name string, args []string, yi
 		note("no column is named so, and these stay as they are: {" + strings.Join(compiler.Strays, "}, {") + "}")
 	}
 	return err
+}
+
+// lookalikes are what word processors and web pages put for a space, a quote or a hyphen.
+const lookalikes = "\u00a0\u202f\u200b‘’“”–—−"
+
+// cellWatch points out the first of the used cells that may not be what was meant.
+type cellWatch struct {
+	names []string
+	used  []int
+	note  func(string)
+
+	sawEmpty, sawLookalike bool
+}
+
+func (w *cellWatch) look(line int, cells []string) error {
+	allEmpty := true
+	for _, column := range w.used {
+		cell := cells[column]
+		allEmpty = allEmpty && cell == ""
+		if cell == "" && !w.sawEmpty {
+			w.sawEmpty = true
+			w.note(fmt.Sprintf("line %d is the first with an empty cell, under %s", line, w.names[column]))
+		}
+		if i := strings.IndexAny(cell, lookalikes); i >= 0 && !w.sawLookalike {
+			w.sawLookalike = true
+			w.note(fmt.Sprintf("line %d has %#U under %s, which is not a plain space, quote or hyphen, and is kept", line, []rune(cell[i:])[0], w.names[column]))
+		}
+	}
+	if allEmpty {
+		return errors.New("every cell that a placeholder names is empty; fill them in, or delete the line")
+	}
+	return nil
 }
 
 // rowForm is a task with placeholders, which each row fills in.

@@ -75,7 +75,8 @@ func (s *Suite) TestMisuseOfEach(c *check.C) {
 	} {
 		testkit.Has(c, s.exits(c, 1, "submit --dry-run "+args).stderr, want)
 	}
-	testkit.Has(c, s.exits(c, 0, "submit --dry-run --each s.csv -- a {reads} {genome}").stderr, `stay as they are: \{genome\}`)
+	s.write(c, "web.csv", "reads\na\u00a0b\n")
+	testkit.Has(c, s.exits(c, 0, "submit --dry-run --each web.csv -- a {reads} {genome}").stderr, `stay as they are: \{genome\}`, `line 2 has U\+00A0`)
 }
 
 func (s *Suite) TestPipefail(c *check.C) {

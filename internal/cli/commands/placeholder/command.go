@@ -141,7 +141,7 @@ func (p place) quote(s *slot) bool {
 	case *syntax.DblQuoted:
 		quoteAll := p.followsVariable() || endsInEscape(p.before, `\`)
 		s.encode(func(text string) string {
-			if !quoteAll && unquotedText.MatchString(text) {
+			if !quoteAll && !strings.ContainsAny(text, "$`\"\\{") {
 				return text
 			}
 			return `"` + singleQuoted(text) + `"`

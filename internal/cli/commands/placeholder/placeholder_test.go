@@ -2,8 +2,10 @@ package placeholder
 
 import (
 	"fmt"
+	"math/rand/v2"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -41,10 +43,10 @@ var places = []struct {
 	{command: `for x in {v}; do printf '<%s>' "$x"; done`},
 	{command: `case {v} in {v}) printf '<%s>' {v};; esac`},
 	{command: `printf %s "$(printf '<%s>' {v})"`},
-	{command: `printf %s "$(printf %s "$(printf %s '<{v}')>")"`},
-	{command: "x=`printf '<%s>' {v}`; printf %s \"$x\""},
-	{command: "printf %s \"`printf %s '<{v}>'`\""},
-	{command: "printf %s \"`printf %s \"<{v}>\"`\""},
+	{command: `printf %s "$(printf %s "$(printf %s '<{v}>')")"`},
+	{command: "x=`printf '<%s>' {v}`; printf %s \"$x\"", mayRefuse: true},
+	{command: "printf %s \"`printf %s '<{v}>'`\"", mayRefuse: true},
+	{command: "printf %s \"`printf %s \"<{v}>\"`\"", mayRefuse: true},
 	{command: `printf '<%s>' ${unset:-{v}}`, mayRefuse: true},
 	{command: `printf %s "<${unset:-{v}}>"`, mayRefuse: true},
 	{command: `sh -c 'printf "<%s>" {v}'`},
@@ -88,11 +90,26 @@ func run(dir string, args ...string) string {
 	return string(out)
 }
 
+// jumbles returns cells that are made of the pieces of a shell's syntax.
+func jumbles(n int) (cells []string) {
+	pieces := []string{"'", `"`, `\`, "`", "$", "(", ")", "$(", "${", "{", "}", "{a,b}", ",", " ", "\n", "\t", "#", "*", "a", ";", "<", "!", "~", "EOF", "\x01", "\xe4"}
+	random := rand.New(rand.NewPCG(1, 2))
+	for range n {
+		cell := ""
+		for range 1 + random.IntN(6) {
+			cell += pieces[random.IntN(len(pieces))]
+		}
+		cells = append(cells, cell)
+	}
+	return cells
+}
+
 func (*Suite) TestACellArrivesAsText(c *check.C) {
+	cells := append(jumbles(20), awkward...)
 	for _, place := range places {
 		// One shell runs the command for all cells, as starting it takes the most time.
 		var script, want strings.Builder
-		for _, cell := range awkward {
+		for _, cell := range cells {
 			command, err := fill(place.command, cell)
 			if err != nil && place.mayRefuse && cell != "2" {
 				continue
@@ -101,9 +118,11 @@ func (*Suite) TestACellArrivesAsText(c *check.C) {
 			script.WriteString(command + "\necho\n")
 			want.WriteString("<" + cell + ">\n")
 		}
-		c.Check(run(c.MkDir(), "bash", "-c", script.String()), check.Equals, want.String(), check.Commentf("bash: %s", place.command))
+		file := filepath.Join(c.MkDir(), "script")
+		c.Assert(os.WriteFile(file, []byte(script.String()), 0o600), check.IsNil)
+		c.Check(run(c.MkDir(), "bash", file), check.Equals, want.String(), check.Commentf("bash: %s", place.command))
 		if !place.bashOnly {
-			c.Check(run(c.MkDir(), "sh", "-c", script.String()), check.Equals, want.String(), check.Commentf("sh: %s", place.command))
+			c.Check(run(c.MkDir(), "sh", file), check.Equals, want.String(), check.Commentf("sh: %s", place.command))
 		}
 	}
 }
@@ -127,11 +146,11 @@ func (*Suite) TestArgumentsGetTheCellAsItIs(c *check.C) {
 
 func (*Suite) TestHowCommandsRead(c *check.C) {
 	for command, want := range map[string]string{
-		`bwa mem ref.fa {fastq_1} >{sample}.sam`: `bwa mem ref.fa F >S.sam`,
-		`{sample} {SAMPLE} "{read_group}" {v}`:   `'S' S "R" 'a b'`,
-		`cp {sample}.{bam,bai} {Read Group}`:     `cp 'S'.{bam,bai} R`,
-		`echo {{sample}} {{sampel}} \{sample}`:   `echo {sample} {sampel} \{sample}`,
-		`echo "a\{sample}" 'a\{sample}'`:         `echo "a\\"'S'"" 'a\S'`,
+		`bwa mem ref.fa {fastq_1} >{sample}.sam`:   `bwa mem ref.fa F >S.sam`,
+		`{sample} {SAMPLE} "{read_group} {v}" {v}`: `'S' S "R a b" 'a b'`,
+		`cp {sample}.{bam,bai} {Read Group}`:       `cp 'S'.{bam,bai} R`,
+		`echo {{sample}} {{sampel}} \{sample}`:     `echo {sample} {sampel} \{sample}`,
+		`echo "a\{sample}" 'a\{sample}'`:           `echo "a\\"'S'"" 'a\S'`,
 	} {
 		got, err := fill(command, "a b")
 		c.Check(err, check.IsNil)

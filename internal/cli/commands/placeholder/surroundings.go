@@ -77,6 +77,7 @@ func (p place) guard(s *slot) {
 				s.onlyPlain("in backquotes that hold escapes, unlike in $(...),")
 			} else if node.Backquotes {
 				s.encode(backquoteEscaper.Replace)
+				s.check(fitsBackquotes)
 			}
 		case *syntax.Redirect:
 			if inner == node.Hdoc {
@@ -99,6 +100,14 @@ func (p place) guard(s *slot) {
 			}
 		}
 	}
+}
+
+// fitsBackquotes refuses a brace: in "`...`", bash expands braces even inside inner quotes.
+func fitsBackquotes(cell string) error {
+	if strings.ContainsAny(cell, "{}") {
+		return errors.New("and in backquotes bash may expand its braces; use $(...)")
+	}
+	return nil
 }
 
 // fitsDocument refuses what could end a here-document, and the two bytes that bash may drop from one.

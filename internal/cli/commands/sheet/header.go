@@ -44,7 +44,7 @@ func findHeader(lines []textfile.Line, wanted []string, usual separator) (header
 		for _, sep := range slices.Concat([]separator{usual}, separators) {
 			h, ok := readHeader(lines, first, sep, folded)
 			switch {
-			case !ok:
+			case !ok, sep == " " && (h.matches == 0 || !h.alignsWithSpaces(lines)):
 			case best.cells == nil || h.beats(best):
 				best, rival = h, header{}
 			case h.ties(best):
@@ -56,7 +56,39 @@ func findHeader(lines []textfile.Line, wanted []string, usual separator) (header
 		return best, fmt.Errorf("line %d: cannot tell whether a %s or a %s parts the columns; put their names in quotes",
 			lines[best.first].Number, best.separator, rival.separator)
 	}
+	if above, ok := rowAbove(lines, best); ok {
+		return best, fmt.Errorf("line %d: it has as many cells as line %d, which a placeholder names, so either may be the header; "+
+			"delete this line, or name the columns of the true header: %.200s", above.Number, lines[best.first].Number, above.Text)
+	}
 	return best, nil
+}
+
+// rowAbove returns the first of the full rows just above a header that has only one of
+// the wanted names. That name may be no more than a cell, as "sample" can be.
+func rowAbove(lines []textfile.Line, h header) (above textfile.Line, found bool) {
+	for i := h.first - 1; i >= 0 && h.matches == 1 && h.filled() > 1; i-- {
+		r, ok := readHeader(lines, i, h.separator, nil)
+		isProse := h.separator == " " || strings.Contains(lines[i].Text, string(h.separator)+" ")
+		if !ok || isProse || r.isComment() || r.filled() != h.filled() || !isTitle(lines[i]) {
+			break
+		}
+		above, found = lines[i], true
+	}
+	return above, found
+}
+
+// alignsWithSpaces reports whether spaces part a table, and not just a title's words.
+func (h header) alignsWithSpaces(lines []textfile.Line) bool {
+	if strings.ContainsAny(lines[h.first].Text, ",;|\t") {
+		return false
+	}
+	for next := h.next; next < len(lines); next++ {
+		if row, ok := readHeader(lines, next, " ", nil); ok && !row.isComment() {
+			unquoted, _, _ := strings.Cut(lines[next].Text, `"`)
+			return len(row.cells) == len(h.cells) && !strings.ContainsAny(unquoted, ",;|\t")
+		}
+	}
+	return true
 }
 
 func readHeader(lines []textfile.Line, first int, sep separator, wanted map[string]bool) (header, bool) {

@@ -29,6 +29,7 @@ var (
 	// rule is the line under the header of a table that was printed as text.
 	rule  = regexp.MustCompile(`^[\s|+:=-]*(?:---|===)[\s|+:=-]*$`)
 	total = regexp.MustCompile(`(?i)^(?:grand |sub-?)?(?:total|sum)s?:?$`)
+	unit  = regexp.MustCompile(`^[(\[]?(?i:-|%|[kmunµ]?[glm]|[kmgt]i?b|bp|m?s|min|h|)[)\]]?$`)
 	// letters tells a cell of words from one of numbers.
 	letters = regexp.MustCompile(`\pL`)
 )
@@ -167,6 +168,8 @@ func (s *Sheet) row(line textfile.Line) ([]string, error) {
 		return nil, fmt.Errorf("it has only %d of the %d cells of the header on line %d; an empty cell needs its %s too", len(r.cells), columns, s.HeaderLine, sep)
 	case s.repeatsHeader(r):
 		return nil, errors.New("it repeats the header, as when sheets are joined; delete the line")
+	case line.Number == s.HeaderLine+1 && isUnits(r):
+		return nil, errors.New("it seems to hold the columns' units; delete the line")
 	case isTotal(r):
 		return nil, fmt.Errorf("%q seems to start a row of totals; delete the line, or put that cell in quotes", r.cells[0])
 	}
@@ -184,6 +187,11 @@ func (s *Sheet) repeatsHeader(r record) bool {
 		}
 	}
 	return r.filled() == s.header.filled()
+}
+
+// isUnits reports whether a row starts with no name, and has only words such as GB.
+func isUnits(r record) bool {
+	return r.cells[0] == "" && !slices.ContainsFunc(r.cells, func(cell string) bool { return !unit.MatchString(cell) })
 }
 
 // isTotal reports whether a row has a word such as Total, and then only numbers.

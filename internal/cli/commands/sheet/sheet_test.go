@@ -91,6 +91,17 @@ func (*Suite) TestOneColumn(c *check.C) {
 	c.Check(rows, check.DeepEquals, [][]string{{"sample"}, {"d,e"}})
 }
 
+func (*Suite) TestWordsAreNotTakenForColumns(c *check.C) {
+	for _, text := range []string{"Sample ID,reads\na b,1\n", "Sample ID\treads\na b\t1\n", "Sample sheet\nSample ID,reads\na b,1\n"} {
+		rows, _, err := read(text, "", "sample")
+		c.Check(err, check.IsNil)
+		c.Check(rows, check.DeepEquals, [][]string{{"sample_id", "reads"}, {"a b", "1"}})
+	}
+	rows, _, err := read("Cohort A, March\nsample,reads\na,1\n", "", "sample")
+	c.Check(err, check.IsNil)
+	c.Check(rows, check.HasLen, 2)
+}
+
 func (*Suite) TestWhatIsSetAsideIsNoted(c *check.C) {
 	_, notes, err := read("# c\nTitle\na,b\n1,2\n3 ,4\n", "", "a")
 	c.Check(err, check.IsNil)
@@ -111,6 +122,8 @@ func (*Suite) TestAmbiguousSheetsNameTheCause(c *check.C) {
 		"a,b\n1,2\n\ufeffB,A\n":     `line 3: it repeats the header.*`,
 		"a,b,c\n1,2,x\nTotal,2,\n":  `line 3: "Total" seems to start a row of totals.*`,
 		"a,b;a\n":                   `line 1: cannot tell whether a comma or a semicolon parts the columns.*`,
+		"a,b,c\n,(GB),-\nx,1,2\n":   `line 2: it seems to hold the columns' units.*`,
+		"id,kind\n1,b\n2,a\n3,c\n":  `line 1: it has as many cells as line 3, which a placeholder names.*: id,kind`,
 		"PK\x03\x04\x00":            `line 1: a NUL byte.*`,
 
 		"a,b\n" + strings.Repeat("1\n", 50):                         "(line .*\n){10}and more after these",

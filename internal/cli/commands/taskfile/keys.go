@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"math"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -196,6 +198,8 @@ func envFromText(t *Task, pair string) error {
 	return nil
 }
 
+var decimal = regexp.MustCompile(`^[-+]?\d+(?:\.0|(?:\.\d+)?[eE]\+?\d+)?$`)
+
 func asItIs(text string) string { return text }
 
 // trimmed drops white space at both ends, the invisible kinds too.
@@ -206,13 +210,14 @@ func trimmed(text string) string {
 // label tidies a name, so that typing it as it looks will find it.
 func label(text string) string { return strings.ReplaceAll(trimmed(text), nbsp, " ") }
 
-// whole also takes 4.0, which is how pandas writes a column of integers with gaps.
+// whole also takes 4.0 and 4E+00, as pandas and spreadsheets may write an integer.
+// It does not take 4.000, which may be four thousand.
 func whole(text string) (int, error) {
-	n, err := strconv.Atoi(strings.TrimSuffix(text, ".0"))
-	if err != nil {
+	n, err := strconv.ParseFloat(text, 64)
+	if err != nil || !decimal.MatchString(text) || n != math.Trunc(n) || math.Abs(n) > math.MaxInt32 {
 		return 0, fmt.Errorf("%.40q is not a whole number", text)
 	}
-	return n, nil
+	return int(n), nil
 }
 
 func truth(text string) (bool, error) {

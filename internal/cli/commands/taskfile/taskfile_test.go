@@ -84,7 +84,7 @@ func (*Suite) TestShellLinesStayAsTheyAre(c *check.C) {
 
 func (*Suite) TestJSONLines(c *check.C) {
 	tasks, err := read(`{"command": ["bwa", "a b"], "name": "n", "dir": "d", "queue": "q", "image": "i", "env": {"A": "1"},` +
-		`"tags": "t", "after": ["x", "y"], "cpus": "4", "gpus": 1.0, "retries": 0, "priority": 7, "memory": "8G", "scratch": "1k", "time": "1:30"}
+		`"tags": "t", "after": ["x", "y"], "cpus": "4", "gpus": 1.0, "retries": 0, "priority": 0.7E+01, "memory": "8G", "scratch": "1k", "time": "1:30"}
 		{ "command": "a | b", "memory": null } # a note`)
 	c.Assert(err, check.IsNil)
 	c.Check(tasks, check.DeepEquals, []Task{{
@@ -184,6 +184,7 @@ func (*Suite) TestBadLines(c *check.C) {
 		`a    {"memory": "2G"}`:                         `line 1: JSON follows the command after a space.*`,
 		`{"command": ["cat", "f\udce9"]}`:               `line 1: command: .udce9 is a lone surrogate.*`,
 		`{"command": "a", "name": "\uD83Dx"}`:           `line 1: name: .uD83D is a lone surrogate.*`,
+		`{"command": "a", "cpus": "4.000"}`:             `line 1: cpus: "4.000" is not a whole number`,
 		`{"command": ["rm", null]}`:                     `line 1: command: .* entry 2 is null`,
 		`{"command": "a", "env": {"A": null}}`:          `line 1: env: must be an object of strings`,
 		`{"command": "a", "env": {"A=B": "1"}}`:         `line 1: env: a variable's name holds =`,
