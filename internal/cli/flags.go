@@ -11,6 +11,7 @@ import (
 	"github.com/lsf-dispatch/lsf-dispatch/config"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/advice"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/service"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/standalone"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/standalone/address"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/units"
 )
@@ -102,16 +103,25 @@ func (f *flags) forService() (*config.Config, error) {
 	return cfg, nil
 }
 
+// forQueue loads the settings for work on the built-in queue's own files.
+func (f *flags) forQueue() (*config.Config, error) {
+	cfg, err := f.load(f.file)
+	if err == nil && cfg.Cluster != nil {
+		return nil, advice.Errorf("%s: the file is for Arvados", f.file).Fix("give the built-in queue's file, or none")
+	}
+	return cfg, err
+}
+
 // forClient loads the settings by which a command finds the service. With no
-// flag that is the user's own built-in queue, unless there is no sign of one
-// and this host has an Arvados file that the user can read.
+// flag that is the user's own built-in queue, served or not, unless there is no
+// sign of one and this host has an Arvados file that the user can read.
 func (f *flags) forClient() (*config.Config, error) {
 	cfg, err := f.load(f.file)
 	if f.file != "" || f.stateDir != "" || f.standalone || f.program.QueueOnly {
 		return cfg, err
 	}
 	if err == nil {
-		if _, held := address.Lookup(cfg.StateDir); held {
+		if _, held := address.Lookup(cfg.StateDir); held || standalone.Exists(cfg.StateDir) {
 			return cfg, nil
 		}
 	}

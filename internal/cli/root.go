@@ -41,7 +41,7 @@ func Root(p service.Program) *cobra.Command {
 	root.SetFlagErrorFunc(commands.SuggestFlag)
 	flags.addPersistent(root)
 
-	own := []*cobra.Command{serve, checkCommand(flags)}
+	own := []*cobra.Command{serve, checkCommand(flags), backupCommand(flags), restoreCommand(flags)}
 	for _, cmd := range own {
 		cmd.GroupID = "service"
 	}

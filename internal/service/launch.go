@@ -1,6 +1,8 @@
 package service
 
 import (
+	"context"
+
 	"github.com/lsf-dispatch/lsf-dispatch/internal/standalone"
 	"github.com/lsf-dispatch/lsf-dispatch/lsf"
 )
@@ -12,7 +14,7 @@ type Launch interface {
 	// so must see the files that it sees. If not, each task runs in an image.
 	UsesRunner() bool
 	// launcher returns the queue's side of it.
-	launcher(*service) (standalone.Launcher, error)
+	launcher(context.Context, *service) (standalone.Launcher, error)
 }
 
 // ThroughRunner is the Launch of a back end that runs programs on hosts.
@@ -21,8 +23,8 @@ type ThroughRunner struct{}
 // UsesRunner implements [Launch].
 func (ThroughRunner) UsesRunner() bool { return true }
 
-func (ThroughRunner) launcher(s *service) (standalone.Launcher, error) {
-	command, err := s.runnerCommand(SharedDir(s.started))
+func (ThroughRunner) launcher(ctx context.Context, s *service) (standalone.Launcher, error) {
+	command, err := s.runnerCommand(ctx, SharedDir(s.started))
 	scheduler, _ := s.backend.Jobs.(standalone.Scheduler)
 	return standalone.ThroughRunner{Command: command, Scheduler: scheduler}, err
 }
@@ -35,6 +37,6 @@ type InPod struct{}
 // UsesRunner implements [Launch].
 func (InPod) UsesRunner() bool { return false }
 
-func (InPod) launcher(s *service) (standalone.Launcher, error) {
+func (InPod) launcher(_ context.Context, s *service) (standalone.Launcher, error) {
 	return standalone.InPod{Output: s.backend.Output, Mounts: s.backend.Mounts}, nil
 }

@@ -1,17 +1,24 @@
 package service
 
 import (
+	"context"
 	"crypto/sha256"
+	"errors"
 	"fmt"
 	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
+	"sync"
 	"time"
 
 	"golang.org/x/sys/unix"
 
+	"github.com/sirupsen/logrus"
+
+	"github.com/lsf-dispatch/lsf-dispatch/internal/advice"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/hang"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/private"
 )
 
@@ -26,18 +33,61 @@ const (
 // runnerCommand returns what a job runs: a copy of this program in the shared
 // directory. So compute nodes need nothing installed, and an upgrade does not
 // pull the program from under a job.
-func (s *service) runnerCommand(shared string) ([]string, error) {
+func (s *service) runnerCommand(ctx context.Context, shared string) ([]string, error) {
 	self, err := os.Executable()
 	if err != nil {
 		return nil, fmt.Errorf("cannot find this program's path, which jobs must run: %w", err)
 	}
-	path, err := publish(self, filepath.Join(shared, fmt.Sprintf("runners-%d", os.Geteuid())))
-	if err != nil {
+	path, err := hang.CallLong(ctx, hang.NewGuard(nil), func() (string, error) {
+		return publish(self, filepath.Join(shared, fmt.Sprintf("runners-%d", os.Geteuid())))
+	})
+	switch {
+	case ctx.Err() != nil:
+		return nil, ctx.Err()
+	case errors.Is(err, hang.ErrHung):
+		return nil, advice.Errorf("cannot use %s: %w", shared, err).Fix("start the service once it does")
+	case err != nil:
 		// Logged later: if the store cannot open either, that is the error to show.
 		s.warnings = append(s.warnings, fmt.Errorf("cannot copy this program for compute nodes (%w), so they must have it at %s", err, self))
 		path = self
+	default:
+		s.mend = (&runnerCopy{path: path, log: s.log}).mend
 	}
 	return append([]string{path, RunTask}, executorFlags(s.started.Standalone)...), nil
+}
+
+// runnerCopy is the copy of this program that jobs run.
+type runnerCopy struct {
+	path string
+	log  logrus.FieldLogger
+	// copying is held while the copy is made again.
+	copying sync.Mutex
+}
+
+// mend makes the copy again if it has gone, as by a purge. It reads the running
+// program, whose own file may have been upgraded since.
+func (r *runnerCopy) mend() error {
+	if unix.Access(r.path, unix.X_OK) == nil {
+		return nil
+	}
+	r.copying.Lock()
+	defer r.copying.Unlock()
+	if unix.Access(r.path, unix.X_OK) == nil {
+		return nil
+	}
+	source, err := os.Open("/proc/self/exe")
+	if err == nil {
+		defer func() { _ = source.Close() }()
+		err = private.MakeDir(filepath.Dir(r.path))
+	}
+	if err == nil {
+		err = private.WriteFile(r.path, source, 0o700, true)
+	}
+	if err != nil {
+		return fmt.Errorf("cannot put back %s, which jobs run: %w", r.path, err)
+	}
+	r.log.Warnf("put back %s, which jobs run and which had gone", r.path)
+	return nil
 }
 
 // publish copies a program into dir under a name that follows from its content.

@@ -18,6 +18,7 @@ import (
 	"github.com/lsf-dispatch/lsf-dispatch/config"
 	"github.com/lsf-dispatch/lsf-dispatch/dispatch"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/manage"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/standalone"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/version"
 )
 
@@ -35,6 +36,10 @@ type service struct {
 	background bool
 	// lockTrouble says why the cluster lock cannot be reached, if so.
 	lockTrouble func() error
+	// storeProblems and mend are set for the built-in queue: its own troubles, and
+	// what puts back the runner.
+	storeProblems func() []dispatch.Explanation
+	mend          func() error
 	// oneQueue is what the settings in force say to [dispatch.Options.OneQueue].
 	oneQueue atomic.Bool
 	// warnings are logged once the start is sure, so a failed one prints one line.
@@ -135,15 +140,19 @@ func (s *service) openManagement(upstream string, containers manage.Containers, 
 // operated is the dispatcher as an operator sees it.
 type operated struct {
 	*dispatch.Dispatcher
-	lockTrouble func() error
+	lockTrouble   func() error
+	storeProblems func() []dispatch.Explanation
 }
 
-func (s *service) operated() operated { return operated{s.dispatcher, s.lockTrouble} }
+func (s *service) operated() operated { return operated{s.dispatcher, s.lockTrouble, s.storeProblems} }
 
 // Status tells a standby that waits its turn from one that cannot reach the
 // lock, in which case perhaps nobody dispatches.
 func (o operated) Status() dispatch.Status {
 	status := o.Dispatcher.Status()
+	if o.storeProblems != nil {
+		status.Problems = standalone.WithProblems(status.Problems, o.storeProblems())
+	}
 	if status.Standby && o.lockTrouble != nil {
 		if err := o.lockTrouble(); err != nil {
 			status.Problems = append(status.Problems, dispatch.Explanation{

@@ -31,13 +31,13 @@ func (s *service) serveStandalone(ctx context.Context) (err error) {
 	if err := s.openBackend(func(id string) bool { return upstream.Owns(id) }); err != nil {
 		return err
 	}
-	store, err := s.openStore()
+	store, err := s.openStore(ctx)
 	if err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, store.Close()) }()
-	upstream = store.Upstream()
-	if err := s.openDispatcher(dispatch.Options{Upstream: upstream}, filepath.Join(cfg.StateDir, "paused")); err != nil {
+	upstream, s.storeProblems = store.Upstream(), store.Problems
+	if err := s.openDispatcher(dispatch.Options{Upstream: upstream}, queuePauseFile(cfg)); err != nil {
 		return err
 	}
 
@@ -78,9 +78,9 @@ func (s *service) serveStandalone(ctx context.Context) (err error) {
 	return s.run(ctx, fields)
 }
 
-func (s *service) openStore() (*standalone.Store, error) {
+func (s *service) openStore(ctx context.Context) (*standalone.Store, error) {
 	cfg := s.started
-	launcher, err := s.opts.Program.Launch.launcher(s)
+	launcher, err := s.opts.Program.Launch.launcher(ctx, s)
 	if err != nil {
 		return nil, err
 	}
@@ -93,6 +93,7 @@ func (s *service) openStore() (*standalone.Store, error) {
 		MaxRunTime: cfg.Standalone.MaxRetryRunTime,
 		Launcher:   launcher,
 		Admit:      s.backend.Admit,
+		Mend:       s.mend,
 		Logger:     s.log,
 	}
 	for _, name := range slices.Sorted(maps.Keys(cfg.Hosts)) {
@@ -103,6 +104,15 @@ func (s *service) openStore() (*standalone.Store, error) {
 		opts.Hosts = append(opts.Hosts, host)
 	}
 	return standalone.Open(opts)
+}
+
+func queuePauseFile(cfg *config.Config) string { return filepath.Join(cfg.StateDir, "paused") }
+
+// Restore is [standalone.Restore] by the settings. It leaves dispatching paused.
+func Restore(ctx context.Context, cfg *config.Config, backup string) (standalone.Restored, error) {
+	// It launches nothing, so any launcher will do.
+	opts := standalone.Options{StateDir: cfg.StateDir, SharedDir: SharedDir(cfg), Launcher: standalone.InPod{}}
+	return standalone.Restore(ctx, opts, backup, func() error { return (&pause{file: queuePauseFile(cfg)}).record(true) })
 }
 
 // SharedDir returns the directory that the service and its jobs share.

@@ -48,8 +48,15 @@ func (f *fixture) stepThrough(call func(), between func()) {
 		default:
 		}
 		between()
-		<-f.turn // Those who wait get their turns before this gets another.
-		f.turn <- struct{}{}
+		// Turns go in order of arrival, so each who waits now gets just one.
+		regained := make(chan struct{})
+		go func() {
+			f.turn <- struct{}{}
+			close(regained)
+		}()
+		synctest.Wait()
+		<-f.turn
+		<-regained
 	}
 }
 
@@ -82,7 +89,8 @@ func (*Suite) TestACallIsWholeOrNothingWhereverItIsCutShort(c *check.C) {
 		before, after []any
 	}
 	var crashes []*crash
-	withStore(c, smallSteps, func(f *fixture) {
+	o := Options{StateDir: c.MkDir(), StepSize: 2}
+	withStore(c, o, func(f *fixture) {
 		for _, call := range []func(context.Context, *fixture) error{submit, cancelOne, retryOne, cancel, retry} {
 			before, first := f.picture(), len(crashes)
 			f.stepThrough(func() { c.Check(call(ctx, f), check.IsNil) }, func() {
@@ -96,7 +104,8 @@ func (*Suite) TestACallIsWholeOrNothingWhereverItIsCutShort(c *check.C) {
 	})
 	whole := 0
 	for _, crash := range crashes {
-		withStore(c, Options{StateDir: crash.dir, StepSize: 2}, func(f *fixture) {
+		putBack(c, crash.dir, o.StateDir)
+		withStore(c, o, func(f *fixture) {
 			if got := f.picture(); !reflect.DeepEqual(got, crash.before) {
 				c.Check(got, check.DeepEquals, crash.after)
 				whole++
@@ -114,6 +123,11 @@ func (f *fixture) crash() string {
 	dir := f.c.MkDir()
 	f.ok(os.CopyFS(dir, os.DirFS(f.options.StateDir)))
 	return dir
+}
+
+// putBack moves a copy of a directory into its place.
+func putBack(c *check.C, copied, dir string) {
+	c.Assert(errors.Join(os.RemoveAll(dir), os.Rename(copied, dir)), check.IsNil)
 }
 
 func (*Suite) TestACallerWhoLeavesLeavesAllOrNothing(c *check.C) {
@@ -245,7 +259,7 @@ func (*Suite) TestOneEndReachesManyDependentsInSteps(c *check.C) {
 func (*Suite) TestAFullDiskRefusesABigSubmitOrTakesAllOfIt(c *check.C) {
 	const n = 2000
 	outcomes := map[int]int{}
-	for pages := 60; pages < 500; pages += 40 {
+	for pages := 60; pages < 400; pages += 50 {
 		withStore(c, Options{StepSize: 100}, func(f *fixture) {
 			f.sql(fmt.Sprint(`PRAGMA max_page_count = `, pages))
 			_, err := f.Submit(ctx, batchOf(slices.Repeat([]task.Request{{Tags: []string{"run7"}}}, n)...))

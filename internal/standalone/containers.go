@@ -5,7 +5,6 @@ import (
 	"context"
 	"fmt"
 	"io"
-	"os"
 	"slices"
 
 	"github.com/lsf-dispatch/lsf-dispatch/dispatch"
@@ -123,7 +122,7 @@ func (v *View) Output(ctx context.Context, id, stream string) (io.ReadCloser, er
 	if err != nil {
 		return nil, err
 	}
-	f, err := os.Open(src.path)
+	f, err := src.open(ctx)
 	if err != nil {
 		return nil, err
 	}

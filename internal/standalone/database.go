@@ -7,10 +7,12 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"net/url"
 	"os"
+	"syscall"
 
-	_ "modernc.org/sqlite" // The driver.
+	"modernc.org/sqlite"
 
 	"github.com/lsf-dispatch/lsf-dispatch/internal/advice"
 )
@@ -25,10 +27,33 @@ type database struct {
 	pool       *sql.DB
 	conn       *sql.Conn
 	statements map[string]*sql.Stmt
+	// backups holds those under way, which must end before the connection does.
+	backups map[*sqlite.Backup]bool
+	// file is for reading the header. Closing it would drop SQLite's lock.
+	file *os.File
+	info fs.FileInfo
+	// session is the one in the header.
+	session int32
 }
 
-func openDatabase(path string, volatile bool) (*database, error) {
-	if err := checkHeader(path); err != nil {
+// openDatabase creates the file, private, if there is none. It refuses a newer
+// format before SQLite, which tidies whatever it opens, has seen the file.
+func openDatabase(path string, volatile bool) (_ *database, err error) {
+	file, err := os.OpenFile(path, os.O_RDWR|os.O_CREATE, 0o600)
+	if err != nil {
+		return nil, err
+	}
+	defer func() {
+		if err != nil {
+			_ = file.Close()
+		}
+	}()
+	info, err := file.Stat()
+	if err != nil {
+		return nil, err
+	}
+	h, err := readHeader(file)
+	if err != nil {
 		return nil, err
 	}
 	pool, err := sql.Open("sqlite", (&url.URL{Scheme: "file", Path: path}).String())
@@ -39,7 +64,10 @@ func openDatabase(path string, volatile bool) (*database, error) {
 	if err != nil {
 		return nil, errors.Join(err, pool.Close())
 	}
-	db := &database{pool: pool, conn: conn, statements: map[string]*sql.Stmt{}}
+	db := &database{
+		pool: pool, conn: conn, file: file, info: info, session: h.session,
+		statements: map[string]*sql.Stmt{}, backups: map[*sqlite.Backup]bool{},
+	}
 	synchronous := "FULL"
 	if volatile {
 		synchronous = "OFF"
@@ -49,39 +77,62 @@ func openDatabase(path string, volatile bool) (*database, error) {
 	err = db.script(`PRAGMA locking_mode = EXCLUSIVE; PRAGMA synchronous = ` + synchronous + `;
 		PRAGMA journal_mode = WAL; PRAGMA journal_size_limit = 8388608;
 		PRAGMA cache_size = -16384; PRAGMA temp_store = MEMORY`)
-	if err == nil {
-		err = db.migrate()
-	}
 	if err != nil {
 		_ = db.close()
+		if isDamage(err) {
+			return nil, damaged(err)
+		}
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
 	return db, nil
 }
 
-// checkHeader creates the file, private, if there is none. It refuses a newer
-// format before SQLite, which tidies whatever it opens, has seen the file.
-func checkHeader(path string) error {
-	f, err := os.OpenFile(path, os.O_RDWR|os.O_CREATE, 0o600)
-	if err != nil {
-		return err
-	}
-	defer func() { _ = f.Close() }()
-	var header [64]byte
-	switch n, err := io.ReadFull(f, header[:]); {
-	case n == 0 && errors.Is(err, io.EOF):
-		return nil
-	case err != nil && !errors.Is(err, io.ErrUnexpectedEOF):
-		return err
-	case string(header[:16]) != "SQLite format 3\x00":
-		return advice.Errorf("%s is not a queue's database", path).Fix("restore it, or move it away to start afresh")
-	}
-	return checkFormat(int64(binary.BigEndian.Uint32(header[60:])))
+// header is what the start of the file says. SQLite keeps two numbers there for
+// its user: user_version has the format, and application_id the session.
+type header struct {
+	format  int64
+	session int32
 }
 
+const (
+	formatOffset, sessionOffset = 60, 68
+	// backupSession marks a file that must be restored before it is served.
+	backupSession int32 = -1
+)
+
+// readHeader returns the zero header for an empty file.
+func readHeader(f *os.File) (header, error) {
+	var start [100]byte
+	switch n, err := f.ReadAt(start[:], 0); {
+	case err != nil && !errors.Is(err, io.EOF):
+		return header{}, err
+	case n == 0:
+		return header{}, nil
+	case n < len(start) || string(start[:16]) != "SQLite format 3\x00":
+		return header{}, advice.Errorf("%s is not a queue's database", f.Name()).
+			Fix("%s; or move it and %s away to start a new queue", restoreHint, markFile)
+	}
+	h := header{int64(binary.BigEndian.Uint32(start[formatOffset:])), int32(binary.BigEndian.Uint32(start[sessionOffset:]))}
+	return h, checkFormat(h.format)
+}
+
+// setSession checkpoints the log, so that the header itself has the new session.
+func (db *database) setSession(session int32) error {
+	err := db.script(fmt.Sprintf(`PRAGMA application_id = %d; PRAGMA wal_checkpoint(TRUNCATE)`, session))
+	if err == nil {
+		db.session = session
+	}
+	return err
+}
+
+func (db *database) inode() uint64 { return db.info.Sys().(*syscall.Stat_t).Ino }
+
 func (db *database) close() error {
+	for backup := range db.backups {
+		_ = db.endBackup(backup) // Its maker learns that it has ended.
+	}
 	db.forgetStatements()
-	return errors.Join(db.conn.Close(), db.pool.Close())
+	return errors.Join(db.conn.Close(), db.pool.Close(), db.file.Close())
 }
 
 func (db *database) forgetStatements() {

@@ -6,6 +6,7 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 )
 
@@ -27,6 +28,9 @@ const (
 type namer struct {
 	store  string
 	offset uint64
+	// gaps hold the numbers whose ids are not this queue's, so that it leaves alone
+	// the jobs of tasks that it has lost.
+	gaps []gap
 }
 
 func newNamer(store string) (namer, error) {
@@ -72,7 +76,8 @@ func (n namer) seq(id string) (int64, bool) {
 	if !ok || len(digits) != taskDigits || store != n.store {
 		return 0, false
 	}
-	return int64((x - n.offset) * gather & idMask), true
+	seq := int64((x - n.offset) * gather & idMask)
+	return seq, !slices.ContainsFunc(n.gaps, func(g gap) bool { return g.first <= seq && seq <= g.last })
 }
 
 func decode(digits string) (x uint64, ok bool) {

@@ -44,7 +44,12 @@ type ThroughRunner struct {
 	Scheduler Scheduler
 }
 
-func (ThroughRunner) prepare(s *Store, order runner.Order) error { return s.shared.Post(order) }
+func (ThroughRunner) prepare(s *Store, order runner.Order) error {
+	if err := s.mendShared(); err != nil {
+		return err
+	}
+	return s.shared.Post(order)
+}
 
 func (l ThroughRunner) describe(s *Store, _ *tx, _ *record, ref runner.Ref, spec dispatch.Spec) (dispatch.Spec, error) {
 	spec.Image, spec.Dir = "", ""

@@ -7,9 +7,11 @@ import (
 	"io"
 	"io/fs"
 	"os"
+	"path/filepath"
 	"slices"
 	"time"
 
+	"github.com/lsf-dispatch/lsf-dispatch/internal/hang"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/node/runner"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/standalone/task"
 )
@@ -54,8 +56,8 @@ func (src *Source) Copy(ctx context.Context, w io.Writer) error {
 		if err != nil {
 			return err
 		}
-		n, err := copyFrom(w, src.path, offset)
-		if err != nil || !more {
+		n, err := src.copyFrom(ctx, w, offset)
+		if outlasts := src.want.Follow && errors.Is(err, hang.ErrHung); !outlasts && (err != nil || !more) {
 			return err
 		}
 		offset += n
@@ -79,17 +81,66 @@ func (src *Source) mayGrow(ctx context.Context) (bool, error) {
 }
 
 // copyFrom opens the file anew each time, which is when NFS looks for changes.
-func copyFrom(w io.Writer, path string, offset int64) (int64, error) {
-	f, err := os.Open(path)
+func (src *Source) copyFrom(ctx context.Context, w io.Writer, offset int64) (int64, error) {
+	f, err := src.open(ctx)
 	if errors.Is(err, fs.ErrNotExist) {
 		return 0, nil
 	} else if err != nil {
 		return 0, err
 	}
 	defer func() { _ = f.Close() }()
-	info, err := f.Stat()
-	if err != nil || info.Size() <= offset {
-		return 0, err
+	return io.Copy(w, io.NewSectionReader(f, offset, max(0, f.Size()-offset)))
+}
+
+// outputFile is as much of a stream as there was when it was opened.
+type outputFile struct {
+	*io.SectionReader
+	file *os.File
+}
+
+// Close does not wait for a file system that may hang.
+func (f outputFile) Close() error {
+	go func() { _ = f.file.Close() }()
+	return nil
+}
+
+func (src *Source) open(ctx context.Context) (outputFile, error) {
+	f, err := hang.Call(ctx, src.s.guard, func() (outputFile, error) {
+		file, err := openFresh(src.path)
+		if err != nil {
+			return outputFile{}, err
+		}
+		info, err := file.Stat()
+		if err != nil {
+			return outputFile{}, errors.Join(err, file.Close())
+		}
+		return outputFile{io.NewSectionReader(guardedFile{ctx, src.s.guard, file}, 0, info.Size()), file}, nil
+	})
+	return f, naming(src.path, err)
+}
+
+// openFresh finds a file that another host has made since the last look. NFS
+// remembers for up to a minute that there was none, unless its directory is opened.
+func openFresh(path string) (*os.File, error) {
+	file, err := os.Open(path)
+	if !errors.Is(err, fs.ErrNotExist) {
+		return file, err
 	}
-	return io.Copy(w, io.NewSectionReader(f, offset, info.Size()-offset))
+	if dir, err := os.Open(filepath.Dir(path)); err == nil {
+		_ = dir.Close()
+	}
+	return os.Open(path)
+}
+
+// guardedFile reads from a file system that may hang.
+type guardedFile struct {
+	ctx   context.Context
+	guard *hang.Guard
+	file  *os.File
+}
+
+func (f guardedFile) ReadAt(p []byte, offset int64) (int, error) {
+	own := make([]byte, len(p)) // A read that is left behind must not write to p.
+	n, err := hang.Call(f.ctx, f.guard, func() (int, error) { return f.file.ReadAt(own, offset) })
+	return copy(p, own[:n]), naming(f.file.Name(), err)
 }

@@ -1,13 +1,16 @@
 package standalone
 
 import (
+	"cmp"
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 )
 
-// Probe returns the error that [Open] would, for a state directory that exists,
-// and reports whether there is a store in it. It changes nothing.
+// Probe returns the error that [Open] would for a state directory that exists, as
+// far as that shows without opening the database. It reports whether there is a store
+// in the directory, and changes nothing.
 func Probe(stateDir string) (found bool, err error) {
 	defer func() {
 		if err != nil {
@@ -21,10 +24,10 @@ func Probe(stateDir string) (found bool, err error) {
 		_, err := os.Stat(filepath.Join(stateDir, name))
 		return err == nil
 	}
-	if found = exists(databaseFile); found {
-		if err := checkHeader(filepath.Join(stateDir, databaseFile)); err != nil {
-			return true, err
-		}
+	found = exists(databaseFile)
+	m, err := readStateMark(stateDir)
+	if err = cmp.Or(err, checkFile(stateDir, m)); err != nil {
+		return found, err
 	}
 	if !exists(lockFile) {
 		return found, nil
@@ -34,5 +37,13 @@ func Probe(stateDir string) (found bool, err error) {
 	if err != nil {
 		return found, err
 	}
-	return found, lock.Close()
+	return found, cmp.Or(checkHolder(stateDir), lock.Close())
+}
+
+// Exists reports whether a state directory has had a store.
+func Exists(stateDir string) bool {
+	return slices.ContainsFunc([]string{databaseFile, markFile}, func(name string) bool {
+		_, err := os.Stat(filepath.Join(stateDir, name))
+		return err == nil
+	})
 }

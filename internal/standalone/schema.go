@@ -48,7 +48,7 @@ func (db *database) migrate() error {
 	}
 	for _, step := range migrations[format:] {
 		format++
-		// The checkpoint puts the format where checkHeader looks.
+		// The checkpoint puts the format where readHeader looks.
 		err := db.script(fmt.Sprintf(`BEGIN; %s; PRAGMA user_version = %d; COMMIT; PRAGMA wal_checkpoint(TRUNCATE)`, step, format))
 		if err != nil {
 			return fmt.Errorf("cannot bring it to format %d: %w", format, err)

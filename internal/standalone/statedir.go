@@ -22,6 +22,8 @@ import (
 const (
 	lockFile     = "queue.lock"
 	databaseFile = "queue.db"
+	walSuffix    = "-wal"
+	walFile      = databaseFile + walSuffix
 	sharedDir    = "shared"
 	// lockPatience lets a service that has just been killed finish dying.
 	lockPatience = time.Second
@@ -37,11 +39,25 @@ func (s *Store) hold() (err error) {
 	if err := makePrivate(s.opts.StateDir); err != nil {
 		return err
 	}
-	s.former, _ = address.Lookup(s.opts.StateDir)
 	if s.lock, err = takeLock(s.opts.StateDir, lockPatience); err != nil {
 		return err
 	}
-	return s.renew()
+	other, err := address.Exclusively(s.opts.StateDir, func() error {
+		s.former, _ = address.Lookup(s.opts.StateDir)
+		if err := checkHolder(s.opts.StateDir); err != nil {
+			return err
+		}
+		return s.renew()
+	})
+	if other != "" {
+		err = advice.Errorf("%w: one is starting on %s", ErrHeld, other).Fix("if that has just died, try again in %v", 3*heartbeat)
+	}
+	if err != nil {
+		_ = s.oust(err) // So that Close leaves the other's record alone.
+		return err
+	}
+	removeCopies(s.opts.StateDir)
+	return nil
 }
 
 func takeLock(dir string, patience time.Duration) (*flock.Flock, error) {
@@ -52,19 +68,23 @@ func takeLock(dir string, patience time.Duration) (*flock.Flock, error) {
 	if err != nil && ctx.Err() == nil {
 		return nil, advice.Errorf("cannot lock it: %w", err).Fix("choose a state directory on a file system with locks")
 	}
-	holder, known := address.Lookup(dir)
-	switch {
-	case !locked && known:
-		return nil, fmt.Errorf("%w: process %d on %s", ErrHeld, holder.PID, holder.Host)
-	case !locked:
-		return nil, ErrHeld
-	case known && holder.Host != address.Self().Host && time.Since(holder.Seen).Abs() < 3*heartbeat:
-		// Some shared file systems are mounted with locks that hold on one host only.
-		_ = lock.Unlock()
-		return nil, fmt.Errorf("%w: process %d on %s; if that has just died, try again in %v",
-			ErrHeld, holder.PID, holder.Host, 3*heartbeat)
+	if locked {
+		return lock, nil
 	}
-	return lock, nil
+	if holder, known := address.Lookup(dir); known {
+		return nil, fmt.Errorf("%w: process %d on %s", ErrHeld, holder.PID, holder.Host)
+	}
+	return nil, ErrHeld
+}
+
+// checkHolder refuses a directory that a service on another host holds. Some
+// shared file systems are mounted with locks that hold on one host only.
+func checkHolder(dir string) error {
+	holder, known := address.Lookup(dir)
+	if known && holder.Host != address.Self().Host && time.Since(holder.Seen).Abs() < 3*heartbeat {
+		return advice.Errorf("%w: process %d on %s", ErrHeld, holder.PID, holder.Host).Fix("if that has just died, try again in %v", 3*heartbeat)
+	}
+	return nil
 }
 
 // makePrivate sees to it that dir exists and that only its owner can enter it,
@@ -101,13 +121,20 @@ func checkDir(dir string) (open bool, err error) {
 	return true, err
 }
 
-// renew marks our hold on the state directory as fresh. If a service on another
-// host took over while this one stood still, the database is abandoned: even
-// closing it would write to it.
+// oust has the service stop. Its database is abandoned: even closing it would
+// write to it.
+func (s *Store) oust(cause error) error {
+	if s.ousted.CompareAndSwap(nil, new(fmt.Errorf("cannot go on with the queue in %s: %w", s.opts.StateDir, cause))) {
+		close(s.mustStop)
+	}
+	return *s.ousted.Load()
+}
+
+// renew marks our hold on the state directory as fresh, unless a service on
+// another host has taken over.
 func (s *Store) renew() error {
 	if holder, known := address.Lookup(s.opts.StateDir); known && holder.Host != address.Self().Host && holder != s.former {
-		s.ousted.CompareAndSwap(nil, new(fmt.Errorf("cannot go on with the queue in %s: %w: process %d on %s",
-			s.opts.StateDir, ErrHeld, holder.PID, holder.Host)))
+		return s.oust(fmt.Errorf("%w: process %d on %s", ErrHeld, holder.PID, holder.Host))
 	}
 	if err := s.ousted.Load(); err != nil {
 		return *err
@@ -121,8 +148,19 @@ func (s *Store) renew() error {
 
 // checkHold fails once the store is another's. It looks only if a heartbeat is overdue.
 func (s *Store) checkHold() error {
-	if s.ousted.Load() == nil && time.Since(time.Unix(0, s.renewed.Load())) < 2*heartbeat {
+	if err := s.ousted.Load(); err != nil {
+		return *err
+	}
+	if time.Since(time.Unix(0, s.renewed.Load())) < 2*heartbeat {
 		return nil
+	}
+	return s.regain()
+}
+
+// regain is renew after a lapse, in which another service may have come and gone.
+func (s *Store) regain() error {
+	if found, _ := readStateMark(s.opts.StateDir); s.mark.Load() != nil && found.Session > s.mark.Load().Session {
+		return s.oust(fmt.Errorf("%w, or has done so meanwhile", ErrHeld))
 	}
 	return s.renew()
 }

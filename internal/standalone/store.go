@@ -10,6 +10,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"os"
 	"path/filepath"
 	"sync"
 	"sync/atomic"
@@ -19,6 +20,8 @@ import (
 	"github.com/sirupsen/logrus"
 
 	"github.com/lsf-dispatch/lsf-dispatch/dispatch"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/advice"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/hang"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/node/runner"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/standalone/address"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/standalone/task"
@@ -44,6 +47,9 @@ type Options struct {
 	Hosts []dispatch.Size
 	// Admit, if set, may refuse a task at submit, or fill in its defaults.
 	Admit func(*task.Request) error
+	// Mend, if set, puts back what jobs need in SharedDir, if a purge has taken it.
+	// It is called often, and from several goroutines.
+	Mend func() error
 
 	Logger logrus.FieldLogger
 
@@ -66,17 +72,34 @@ type Store struct {
 	lock   *flock.Flock
 	ids    namer
 	shared runner.Dir
+	// guard watches the shared file system, until stopping is called. sharedErr
+	// is what the latest look at it found.
+	guard     *hang.Guard
+	stopping  context.CancelFunc
+	sharedErr atomic.Pointer[error]
+
+	// mark is how far the queue has come. formerShared is the shared directory's
+	// mark as the last service left it.
+	mark         atomic.Pointer[mark]
+	formerShared mark
+	damage       atomic.Pointer[damage]
 
 	// former is the record that the last holder left. renewed is when ours was
-	// last renewed, and ousted is set once another has replaced it.
-	former  address.Holder
-	renewed atomic.Int64
-	ousted  atomic.Pointer[error]
+	// last renewed, and ousted is set, and mustStop closed, once the queue is not ours.
+	former   address.Holder
+	renewed  atomic.Int64
+	ousted   atomic.Pointer[error]
+	mustStop chan struct{}
 
-	// turn holds a value while someone uses db and dirty. A caller can give up
-	// waiting for it, as it could not for a mutex.
-	turn chan struct{}
-	db   *database
+	// turn holds a value while someone uses what follows it. A caller can give
+	// up waiting for it, as it could not for a mutex.
+	turn     chan struct{}
+	db       *database
+	markFile *os.File
+	closed   bool
+	// suspect is set if db must be opened anew, and reopened is when it last was.
+	suspect  bool
+	reopened time.Time
 	// dirty holds what Changes has yet to return.
 	dirty map[string]dispatch.Container
 
@@ -90,6 +113,8 @@ type Store struct {
 	// lastCall is the id of the latest call, and attended holds those that have a caller.
 	lastCall int64
 	attended map[int64]bool
+	// waiters holds those who wait for tasks, by their selections.
+	waiters map[string]waiter
 	// pending holds the writes that wait for the next commit.
 	pending []*write
 	// changed is closed, and replaced, by each commit that changes a task.
@@ -99,7 +124,26 @@ type Store struct {
 }
 
 // Open takes the state directory, creating it if need be, and opens its store.
-func Open(o Options) (_ *Store, err error) {
+func Open(o Options) (*Store, error) {
+	s, err := newStore(o)
+	if err != nil {
+		return nil, err
+	}
+	if err = s.hold(); err == nil {
+		err = s.load(false)
+	}
+	if err != nil {
+		_ = s.Close()
+		if _, advised := errors.AsType[*advice.Error](err); isDamage(err) && !advised {
+			err = damaged(err)
+		}
+		return nil, fmt.Errorf("cannot open the queue in %s: %w", s.opts.StateDir, err)
+	}
+	return s, nil
+}
+
+// newStore touches no file.
+func newStore(o Options) (_ *Store, err error) {
 	if o.StateDir == "" || o.Launcher == nil {
 		return nil, errors.New("cannot open the queue: it needs a state directory and a launcher")
 	}
@@ -117,46 +161,34 @@ func Open(o Options) (_ *Store, err error) {
 		quiet.SetLevel(logrus.PanicLevel)
 		o.Logger = quiet
 	}
+	running, stopping := context.WithCancel(context.Background())
 	s := &Store{
+		guard: hang.NewGuard(running.Done()), stopping: stopping, mustStop: make(chan struct{}), waiters: map[string]waiter{},
 		opts: o, log: o.Logger, turn: make(chan struct{}, 1), changed: make(chan struct{}),
 		bigTurn: make(chan struct{}, 1), leftovers: make(chan struct{}, 1), caughtUp: make(chan struct{}), attended: map[int64]bool{},
 		dirty: map[string]dispatch.Container{}, awaited: map[string]time.Time{},
 	}
-	if err = s.hold(); err == nil {
-		err = s.load()
-	}
-	if err != nil {
-		_ = s.Close()
-		return nil, fmt.Errorf("cannot open the queue in %s: %w", o.StateDir, err)
-	}
 	return s, nil
 }
 
-func (s *Store) load() (err error) {
-	if s.db, err = openDatabase(filepath.Join(s.opts.StateDir, databaseFile), s.opts.Volatile); err != nil {
-		return err
-	}
-	if s.ids, err = loadNamer(s.db, s.opts.ID); err != nil {
-		return err
-	}
-	if err := s.loadCalls(&tx{database: s.db}); err != nil {
-		return err
-	}
-	s.shared = runner.Dir{Path: filepath.Join(s.opts.SharedDir, s.ids.store), FS: cmp.Or[runner.FS](s.opts.FS, runner.Disk{})}
-	return s.shared.Create()
-}
-
 // Close lets go of the store. It loses nothing and touches no job.
-func (s *Store) Close() error {
+func (s *Store) Close() (err error) {
+	s.stopping()
 	s.turn <- struct{}{}
 	defer func() { <-s.turn }()
-	if s.lock == nil || !s.lock.Locked() {
+	if s.closed || s.lock == nil {
 		return nil
 	}
-	if s.checkHold() != nil {
+	s.closed = true
+	if s.markFile != nil {
+		_ = s.markFile.Close() // A mark that lags only tells of fewer accidents.
+	}
+	if s.checkHold() != nil || s.mark.Load() != nil && s.db != nil && errors.Is(s.db.checkIdentity(), errReplaced) {
 		return s.lock.Unlock()
 	}
-	var err error
+	if s.mark.Load() != nil {
+		_ = s.writeSharedMark(time.Time{}) // Without it, another host waits a little.
+	}
 	if s.db != nil {
 		err, s.db = s.db.close(), nil
 	}
@@ -173,26 +205,29 @@ func (s *Store) StateDir() string { return s.opts.StateDir }
 func (s *Store) Listen() (net.Listener, error) { return address.Listen(s.opts.StateDir) }
 
 // Run records runners' starts and results as they come, and removes old tasks,
-// until ctx ends. Trouble is logged and tried again, unless it is [ErrHeld].
+// until ctx ends. Trouble is logged and tried again, unless the queue is no
+// longer this service's.
 func (s *Store) Run(ctx context.Context) error {
 	var wg sync.WaitGroup
 	defer wg.Wait()
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
+	defer s.stopping()
+	wg.Go(func() { s.every(ctx, 4*s.opts.ScanInterval, "use the shared directory", s.tendShared) })
 	wg.Go(func() { s.opts.Launcher.watch(ctx, s) })
 	wg.Go(func() { s.tendCalls(ctx) })
 	if s.opts.Retention > 0 {
-		wg.Go(func() {
-			s.every(ctx, min(max(s.opts.Retention/10, time.Second), time.Hour), "remove old tasks", s.expire)
-		})
+		wg.Go(func() { s.tendOld(ctx) })
 	}
 	for {
 		select {
 		case <-ctx.Done():
 			return nil
+		case <-s.mustStop:
 		case <-time.After(heartbeat):
 		}
-		if err := s.renew(); err != nil {
+		// After a standstill the look must be a closer one.
+		if err := cmp.Or(s.checkHold(), s.renew()); err != nil {
 			return err
 		}
 	}

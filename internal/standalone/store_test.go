@@ -91,14 +91,15 @@ func (*Suite) TestAMigrationAppliesWholeOrNotAtAll(c *check.C) {
 
 // A copy of the files of an open store is what kill -9 leaves.
 func (*Suite) TestWhatIsAcknowledgedSurvivesACrash(c *check.C) {
-	crashed := c.MkDir()
+	o, crashed := Options{StateDir: c.MkDir()}, ""
 	var ids []string
-	withStore(c, Options{}, func(f *fixture) {
+	withStore(c, o, func(f *fixture) {
 		ids = f.addAll(task.Request{}, task.Request{})
 		f.take(ids[0])
-		f.ok(os.CopyFS(crashed, os.DirFS(f.options.StateDir)))
+		crashed = f.crash()
 	})
-	withStore(c, Options{StateDir: crashed}, func(f *fixture) { f.is(f.states(ids...))([]task.State{task.Submitted, task.Queued}) })
+	putBack(c, crashed, o.StateDir)
+	withStore(c, o, func(f *fixture) { f.is(f.states(ids...))([]task.State{task.Submitted, task.Queued}) })
 }
 
 func (*Suite) TestAFullDiskLosesNothing(c *check.C) {

@@ -183,11 +183,11 @@ func (*Suite) TestRetention(c *check.C) {
 		f.is(f.listed(task.Filter{}), errors.Is(err, fs.ErrNotExist))(ids, true)
 		f.is(f.retry(ids[0]).Changed, f.task(ids[0]).Help)(0, "Submit both again.")
 
-		time.Sleep(100 * time.Hour)
-		f.is(f.listed(task.Filter{}))(ids[1:])
+		time.Sleep(30 * time.Hour)
+		f.is(f.listed(task.Filter{}))(ids) // The skipped one stays for as long as its batch is unfinished.
 		f.cancel(ids[1])
 		time.Sleep(26 * time.Hour)
-		for _, table := range []string{"tasks", "batches", "inputs", "results", "tags", "links", "counts"} {
+		for _, table := range []string{"tasks", "batches", "inputs", "results", "tags", "links", "counts", "litter"} {
 			f.is(table, f.rows(table))(table, 0)
 		}
 		f.is(slices.Contains(old, f.add(task.Request{})))(false)

@@ -1,6 +1,7 @@
 package standalone
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -19,6 +20,8 @@ type tx struct {
 	ids namer
 	// counts holds the changes to the table of that name.
 	counts map[tally]int
+	// mark is how far the queue will have come.
+	mark mark
 	// stepSize is how much work one turn may do for a call.
 	stepSize int
 	// call is the call that the present write works for, or 0. hasNews is set
@@ -60,15 +63,22 @@ func read[T any](ctx context.Context, s *Store, look func(*tx) (T, error)) (v T,
 	if err != nil {
 		return v, err
 	}
-	return look(t)
+	v, err = look(t)
+	return v, s.noteFailure(err)
 }
 
 // begin is for the caller whose turn it is.
 func (s *Store) begin() (*tx, error) {
-	if s.db == nil {
+	if s.closed {
 		return nil, errClosed
 	}
-	return &tx{database: s.db, ids: s.ids, stepSize: s.opts.StepSize, counts: map[tally]int{}}, s.checkHold()
+	if err := s.checkHold(); err != nil {
+		return nil, err
+	}
+	if err := s.checkDatabase(); err != nil {
+		return nil, err
+	}
+	return &tx{database: s.db, ids: s.ids, stepSize: s.opts.StepSize, mark: *s.mark.Load(), counts: map[tally]int{}}, nil
 }
 
 // update commits a change, whole or not at all. Changes that arrive during
@@ -164,7 +174,10 @@ func (s *Store) commit(group ...*write) error {
 		if _, refusal := errors.AsType[*task.Error](err); refusal {
 			return err
 		}
-		return fmt.Errorf("cannot write to the queue in %s: %w", s.opts.StateDir, err)
+		return fmt.Errorf("cannot write to the queue in %s: %w", s.opts.StateDir, s.noteFailure(err))
+	}
+	if t.mark != *s.mark.Load() {
+		s.setMark(t.mark)
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -205,6 +218,11 @@ func (t *tx) run(group []*write) error {
 			err = t.exec(`DELETE FROM counts WHERE scope = ? AND state = ? AND n = 0`, key.scope, key.state)
 		}
 		if err != nil {
+			return err
+		}
+	}
+	if len(t.counts) > 0 || len(t.dirty) > 0 {
+		if err := cmp.Or(t.exec(`UPDATE store SET revision = revision + 1`), t.position(&t.mark)); err != nil {
 			return err
 		}
 	}

@@ -121,6 +121,9 @@ func (v *View) Progress(ctx context.Context, sel task.Selection, since string) (
 		if err != nil {
 			return task.Progress{}, err
 		}
+		if counts.Sum(task.Unfinished()...) > 0 {
+			v.noteWaiter(sel)
+		}
 		// However costly the selection, a waiter takes a small share of the store's time.
 		rest := time.After(max(recountPause, min(10*time.Since(began), problemPause)))
 		for waiting := true; waiting; {
@@ -142,7 +145,7 @@ func (v *View) Progress(ctx context.Context, sel task.Selection, since string) (
 
 func (v *View) progress(counts task.Counts) task.Progress {
 	status := v.dispatcher.Status()
-	p := task.Progress{Counts: counts, Problems: append([]dispatch.Explanation{}, status.Problems...)}
+	p := task.Progress{Counts: counts, Problems: WithProblems(status.Problems, v.Problems())}
 	if status.Paused && counts[task.Queued] > 0 {
 		p.Problems = append(p.Problems, status.Line)
 	}

@@ -3,6 +3,7 @@ package commands
 import (
 	"context"
 	"errors"
+	"fmt"
 	"os"
 	"os/signal"
 	"time"
@@ -113,8 +114,18 @@ func (c *call) await(ctx context.Context, sel task.Selection, d display) error {
 
 // watch returns when the selection is finished, however often the service stops.
 func (c *call) watch(ctx context.Context, sel task.Selection, m *meter) (task.Progress, error) {
+	var seen task.Counts
+	lost := 0
+	report := func(p task.Progress) {
+		lost += lostFailures(seen, p.Counts)
+		seen = p.Counts
+		m.update(p)
+	}
 	for {
-		p, err := c.queue.Wait(ctx, sel, m.update)
+		p, err := c.queue.Wait(ctx, sel, report)
+		if err == nil && lost > 0 && p.Counts.Sum(task.Unsuccessful()...) == 0 {
+			return p, fmt.Errorf("%s left the queue without being seen to succeed, as happens after the retention", count(lost, "task"))
+		}
 		if _, refused := errors.AsType[*task.Error](err); err == nil || refused || ctx.Err() != nil {
 			return p, err
 		}
@@ -124,6 +135,17 @@ func (c *call) watch(ctx context.Context, sel task.Selection, m *meter) (task.Pr
 		case <-time.After(reconnectPause):
 		}
 	}
+}
+
+// lostFailures returns how many tasks that may not have succeeded have left the
+// queue between two counts. The service keeps them while someone waits, so this
+// takes a waiter who was away for long.
+func lostFailures(before, after task.Counts) int {
+	if after.Sum() == 0 {
+		return before.Sum() - before[task.Succeeded]
+	}
+	failures := task.Unsuccessful()
+	return max(0, min(before.Sum()-after.Sum(), before.Sum(failures...)-after.Sum(failures...)))
 }
 
 // finalCounts is what --json prints after waiting.

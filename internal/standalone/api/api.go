@@ -6,6 +6,7 @@ import (
 	"context"
 	_ "embed"
 	"io"
+	"net"
 	"net/http"
 
 	"github.com/lsf-dispatch/lsf-dispatch/internal/httpapi"
@@ -39,6 +40,7 @@ var routes = []route{
 	{http.MethodGet, "progress", server.progress},
 	{http.MethodPost, "cancel", server.cancel},
 	{http.MethodPost, "retry", server.retry},
+	{http.MethodGet, "backup", server.backup},
 	{http.MethodGet, "openapi.yaml", server.describe},
 }
 
@@ -142,6 +144,15 @@ func (s server) output(w http.ResponseWriter, r *http.Request) error {
 	}
 	out := httpapi.NewStream(w, "application/octet-stream")
 	return out.End(source.Copy(r.Context(), out))
+}
+
+// backup is for the owner alone, since it gives away every task's environment.
+func (s server) backup(w http.ResponseWriter, r *http.Request) error {
+	if _, private := r.Context().Value(http.LocalAddrContextKey).(*net.UnixAddr); !private {
+		return task.Errorf(task.Unauthorized, "", "a backup is given only through the socket in the state directory")
+	}
+	out := httpapi.NewStream(w, "application/vnd.sqlite3")
+	return out.End(s.view.Backup(r.Context(), out))
 }
 
 func (server) describe(w http.ResponseWriter, _ *http.Request) error {

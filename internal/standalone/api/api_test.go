@@ -86,6 +86,7 @@ func (s *Suite) TestRefusalsNameTheField(c *check.C) {
 		{"GET", "progress?batch=x", "", 400, `batch: "x" is not a whole number`},
 		{"GET", "tasks/abc/output?stream=../x", "", 400, `stream: .*`},
 		{"GET", "tasks/abc", "", 404, `no task has an id that begins with "abc"`},
+		{"GET", "backup", "", 401, `a backup is given only through the socket .*`},
 		{"GET", "nothing", "", 404, `there is no route .*`},
 		{"GET", "cancel", "", 405, `this route does not take GET`},
 	} {

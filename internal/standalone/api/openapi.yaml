@@ -115,6 +115,15 @@ paths:
       responses:
         "200": {$ref: "#/components/responses/Change"}
         default: {$ref: "#/components/responses/Error"}
+  /backup:
+    get:
+      operationId: backup
+      summary: A copy of the database, for `restore`. It holds environments, so only the Unix socket gives it.
+      responses:
+        "200":
+          description: The file.
+          content: {application/vnd.sqlite3: {schema: {type: string, format: binary}}}
+        default: {$ref: "#/components/responses/Error"}
   /openapi.yaml:
     get:
       operationId: describe
@@ -139,7 +148,7 @@ components:
       description: What was done.
       content: {application/json: {schema: {$ref: "#/components/schemas/Change"}}}
     Error:
-      description: A refusal (400, 401, 404, 405, 409, 413) or the service's own trouble (500). Nothing was changed.
+      description: A refusal (400, 401, 404, 405, 409, 413) or the service's own trouble (500). Nothing was changed, unless the message says that the call was accepted.
       content:
         application/json:
           schema: {type: object, required: [error], properties: {error: {$ref: "#/components/schemas/Error"}}}

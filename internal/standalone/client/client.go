@@ -107,6 +107,12 @@ func (c *Client) Retry(ctx context.Context, r task.Retry) (task.Change, error) {
 	return call[task.Change](ctx, c, 1, "/retry", r)
 }
 
+// Backup copies the queue's database to w. It works through the socket only.
+func (c *Client) Backup(ctx context.Context, w io.Writer) error {
+	_, err := c.exchange(ctx, "/backup", nil, w)
+	return err
+}
+
 // call POSTs body, or GETs if it is nil, and decodes the reply.
 func call[Reply any](ctx context.Context, c *Client, tries int, path string, body any) (reply Reply, err error) {
 	if body == nil {
