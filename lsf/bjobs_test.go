@@ -161,7 +161,7 @@ func (*Suite) TestInspectBatchesAndVerifies(c *check.C) {
 	}
 	c.Check(summary(site.backend(named).Inspect(ctx, withIDs(ids...))), check.Equals, "ok: 1 c1 running, 1100 c1100 ended 0")
 	c.Assert(site.calls, check.HasLen, 3)
-	c.Check(site.calls[0], check.Matches, `bjobs -u svc -o jobid stat job_name user .* -json 1 2 3 [0-9 ]* 500`)
+	c.Check(site.calls[0], check.Matches, `bjobs -u svc -o jobid stat job_name exec_host user .* -json 1 2 3 [0-9 ]* 500`)
 }
 
 // picky fails for any format that holds one of its fields.
@@ -191,7 +191,7 @@ func (*Suite) TestRejectedFieldIsDroppedAtAnyTime(c *check.C) {
 		}
 		c.Assert(site.calls, check.HasLen, 7)
 		c.Check(site.calls[5], check.Equals, "bjobs -u svc -o jobid stat job_name exec_host pend_reason -json")
-		c.Check(site.calls[6], check.Equals, "bjobs -u svc -o jobid stat job_name user exec_host pend_reason exit_reason max_mem -json 1")
+		c.Check(site.calls[6], check.Equals, "bjobs -u svc -o jobid stat job_name exec_host user pend_reason exit_reason max_mem -json 1")
 		c.Check(log.AllEntries(), check.HasLen, 2)
 
 		lacking = []string{"job_name"}

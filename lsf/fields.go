@@ -13,7 +13,7 @@ import (
 var (
 	essentialFields = []string{"jobid", "stat", "job_name"}
 	listFields      = []string{"exec_host", "queue", "pend_reason"}
-	inspectFields   = []string{"user", "exec_host", "queue", "exit_code", "pend_reason", "exit_reason", "max_mem"}
+	inspectFields   = []string{"exec_host", "user", "queue", "exit_code", "pend_reason", "exit_reason", "max_mem"}
 )
 
 // shunTime is how long a guess at what upsets bjobs is acted on.

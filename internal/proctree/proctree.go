@@ -37,11 +37,17 @@ func Tree(pid int) []int {
 func Resident(pid int) int64 {
 	var total int64
 	for _, pid := range Tree(pid) {
-		var size, pages int64
-		data, _ := os.ReadFile(fmt.Sprintf("/proc/%d/statm", pid))
-		if _, err := fmt.Sscan(string(data), &size, &pages); err == nil {
-			total += pages * int64(os.Getpagesize())
-		}
+		total += OwnResident(pid)
 	}
 	return total
+}
+
+// OwnResident returns the bytes that one process holds in memory, or zero if it is gone.
+func OwnResident(pid int) int64 {
+	var size, pages int64
+	data, _ := os.ReadFile(fmt.Sprintf("/proc/%d/statm", pid))
+	if _, err := fmt.Sscan(string(data), &size, &pages); err != nil {
+		return 0
+	}
+	return pages * int64(os.Getpagesize())
 }

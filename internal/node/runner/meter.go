@@ -111,5 +111,10 @@ func (m *Meter) reapOrphans(command int) {
 // addEnded counts a process and those that it waited for. The kernel knows the
 // peak of the largest, however brief, which a sample may have missed.
 func (m *Meter) addEnded(u *syscall.Rusage) {
-	m.add(Usage{PeakMemory: u.Maxrss << 10, CPUTime: time.Duration(u.Utime.Nano() + u.Stime.Nano())})
+	peak := u.Maxrss << 10
+	// A child's figure begins at the runner's size, so only a greater one is its own.
+	if runner := proctree.OwnResident(os.Getpid()); m.ownsProcess && peak > runner {
+		peak += runner
+	}
+	m.add(Usage{PeakMemory: peak, CPUTime: time.Duration(u.Utime.Nano() + u.Stime.Nano())})
 }
