@@ -57,16 +57,24 @@ type trial struct {
 // Try submits the job and follows it to its end. Whatever happens, also when
 // ctx ends, it kills what is left of the job before it returns.
 func (r *Run) Try(ctx context.Context, opts Trial) {
-	if ctx.Err() != nil {
-		return
-	}
-	t := &trial{Trial: opts, run: r, job: queue.Job{Container: opts.Name, Phase: queue.Accepted}}
+	t := newTrial(r, opts)
 	t.Needs = append([]Need{{
 		Test: `test "$CHECK_TRIAL" = "$1"`, Arg: t.Name, Has: "got its environment",
 		Lacks: "did not get its environment, in which secrets travel",
 		Fix:   "Let the whole environment through: no -env among bsub's arguments, and no wrapper or sudo rule that clears it.",
 	}}, t.Needs...)
+	t.carryOut(ctx, "Result", t.spec(), t.ending)
+}
 
+func newTrial(r *Run, opts Trial) *trial {
+	return &trial{Trial: opts, run: r, job: queue.Job{Container: opts.Name, Phase: queue.Accepted}}
+}
+
+// carryOut runs a job, and reports under that subject what ending makes of its end.
+func (t *trial) carryOut(ctx context.Context, subject string, spec dispatch.Spec, ending func() Finding) {
+	if ctx.Err() != nil {
+		return
+	}
 	lasting, stop := context.WithCancel(context.WithoutCancel(ctx))
 	var watching sync.WaitGroup
 	defer watching.Wait()
@@ -75,11 +83,11 @@ func (r *Run) Try(ctx context.Context, opts Trial) {
 		watching.Go(func() { watcher.Watch(lasting, func() {}) })
 	}
 	// A submission that is cut short may still land, unseen.
-	if t.submit(lasting) {
-		if f := t.follow(ctx); ctx.Err() == nil {
-			r.Add("Result", f)
+	if t.submit(lasting, spec) {
+		if f := t.follow(ctx, ending); ctx.Err() == nil {
+			t.run.Add(subject, f)
 		}
-		r.Add("Clean-up", t.cleanUp(lasting))
+		t.run.Add("Clean-up", t.cleanUp(lasting))
 	}
 }
 
@@ -98,10 +106,10 @@ func (t *trial) spec() dispatch.Spec {
 }
 
 // submit reports whether there may be a job.
-func (t *trial) submit(ctx context.Context) bool {
+func (t *trial) submit(ctx context.Context, spec dispatch.Spec) bool {
 	ctx, cancel := t.run.Deadline(ctx)
 	defer cancel()
-	id, err := t.Backend.Submit(ctx, dispatch.Submission{Container: t.Name, Attempt: 1, Spec: t.spec()})
+	id, err := t.Backend.Submit(ctx, dispatch.Submission{Container: t.Name, Attempt: 1, Spec: spec})
 	t.job.ID, t.submitted = id, time.Now()
 	if err == nil {
 		return t.run.Add("Submission", Pass("accepted as job %s, with the name %s", id, t.Name))
@@ -157,7 +165,7 @@ func (t *trial) until(ctx context.Context, limit time.Duration, done func() bool
 	return true
 }
 
-func (t *trial) follow(ctx context.Context) Finding {
+func (t *trial) follow(ctx context.Context, ending func() Finding) Finding {
 	var err error
 	var told bool
 	t.until(ctx, t.Patience, func() bool {
@@ -169,7 +177,7 @@ func (t *trial) follow(ctx context.Context) Finding {
 	})
 	switch job := t.job; {
 	case job.Phase == queue.Ended:
-		return t.ending()
+		return ending()
 	case err != nil:
 		return Fail("cannot follow the job: "+err.Error(), "Try again when the scheduler answers.")
 	case job.ID == "":

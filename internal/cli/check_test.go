@@ -157,7 +157,7 @@ func (s *Suite) TestCheckAndItsTrialBesideTheBuiltInQueue(c *check.C) {
 	s.startCluster(c, fakelsf.Exec)
 	p := s.serve(c, "serve", "--standalone", "--poll-interval", "100ms")
 	c.Check(s.check(c, checks.Info, "--standalone"), check.Matches, `(?s)Store: held by a running service: process \d+ on .*`)
-	c.Check(s.check(c, checks.OK, "--standalone", "--trial", "--poll-interval", "100ms"), check.Matches, `(?s).*reached the shared directory, and ended well.*`)
+	c.Check(s.check(c, checks.OK, "--standalone", "--trial", "--poll-interval", "100ms"), check.Matches, `(?s).*reached the shared directory, and ended well.*Memory limit: enforced: .*`)
 	c.Check(s.check(c, checks.Failure, "--standalone", "--trial", "--poll-interval", "100ms", "--bsub-arg=-env", "--bsub-arg=PATH"), check.Matches, `Result: .*did not get its environment.*`)
 	left, err := filepath.Glob(filepath.Join(s.dir, "state/shared/.check*"))
 	c.Check(err, check.IsNil)
