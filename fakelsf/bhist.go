@@ -8,6 +8,13 @@ import (
 	"time"
 )
 
+// noteRequest keeps for bhist that a person asked for a signal.
+func (c *Cluster) noteRequest(j *job, signal, by string) {
+	if !c.opts.NoHistory {
+		j.requests += fmt.Sprintf("%s: Signal <%s> requested by user or administrator <%s>;\n", c.now.Format(time.ANSIC), signal, by)
+	}
+}
+
 // bhist reads the event log, so it also finds jobs that bjobs has forgotten,
 // and earlier jobs of the same id.
 func (c *Cluster) bhist(r *request) Result {
@@ -30,7 +37,11 @@ func (c *Cluster) bhist(r *request) Result {
 	case rows == nil:
 		return Result{Stdout: noMatch + "\n", Exit: failed}
 	case opts.has("l") || opts.has("UF"):
-		return Result{Stdout: (&listing{cluster: c, opts: opts}).long(rows)}
+		var text strings.Builder
+		for i, r := range rows {
+			text.WriteString((&listing{cluster: c, opts: opts}).long(rows[i:i+1]) + r.requests)
+		}
+		return Result{Stdout: text.String()}
 	}
 	const layout = "%-7v %-7v %-9v %-7v %-7v %-7v %-7v %-7v %-7v %v\n"
 	var b strings.Builder

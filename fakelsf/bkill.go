@@ -166,6 +166,7 @@ func (c *Cluster) kill(j *job, by string, force bool) (failure string) {
 		j.ExitReason = "TERM_FORCE_" + killer
 	}
 	c.record(j, Event{Kind: JobKilled, By: by})
+	c.noteRequest(j, "KILL", by)
 	p := j.process
 	switch {
 	case p == nil || force:

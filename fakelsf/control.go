@@ -214,7 +214,7 @@ func (c *Cluster) Resume(id int) error {
 // Requeue sends a started job the signals of bkill. Once its processes are
 // gone it pends under the same id, whatever their exit code.
 func (c *Cluster) Requeue(id int) error {
-	return c.control(id, "started", func(j *job) bool { return c.beginRequeue(j, "") })
+	return c.control(id, "started", func(j *job) bool { return c.beginRequeue(j, "root") })
 }
 
 func (c *Cluster) beginRequeue(j *job, by string) bool {
@@ -223,6 +223,7 @@ func (c *Cluster) beginRequeue(j *job, by string) bool {
 		return false
 	}
 	p.requeued = true
+	c.noteRequest(j, "REQUEUE_PEND", by)
 	c.onHost(p, func() { c.terminate(p, by) })
 	return true
 }

@@ -76,6 +76,7 @@ type job struct {
 	forcedReason string
 	heldByAdmin  bool
 	changes      []change
+	requests     string // What bhist -l says of the signals that people asked for.
 }
 
 // change records the status that a job had until some time.

@@ -182,6 +182,12 @@ func (c *Cluster) reap(p *process) {
 	j := p.job
 	switch {
 	case !p.exited || j.process != p || !p.host.reachable():
+	case p.requeued && j.ExitReason == "" && c.volclava():
+		// It shows as EXIT until the scheduler's next round.
+		c.vacate(j)
+		j.process = nil
+		c.setStatus(j, Exited)
+		c.after(c.opts.KillInterval, func() { c.requeue(j) })
 	case p.requeued && j.ExitReason == "":
 		c.requeue(j)
 	case p.code == 0 && j.ExitReason == "":

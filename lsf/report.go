@@ -1,6 +1,7 @@
 package lsf
 
 import (
+	"context"
 	"regexp"
 	"strconv"
 	"strings"
@@ -48,4 +49,21 @@ func (*Backend) ReadReport(output []byte, id string) (queue.Job, bool) {
 		job.PeakMemory = max(parseSize(strings.TrimSpace(peak[1])), 0)
 	}
 	return job, true
+}
+
+var (
+	wrappedLine     = regexp.MustCompile(`\n +`)
+	signalRequested = regexp.MustCompile(`Signal <(\w+)> requested by`)
+)
+
+// WasRequeued reports whether the last that anyone asked of a job was to
+// requeue it. volclava shows such a job as EXIT for a moment, and only bhist
+// tells that from a kill. Where bhist cannot tell, the answer is false.
+func (b *Backend) WasRequeued(ctx context.Context, id string) bool {
+	if !validID(id) {
+		return false
+	}
+	r := b.run(ctx, command{argv: []string{"bhist", "-l", id}})
+	requests := signalRequested.FindAllStringSubmatch(wrappedLine.ReplaceAllString(r.stdout, ""), -1)
+	return len(requests) > 0 && strings.HasPrefix(requests[len(requests)-1][1], "REQUEUE")
 }

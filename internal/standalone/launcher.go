@@ -105,15 +105,36 @@ func (ThroughRunner) inPod() bool { return false }
 func (l ThroughRunner) scheduler() Scheduler { return l.Scheduler }
 
 func (l ThroughRunner) finish(ctx context.Context, s *Store, r *record, how dispatch.Outcome) (dispatch.Container, error) {
+	c := r.container()
 	if err := s.collect(ctx, r.ref().Records()); err != nil {
-		return r.container(), err
+		return c, err
 	}
-	if word := r.wordOn(how.Job); word.Cause == queue.CauseVanished && l.Scheduler != nil {
+	r, err := s.Upstream().peek(ctx, c.ID)
+	if err != nil || r == nil || !held(r.state) {
+		return containerOf(c.ID, r), err
+	}
+	if l.Scheduler != nil {
+		how.Job = l.inquire(ctx, s, r, r.wordOn(how.Job))
+	}
+	return s.conclude(ctx, c, how, nil)
+}
+
+// inquire finds out more about a job's end, if the scheduler's word says little.
+func (l ThroughRunner) inquire(ctx context.Context, s *Store, r *record, job queue.Job) queue.Job {
+	cutShort := r.Result == nil || r.Result.Interrupted
+	switch {
+	case job.Cause == queue.CauseVanished:
 		// The scheduler forgets a job within hours, but its report stays.
 		report, _ := s.shared.FS.ReadFile(s.shared.File(r.ref(), task.Report))
-		if job, ok := l.Scheduler.ReadReport(report, r.attempt().JobID); ok {
-			how.Job = job
+		if reported, ok := l.Scheduler.ReadReport(report, r.attempt().JobID); ok {
+			return reported
+		}
+	case cutShort && job.Cause != "" && !namesCause(job) && job.Text == "":
+		ctx, cancel := context.WithTimeout(ctx, s.inquiryTime())
+		defer cancel()
+		if l.Scheduler.WasRequeued(ctx, job.ID) {
+			job.Cause = queue.CausePreempted
 		}
 	}
-	return s.conclude(ctx, r.container(), how, nil)
+	return job
 }

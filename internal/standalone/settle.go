@@ -189,8 +189,8 @@ func (r *record) sentence(e evidence, v verdict, ending string) string {
 		return strings.TrimSpace("The command never started. " + ending)
 	case a.Cause == "":
 		return fmt.Sprintf("It succeeded%s.", where)
-	case a.Cause == queue.CausePreempted && e.requeued():
-		return fmt.Sprintf("Its job%s was requeued by the scheduler.", where)
+	case a.Cause == queue.CausePreempted && !e.inPod:
+		return fmt.Sprintf("Its job%s was requeued or preempted by the scheduler.", where)
 	case a.Cause == queue.CauseOwner && v.inferred:
 		return fmt.Sprintf("Its job%s was killed with the signal that bkill sends; the scheduler does not say by whom.", where)
 	case a.Cause != queue.CauseUnwanted && v.inferred:

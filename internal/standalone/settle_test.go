@@ -35,6 +35,8 @@ func (scheduler) ReadReport(report []byte, id string) (queue.Job, bool) {
 	return queue.Job{ID: id, Phase: queue.Ended, Cause: queue.CauseOwner}, len(report) > 0
 }
 
+func (scheduler) WasRequeued(context.Context, string) bool { return false }
+
 func with(s scheduler) Options {
 	return Options{Launcher: ThroughRunner{Command: []string{"run"}, Scheduler: s}}
 }
