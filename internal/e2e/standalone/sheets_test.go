@@ -29,6 +29,7 @@ func (s *Suite) TestEachRowOfASheetRuns(c *check.C) {
 	testkit.Has(c, r.stderr, `^Note: samples.csv: line 3 is the header`, `line 4 is the first with an empty cell, under Needs`)
 	c.Check(s.read("a b.out"), check.Equals, strings.Repeat(`it's "$(touch hit)" *|`, 3))
 	c.Check(s.read("5%J.out"), check.Equals, strings.Repeat("x;\ny|", 3))
+	testkit.Has(c, s.read("logs/5%J.log"), `^5%J done$`)
 	c.Check(s.tasks(c, "--name 'do.5%J'")[0].After, check.DeepEquals, []string{s.tasks(c, "--name 'do.a b'")[0].ID})
 
 	// A bad row, however late, queues nothing.

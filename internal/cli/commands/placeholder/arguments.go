@@ -25,8 +25,9 @@ var (
 	awkEscaper      = strings.NewReplacer(`\`, `\\`, `"`, `\"`, "\n", `\n`)
 	awkValueEscaper = strings.NewReplacer(`\`, `\\`, "\n", `\n`)
 	// awkToken is a string, a comment, or a regular expression after what may lead to one.
-	awkToken      = regexp.MustCompile(`"(?:\\.|[^"\\])*"|#.*|(?:^|[(,~{};!&|=\n])\s*/(?:\\.|[^/\\])*/`)
-	awkAssignment = regexp.MustCompile(`^(?:-v)?[A-Za-z_]\w*=`)
+	awkToken        = regexp.MustCompile(`"(?:\\.|[^"\\])*"|#.*|(?:^|[(,~{};!&|=\n])\s*/(?:\\.|[^/\\])*/`)
+	awkRunsCommands = regexp.MustCompile(`\bsystem\b|[^|]\|[^|]`)
+	awkAssignment   = regexp.MustCompile(`^(?:-v)?[A-Za-z_]\w*=`)
 )
 
 // onlyPlain takes only cells that need no quoting. where names the place.
@@ -120,4 +121,7 @@ func (c *Compiler) studyAwkProgram(program string) {
 		return ""
 	})
 	c.onlyPlain(`in awk's code, outside its "strings",`, outside)
+	if awkRunsCommands.MatchString(awkToken.ReplaceAllString(program, "")) {
+		c.onlyPlain("in an awk program that runs commands", program)
+	}
 }

@@ -45,14 +45,10 @@ func (c *Compiler) studyCommand(marked string, depth int) error {
 	if err != nil {
 		return fmt.Errorf("cannot tell how to quote the cells, since bash would not read the command: %w", err)
 	}
-	var path []syntax.Node
+	counted := countedVariables(file)
 	placed := map[*slot]bool{}
-	syntax.Walk(file, func(node syntax.Node) bool {
-		if node == nil {
-			path = path[:len(path)-1]
-			return true
-		}
-		path = append(path, node)
+	walk(file, func(path []syntax.Node) {
+		node := path[len(path)-1]
 		if call, ok := node.(*syntax.CallExpr); ok && err == nil {
 			err = c.studyArguments(shell.Texts(call.Args), depth)
 		}
@@ -61,8 +57,10 @@ func (c *Compiler) studyCommand(marked string, depth int) error {
 			p := place{command: marked, path: path, before: before, after: afterMark(text[len(before):])}
 			placed[s] = p.quote(s)
 			p.guard(s)
+			if counted[p.assignedVariable()] {
+				s.onlyWholeNumbers()
+			}
 		}
-		return true
 	})
 	for _, s := range c.marks(marked) {
 		if err == nil && !placed[s] {
@@ -70,6 +68,20 @@ func (c *Compiler) studyCommand(marked string, depth int) error {
 		}
 	}
 	return err
+}
+
+// walk calls visit for each node, with the path from the whole command down to it.
+func walk(file *syntax.File, visit func(path []syntax.Node)) {
+	var path []syntax.Node
+	syntax.Walk(file, func(node syntax.Node) bool {
+		if node == nil {
+			path = path[:len(path)-1]
+		} else {
+			path = append(path, node)
+			visit(path)
+		}
+		return true
+	})
 }
 
 // textOf returns the text of a node that has no others inside it.

@@ -67,6 +67,10 @@ var places = []struct {
 	{command: `a=({v}); printf '<%s>' "${a[@]}"`, bashOnly: true},
 	{command: `set -- {{v},x}; printf '<%s>' "$1"`, bashOnly: true},
 	{command: `[[ {v} -eq 2 ]] && printf '<%s>' $(({v}))`, bashOnly: true, mayRefuse: true},
+	{command: `n={v}; [[ $n -eq 2 ]] && printf '<%s>' $((n))`, bashOnly: true, mayRefuse: true},
+	{command: `s={v}; n=$(printf %s {v} | tr -d -c 2); : $((n + ${#s})) ${s:0:1}; printf '<%s>' "$s"`, bashOnly: true},
+	{command: `awk 'BEGIN {system("printf \"<%s>\" {v}")}'`, mayRefuse: true},
+	{command: `awk 'BEGIN {print "" | "printf \"<%s>\" {v}; read x"}'`, mayRefuse: true},
 	{command: `declare -a a={v}; printf '<%s>' "$a"`, bashOnly: true, mayRefuse: true},
 }
 

@@ -37,7 +37,10 @@ func (p place) surroundings() surroundings {
 				return arithmetic
 			}
 		case *syntax.ParamExp:
-			if node.Slice != nil && inner != node.Index {
+			if inner == node.Param && node.Length { // In ${#NAME}, the text is only measured.
+				return ordinary
+			}
+			if node.Slice != nil && inner != node.Index && inner != node.Param {
 				return arithmetic
 			}
 			if inner == node.Index {
@@ -65,6 +68,31 @@ func (p place) surroundings() surroundings {
 		}
 	}
 	return found
+}
+
+// countedVariables returns the names that stand in arithmetic. There, bash
+// reads a variable's text as arithmetic too.
+func countedVariables(file *syntax.File) map[string]bool {
+	names := map[string]bool{}
+	walk(file, func(path []syntax.Node) {
+		if lit, ok := path[len(path)-1].(*syntax.Lit); ok && syntax.ValidName(lit.Value) && (place{path: path}).surroundings() == arithmetic {
+			names[lit.Value] = true
+		}
+	})
+	return names
+}
+
+// assignedVariable returns the name of the variable whose value the mark is in, or "".
+func (p place) assignedVariable() string {
+	for _, node := range slices.Backward(p.path) {
+		if _, ok := node.(*syntax.Stmt); ok {
+			break
+		}
+		if assign, ok := node.(*syntax.Assign); ok && assign.Name != nil {
+			return assign.Name.Value
+		}
+	}
+	return ""
 }
 
 // guard deals with all that reads the cell again once it has been quoted.

@@ -7,6 +7,11 @@ import (
 	"mvdan.cc/sh/v3/syntax"
 )
 
+// MayDetach is a quick test that every command passes for which LeavesWorkBehind holds.
+func MayDetach(command string) bool {
+	return strings.Contains(command, "&") || strings.Contains(command, "coproc") || strings.Contains(command, "setsid")
+}
+
 // LeavesWorkBehind reports whether a command ends while work that it put in
 // the background still runs. Any real command after the & may be what waits for
 // that work, as in "server & client", so then it reports false.
@@ -54,7 +59,7 @@ func Detaches(args []string) bool {
 		return !slices.Contains(args, "-w") && !slices.Contains(args, "--wait")
 	}
 	i := CommandArgument(args)
-	if i < 0 || !strings.Contains(args[i], "&") {
+	if i < 0 || !MayDetach(args[i]) {
 		return false
 	}
 	file, err := new(Parser).Parse(args[i])

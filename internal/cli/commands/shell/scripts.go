@@ -9,7 +9,7 @@ import (
 	"mvdan.cc/sh/v3/syntax"
 )
 
-var launcher = regexp.MustCompile(`^(\.|source|exec|command|xargs|sudo|env|nohup|time|timeout|nice|setsid|stdbuf|mpirun|mpiexec|singularity|apptainer|t?csh|python[\d.]*|perl|Rscript)$`)
+var launcher = regexp.MustCompile(`^(\.|source|exec|command|xargs|sudo|env|nohup|time|timeout|nice|setsid|stdbuf|mpirun|mpiexec|conda|micromamba|docker|podman|singularity|apptainer|t?csh|python[\d.]*|perl|Rscript)$`)
 
 // Launches reports whether a program runs a file or program that is named among its arguments.
 func Launches(program string) bool {

@@ -6,6 +6,7 @@ import (
 	"path"
 	"regexp"
 	"strings"
+	"unicode"
 
 	"mvdan.cc/sh/v3/syntax"
 
@@ -162,10 +163,10 @@ func checkUnparsed(text string, parseErr error) error {
 
 // checkSyntax refuses a command that does not do what it seems to.
 func checkSyntax(text string, file *syntax.File) error {
-	if shell.LeavesWorkBehind(file) {
+	if shell.MayDetach(text) && shell.LeavesWorkBehind(file) {
 		return ErrBackground
 	}
-	if !strings.ContainsFunc(text, func(r rune) bool { return r >= 0x80 }) {
+	if isASCII(text) {
 		return nil
 	}
 	var err error
@@ -187,6 +188,10 @@ func checkSyntax(text string, file *syntax.File) error {
 		return true
 	})
 	return err
+}
+
+func isASCII(text string) bool {
+	return !strings.ContainsFunc(text, func(r rune) bool { return r > unicode.MaxASCII })
 }
 
 // commentCutsShort reports whether a comment stands before the last of a

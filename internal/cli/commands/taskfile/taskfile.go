@@ -152,7 +152,7 @@ func (p *parser) parseJSON(text string) (*Task, error) {
 		return nil, ErrBackground
 	case len(task.Shell) > shell.MaxCommand:
 		return nil, errLongCommand
-	case task.Shell == "":
+	case !shell.MayDetach(task.Shell) && isASCII(task.Shell): // Parsing is slow, and would find nothing.
 		return task, nil
 	}
 	// A command in JSON has a plain start and end, so its syntax is for the shell to judge.

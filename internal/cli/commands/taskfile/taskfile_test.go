@@ -254,3 +254,19 @@ func FuzzRead(f *testing.F) {
 		}
 	})
 }
+
+func BenchmarkTasks(b *testing.B) {
+	for name, line := range map[string]string{
+		"shell": "bwa mem ref.fa reads/s1.fq | samtools sort >s1.bam\n",
+		"JSON":  `{"name": "s1", "memory": "2G", "command": "bwa mem ref.fa reads/s1.fq >s1.sam"}` + "\n",
+	} {
+		b.Run(name, func(b *testing.B) {
+			b.ReportAllocs()
+			for _, err := range Tasks(strings.NewReader(strings.Repeat(line, min(b.N, MaxTasks))), nil) {
+				if err != nil {
+					b.Fatal(err)
+				}
+			}
+		})
+	}
+}
