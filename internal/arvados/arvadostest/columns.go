@@ -3,6 +3,7 @@ package arvadostest
 import (
 	"cmp"
 	"encoding/json"
+	"fmt"
 	"maps"
 	"regexp"
 	"slices"
@@ -57,7 +58,11 @@ var columns = func() map[string]column {
 			return value{number: int64(*r.ExitCode)}
 		}},
 	}
-	for _, name := range []string{"owner_uuid", "modified_by_user_uuid", "runtime_user_uuid"} {
+	all["started_at"] = column{timeColumn, func(r *row) value { return value{number: r.started, null: r.started == 0} }}
+	all["runtime_user_uuid"] = column{textColumn, func(r *row) value {
+		return value{text: fmt.Sprintf("%s-tpzed-%015d", r.UUID[:5], r.user)}
+	}}
+	for _, name := range []string{"owner_uuid", "modified_by_user_uuid"} {
 		all[name] = column{textColumn, func(r *row) value { return value{text: r.UUID[:5] + "-tpzed-000000000000000"} }}
 	}
 	for _, name := range []string{"container_image", "environment", "mounts", "runtime_constraints", "scheduling_parameters"} {
@@ -72,7 +77,7 @@ var columns = func() map[string]column {
 // fixedColumns are of no use to a dispatcher, but give records their real size.
 var fixedColumns = map[string]string{
 	"etag": `"a302gtfo4j00sqjqp2n73uhjp"`, "command": `["echo","hi"]`, "cwd": `"/"`, "output_path": `"/out"`,
-	"started_at": "null", "finished_at": "null", "log": "null", "output": "null", "progress": "null",
+	"finished_at": "null", "log": "null", "output": "null", "progress": "null",
 	"gateway_address": "null", "output_glob": "[]", "runtime_auth_scopes": `["all"]`,
 	"interactive_session_started": "false", "output_storage_classes": `["default"]`, "output_properties": "{}",
 	"cost": "0.0", "subrequests_cost": "0.0", "service": "false", "published_ports": "{}",

@@ -3,6 +3,7 @@ package arvadostest
 import (
 	"cmp"
 	"encoding/json"
+	"fmt"
 	"slices"
 	"time"
 )
@@ -16,6 +17,8 @@ type Request struct {
 	// Parent is a container whose exact priority this one takes, now and later.
 	Parent string
 
+	// User and Image tell users and images apart, by any number.
+	User, Image int
 	// VCPUs, RAM and KeepCacheDisk default to 1, 1 GiB and what Arvados picks.
 	VCPUs                            int
 	RAM, KeepCacheRAM, KeepCacheDisk int64
@@ -44,6 +47,7 @@ type Request struct {
 type detail struct {
 	fields   map[string]json.RawMessage
 	behavior Behavior
+	user     int
 }
 
 func (q Request) detail() *detail {
@@ -60,7 +64,7 @@ func (q Request) detail() *detail {
 		environment[behaviorVariable] = string(marshal(q.Behavior))
 	}
 	fields := map[string]json.RawMessage{
-		"container_image": marshal("5289303298011ba2079154d2df38f170+216"),
+		"container_image": marshal(fmt.Sprintf("5289303298011ba2079154d2%08x+216", 0xdf38f170+q.Image)),
 		"environment":     marshal(environment),
 		"mounts":          marshal(object{"/out": object{"kind": "tmp", "capacity": q.Tmp}}),
 		"runtime_constraints": marshal(object{
@@ -75,7 +79,7 @@ func (q Request) detail() *detail {
 	for name, value := range q.Record {
 		fields[name] = value
 	}
-	return &detail{fields, q.Behavior}
+	return &detail{fields, q.Behavior, q.User}
 }
 
 // Add commits a request, and returns its container's uuid.
@@ -103,6 +107,9 @@ func (s *Server) AddMany(n int, q Request) []string {
 		}
 		if r.State != Queued {
 			r.LockCount = 1
+		}
+		if r.State == Running || r.State == Complete {
+			r.started = r.created
 		}
 		if r.State == Locked || r.State == Running {
 			r.LockedBy = s.RootUUID()

@@ -11,8 +11,13 @@ import (
 	"net/http"
 	"os"
 	"os/signal"
+	"slices"
+	"strings"
 	"syscall"
 )
+
+// BrokenMountsVariable lists, in a job's environment, the hosts whose arv-mount is broken.
+const BrokenMountsVariable = "ARVADOSTEST_BROKEN_MOUNTS"
 
 // CrunchRunMain is the stand-in for crunch-run as a program, and returns its
 // exit status. The last argument is the container's uuid, and the environment
@@ -32,6 +37,9 @@ func crunchRunProcess(args []string) error {
 	remote := Remote{Host: os.Getenv("ARVADOS_API_HOST"), Token: os.Getenv("ARVADOS_API_TOKEN")}
 	if len(args) == 0 || remote.Host == "" || remote.Token == "" {
 		return errors.New("need a container uuid, ARVADOS_API_HOST and ARVADOS_API_TOKEN")
+	}
+	if slices.Contains(strings.Fields(os.Getenv(BrokenMountsVariable)), os.Getenv("HOSTNAME")) {
+		remote.Node = FailMount
 	}
 	uuid := args[len(args)-1]
 	mac := hmac.New(sha256.New, []byte(remote.Token))

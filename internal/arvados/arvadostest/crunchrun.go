@@ -40,7 +40,7 @@ type Failure string
 
 // Each leaves the container in the state given.
 const (
-	FailStart Failure = "start" // Locked: a bad flag, or no container runtime.
+	FailStart Failure = "start" // Locked: a bad flag, no container runtime, or a revoked runtime_token.
 	FailMount Failure = "mount" // Cancelled: a failed mount or a bad image.
 	FailNode  Failure = "node"  // Queued: a broken node.
 	FailCrash Failure = "crash" // Running: it dies when the work is done.
@@ -50,6 +50,7 @@ const (
 // crunchRun is one run of the stand-in.
 type crunchRun struct {
 	Behavior
+	node    Failure
 	signals <-chan os.Signal
 	write   func(change) error
 }
@@ -58,11 +59,17 @@ type crunchRun struct {
 // faults. A value on signals, which may be nil, is SIGINT or SIGTERM; the end of
 // ctx is SIGKILL. An error stands for exit status 1.
 func (s *Server) CrunchRun(ctx context.Context, uuid string, signals <-chan os.Signal) error {
+	return s.CrunchRunOn(ctx, "", uuid, signals)
+}
+
+// CrunchRunOn is CrunchRun on a node that makes every container fail in some
+// way, as one with a broken arv-mount does with FailMount.
+func (s *Server) CrunchRunOn(ctx context.Context, node Failure, uuid string, signals <-chan os.Signal) error {
 	var found row
 	if err := s.write(uuid, func(r *row) error { found = *r; return nil }); err != nil {
 		return err
 	}
-	run := crunchRun{found.behavior, signals, func(c change) error { return s.asCrunchRun(uuid, c) }}
+	run := crunchRun{found.behavior, node, signals, func(c change) error { return s.asCrunchRun(uuid, c) }}
 	return run.run(ctx, found.Container, s.RootUUID())
 }
 
@@ -70,6 +77,7 @@ func (r *crunchRun) run(ctx context.Context, c Container, token string) error {
 	if r.FailedAttempts > 0 && c.LockCount > r.FailedAttempts {
 		r.Failure = ""
 	}
+	r.Failure = cmp.Or(r.node, r.Failure)
 	switch {
 	case c.State != Locked:
 		return fmt.Errorf("container %s is %s, not Locked", c.UUID, c.State)
@@ -149,6 +157,8 @@ type Remote struct {
 	Client *http.Client
 	// Host is host[:port].
 	Host, Token string
+	// Node is how the node makes every container fail, if it does.
+	Node Failure
 }
 
 // CrunchRun is [Server.CrunchRun] over HTTPS.
@@ -167,7 +177,7 @@ func (a Remote) CrunchRun(ctx context.Context, uuid string, signals <-chan os.Si
 	if err := a.call(ctx, http.MethodGet, path, nil, &record); err != nil {
 		return err
 	}
-	run := crunchRun{signals: signals, write: func(c change) error {
+	run := crunchRun{node: a.Node, signals: signals, write: func(c change) error {
 		return a.call(ctx, http.MethodPut, path, object{"container": c}, &struct{}{})
 	}}
 	if err := json.Unmarshal([]byte(cmp.Or(record.Environment[behaviorVariable], "{}")), &run.Behavior); err != nil {

@@ -17,6 +17,7 @@ type row struct {
 	Container
 	*detail
 	created, modified int64 // Microseconds.
+	started           int64 // Microseconds, or zero.
 	requested         int64 // When its request was made, in milliseconds.
 	count             int   // How many containers its request has had.
 	children          []*row
@@ -153,6 +154,9 @@ func (s *Server) commit(r *row, by caller, kind Kind, next Container) {
 	if next != r.Container {
 		s.unindex(r)
 		r.Container, r.modified = next, max(s.stamp(), r.modified+1)
+		if r.State == Running && from != Running {
+			r.started = r.modified
+		}
 		s.index(r)
 	}
 	s.record(Event{Who: by.who, Kind: kind, From: from, Container: next})

@@ -174,7 +174,7 @@ func (*Suite) TestCrunchRun(c *check.C) {
 				defer cancel()
 				run := s.CrunchRun
 				if remote {
-					run = Remote{&http.Client{Transport: s}, "api", RootToken}.CrunchRun
+					run = Remote{Client: &http.Client{Transport: s}, Host: "api", Token: RootToken}.CrunchRun
 				}
 				result := map[bool]string{true: "ok", false: "failed"}[run(ctx, id, signals) == nil]
 				var states []string
