@@ -7,7 +7,8 @@ import (
 )
 
 // Backend is the scheduler that runs jobs. Its methods are called
-// concurrently. It may also be a [Sizer], [Promoter], [Releaser] or [Watcher].
+// concurrently. It may also be a [Sizer], [Promoter], [Releaser],
+// [Finder] or [Watcher].
 type Backend interface {
 	queue.Source
 
@@ -74,10 +75,19 @@ type Promoter interface {
 	Promote(ctx context.Context, job queue.Job) error
 }
 
+// Finder is a Backend whose scheduler has other users.
+type Finder interface {
+	// Find looks among other users' unfinished jobs for those named for the given
+	// containers, and returns the user by container id. It may be costly. It
+	// returns [errors.ErrUnsupported] if this site does not allow it.
+	Find(ctx context.Context, containers []string) (map[string]string, error)
+}
+
 // Releaser is a Backend that keeps, and lists, ended jobs until told.
 type Releaser interface {
-	// Release removes an ended job whose outcome the upstream has stored. It
-	// is repeated until it returns nil, which means that nothing of the job
-	// is left; only then may the container have another.
+	// Release removes an ended job whose outcome the upstream has stored, or
+	// that died before its container started. It is repeated until it returns
+	// nil, which means that nothing of the job is left; only then may the
+	// container have another, which may be for the same attempt.
 	Release(ctx context.Context, job queue.Job) error
 }

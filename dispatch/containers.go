@@ -16,15 +16,16 @@ const pageSize = 500
 // interval, in search of work that need not.
 type upstreamView struct {
 	freshness
-	wake chan struct{}
+	firstGoodAt moment
+	wake        chan struct{}
 
 	line    []*entry // The head, then the window.
 	headLen int
 	total   int // The length of the whole queue.
 	taken   int // Locks begun since the head was read.
 
-	windowAt            moment
-	windowFrom, nextOne Container // What this window and the next come after.
+	windowAt             moment
+	windowFrom, nextFrom Container // What this window and the next come after.
 }
 
 func (l *loop) refreshUpstream() {
@@ -35,13 +36,13 @@ func (l *loop) refreshUpstream() {
 	var from Container
 	l.update(func() {
 		all, from = u.goodAt == 0, u.windowFrom
-		roll = (l.hungry || u.windowAt != 0) && began-u.windowAt >= l.opts.PollInterval
-		if l.hungry {
-			from = u.nextOne
+		roll = (l.needsMoreWork || u.windowAt != 0) && began.since(u.windowAt) >= l.opts.PollInterval
+		if l.needsMoreWork {
+			from = u.nextFrom
 		}
 	})
 
-	err := l.request("changes", func(ctx context.Context) (err error) {
+	err := l.calls.request("changes", func(ctx context.Context) (err error) {
 		changes, err = l.opts.Upstream.Changes(ctx, all)
 		return err
 	})
@@ -55,7 +56,8 @@ func (l *loop) refreshUpstream() {
 		head, err = l.readQueue(Container{})
 	}
 	full := len(head.Containers) >= pageSize
-	if roll = roll && full && err == nil; roll {
+	roll = roll && full && err == nil
+	if roll {
 		if from.ID == "" {
 			from = head.Containers[len(head.Containers)-1]
 		}
@@ -63,20 +65,22 @@ func (l *loop) refreshUpstream() {
 	}
 
 	l.update(func() {
-		if u.err = err; err != nil {
+		u.err = err
+		if err != nil {
 			return
 		}
 		u.freshness = freshness{began: began, goodAt: l.now()}
+		u.firstGoodAt = cmp.Or(u.firstGoodAt, u.goodAt)
 		var kept []*entry
 		switch {
 		case !full:
-			u.windowAt, u.windowFrom, u.nextOne = 0, Container{}, Container{}
+			u.windowAt, u.windowFrom, u.nextFrom = 0, Container{}, Container{}
 		case !roll:
 			kept = u.line[u.headLen:]
 		default:
-			u.windowAt, u.windowFrom, u.nextOne = began, from, Container{}
+			u.windowAt, u.windowFrom, u.nextFrom = began, from, Container{}
 			if len(window.Containers) >= pageSize {
-				u.nextOne = window.Containers[len(window.Containers)-1]
+				u.nextFrom = window.Containers[len(window.Containers)-1]
 			}
 		}
 		l.lineUp(head, window, kept, queued)
@@ -84,7 +88,7 @@ func (l *loop) refreshUpstream() {
 }
 
 func (l *loop) readQueue(after Container) (page Page, err error) {
-	err = l.request("queue", func(ctx context.Context) (err error) {
+	err = l.calls.request("queue", func(ctx context.Context) (err error) {
 		page, err = l.opts.Upstream.Queue(ctx, after, pageSize)
 		return err
 	})
@@ -113,7 +117,8 @@ func (l *loop) lineUp(head, window Page, kept []*entry, began moment) {
 		if began >= e.asOf && !e.doing.writes() { // Else Changes tells what we missed.
 			l.become(e, c, began)
 		}
-		if join(e); i < len(head.Containers) {
+		join(e)
+		if i < len(head.Containers) {
 			u.headLen = len(u.line)
 		}
 	}
@@ -123,12 +128,13 @@ func (l *loop) lineUp(head, window Page, kept []*entry, began moment) {
 	}
 	for _, e := range old {
 		if !e.inLine && !e.ours() {
-			// One that has a story is asked how it goes on.
+			// One that we once held is read, so that its timeline says what became of it.
 			e.stale = e.stale || e.State == Queued && e.lockedAt != 0
 			l.touch(e)
 		}
 	}
-	if u.total = len(head.Containers); u.total >= pageSize {
+	u.total = len(head.Containers)
+	if u.total >= pageSize {
 		u.total = max(head.Total, len(u.line))
 	}
 	u.taken, l.relabel = 0, true
@@ -150,48 +156,40 @@ func (l *loop) hear(c Container, began moment) {
 	}
 }
 
-func (a action) writes() bool {
-	return a == lock || a == start || a == unlock || a == cancel || a == finish
-}
-
-func (c Container) differs(other Container) bool {
-	return c.State != other.State || c.Priority != other.Priority || c.Foreign != other.Foreign || c.Attempt != other.Attempt
-}
-
 // become gives an entry its container's new state.
 func (l *loop) become(e *entry, c Container, asOf moment) {
 	was, now := e.Container, l.now()
-	if e.asOf = asOf; !was.differs(c) {
+	e.asOf, e.JobID = asOf, c.JobID
+	if !was.differs(c) {
 		return
 	}
 	// A change is dated from when it came, so that no slower view undoes it.
 	c.ID = was.ID
-	e.Container, e.asOf, e.read = c, now, false
+	e.Container, e.asOf, e.justRead = c, now, false
 	l.touch(e)
 	l.reorder = l.reorder || was.Priority != c.Priority
-	if c.nextAttempt() != e.specFor && !c.State.finished() {
+	if c.nextAttempt() != int(e.specFor) && !c.State.finished() {
 		e.spec = nil
 	}
-	if was.State == c.State && was.Foreign == c.Foreign {
+	newLock := c.ours() && (!was.ours() || c.Attempt > was.Attempt)
+	if was.State == c.State && was.Foreign == c.Foreign && !newLock {
 		return
 	}
-	e.changed = now
+	e.changedAt = now
 
-	if c.ours() && !was.ours() {
-		if was.State != "" {
-			e.attempt = attempt{searches: e.searches}
-		}
-		// Unless we have just locked it, someone may have submitted a job.
-		e.lockedAt, e.adopted = now, e.doing != lock
-		if c.Noted {
-			e.noted = notedBefore
-		}
+	if newLock {
+		l.beginHolding(e, was)
 	}
-	if ran := c.State == Running || c.State == Complete || c.State == Queued && c.Ran; ran && !e.started && e.lockedAt != 0 && !c.Foreign {
+	ran := c.State == Running || c.State == Complete || c.State == Queued && c.Ran
+	if ran && !e.started && e.lockedAt != 0 && !c.Foreign {
 		e.started, e.waitingSince = true, 0
 		if was.ours() {
 			l.containerStarted(e)
 		}
+	}
+	wantedUntilNow := was.Priority > 0 && e.kills == nil && e.verdict == noVerdict
+	if c.State == Cancelled && c.NeverRan && was.ours() && wantedUntilNow && !e.doing.writes() {
+		l.containerLost(e)
 	}
 	if c.State == Queued || c.State == Locked {
 		e.waitingSince = cmp.Or(e.waitingSince, now)
@@ -203,4 +201,23 @@ func (l *loop) become(e *entry, c Container, asOf moment) {
 	} else if was.ours() && !e.doing.writes() {
 		l.log(e, l.words.ending(e)).WithField("state", c.State).Info("container ended")
 	}
+}
+
+// beginHolding starts the attempt of a container that has been locked in our name.
+func (l *loop) beginHolding(e *entry, was Container) {
+	now := l.now()
+	if was.State != "" {
+		e.beginAttempt(attempt{presence: presence{searches: e.searches}})
+	}
+	// Unless we have just locked it, someone may have submitted a job.
+	e.lockedAt, e.lockedHere, e.adopted = now, e.doing == lock, e.doing != lock
+	if e.Noted {
+		e.note.reason = notedBefore
+	}
+	// What the first poll finds, or what lands just after, is an earlier process's.
+	inherited := l.upstream.firstGoodAt == 0 || now.since(l.upstream.firstGoodAt) < l.rules.poll
+	if e.adopted && !e.lockInDoubt && !inherited {
+		l.sightRival(e.ID + " was locked with our token, but not by this process")
+	}
+	e.lockInDoubt = false
 }

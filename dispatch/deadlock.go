@@ -27,7 +27,7 @@ func (l *loop) seekDeadlock() {
 	} else if was.since == 0 {
 		l.deadlock.since = l.now()
 	} else {
-		l.deadlock.declared = l.now()-was.since >= l.opts.SettleTime
+		l.deadlock.declared = l.now().since(was.since) >= l.opts.SettleTime
 		l.deadlock.crowding = 2*used.CPUs >= l.hosts.total.CPUs || 2*used.Memory >= max(l.hosts.total.Memory, 1)
 	}
 	if now := l.deadlock; now.declared != was.declared || now.declared && now.crowding != was.crowding {
@@ -56,7 +56,7 @@ func (l *loop) onlySupervisors() (used Size, only bool) {
 		}
 	}
 	for _, e := range unknown {
-		e.curious = true
+		e.sampled = true
 		l.touch(e)
 	}
 	return used, only && len(unknown) == 0

@@ -32,23 +32,18 @@ func New(opts Options) *Dispatcher {
 // and left nothing running. Call it only while no other dispatcher of this
 // upstream runs. Each call starts afresh, adopting the jobs that it finds.
 func (d *Dispatcher) Run(ctx context.Context) error {
-	l := newLoop(ctx, d)
-	if !d.replaceLoop(nil, l) {
+	d.mu.Lock()
+	if d.loop != nil {
+		d.mu.Unlock()
 		return errors.New("cannot run a dispatcher twice at once")
 	}
-	defer d.replaceLoop(l, nil)
+	l := newLoop(ctx, d)
+	d.loop = l
+	d.mu.Unlock()
+
+	defer d.active(func(*loop) { d.loop = nil })
 	l.run()
 	return nil
-}
-
-func (d *Dispatcher) replaceLoop(old, next *loop) bool {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	if d.loop != old {
-		return false
-	}
-	d.loop = next
-	return true
 }
 
 // active calls f under the lock, unless on standby.
@@ -62,13 +57,18 @@ func (d *Dispatcher) active(f func(*loop)) bool {
 }
 
 // SetPaused stops or resumes locking and submitting. A paused dispatcher still
-// kills and settles.
+// kills and settles. To resume also says that any trouble is mended: closed gates
+// are probed at once, and a rival dispatcher is taken to have gone.
 func (d *Dispatcher) SetPaused(paused bool) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	d.paused = paused
 	if l := d.loop; l != nil {
 		l.relabel = true
+		if !paused {
+			l.blame.probeNow(l.now())
+			l.rival = rivalry{}
+		}
 		signal(l.kick)
 	}
 }
@@ -80,7 +80,7 @@ func (d *Dispatcher) SetLimits(limits Limits) {
 	defer d.mu.Unlock()
 	d.opts.Limits = limits
 	if l := d.loop; l != nil {
-		l.relabel, l.nextSubmit = true, 0
+		l.rules.Limits, l.relabel, l.nextSubmit = limits, true, 0
 		l.touchHeld()
 		signal(l.kick)
 	}
@@ -90,7 +90,7 @@ func (d *Dispatcher) SetLimits(limits Limits) {
 // the state of either side. If that loop is stuck, it may never return.
 func (d *Dispatcher) Responsive() bool {
 	turning := true
-	d.active(func(l *loop) { turning = l.now()-l.tickedAt < max(3*d.opts.PollInterval, 30*time.Second) })
+	d.active(func(l *loop) { turning = l.now().since(l.tickedAt) < max(3*d.opts.PollInterval, 30*time.Second) })
 	return turning
 }
 

@@ -1,144 +1,120 @@
 package dispatch
 
-import (
-	"slices"
-	"time"
-	"unique"
-
-	"github.com/lsf-dispatch/lsf-dispatch/queue"
-)
-
-// A moment is a time on the loop's monotonic clock, a third the size of a
-// time.Time. Zero is before everything.
-type moment = time.Duration
+import "unique"
 
 // An entry is all that the loop knows of one container. None of it is needed
-// after a restart.
+// after a restart. There may be half a million, so what few need is behind pointers.
 type entry struct {
 	Container // Its State is empty until the upstream has been asked.
+	currency
 	attempt
-
-	asOf    moment // Container is no older than this.
-	changed moment // When State was seen to change.
-	stale   bool   // Container may be out of date, so nothing is done with it.
-	read    bool   // Container was read directly, for the action now due.
-
-	listedAs uint32 // Its place among the entries, by when a job of each was first listed.
-
-	spec    *Spec
-	specFor int    // The attempt that spec describes.
-	route   string // The queue that spec leads to.
-
-	want     action // What the last decision asked for.
-	doing    action // The one action in flight, or wait.
-	failures uint8  // Failed upstream calls in a row.
-	retryAt  moment
+	request
+	progress
+	bookkeeping
+	timeline timeline
 
 	waitingSince moment // When its wait for a start began, if it waits.
 	lockedAt     moment
-	diedAt       moment // When its jobs began to die before it started.
-	retiredAt    moment // Set while it is kept only for its timeline.
-
-	deaths  uint8 // Deaths before its start that may not be its own fault.
-	doomed  bool  // It dies before its start where others do start.
-	adopted bool  // It came to us held, and has yet to be matched with a job.
-
-	forgotten bool // It is no longer its container's entry.
-
-	// Which of the loop's lists it is on.
-	inLine, dirty, restless, seeking, retrying, noteDue, clearDue bool
-
-	share    share // What it adds to the loop's totals.
-	timeline []event
+	setbacks     *setbacks // Nil until something goes wrong, and again once it starts.
 }
 
 // An attempt is what the loop knows of a container's jobs since its last lock.
 type attempt struct {
-	searches []search   // Jobs that may be alive though no snapshot shows them.
-	ended    *queue.Job // The job that best tells how the attempt ended.
-	quietAt  moment     // When a job last ended or was given up.
-	kills    *kills
-	refusal  *refusal
-	verdict  unique.Handle[Explanation] // Why we last asked the upstream to end it.
+	presence
+	pendingTimer pendingTimer
+	note         noteState
+	verdict      unique.Handle[Explanation] // Why we last asked the upstream to end it.
 
 	submittedAt moment
 	promotedAt  moment
-	releasedAt  moment
-	noted       Reason // What the upstream shows its user.
-	notedAt     moment
 
-	// These are readings of the snapshot clock; see jobView.clock.
-	stuckSince  time.Duration // Since when the job has shown stuckOn.
-	pendingFrom time.Duration // Since when it has pended, if that counts now.
-	pended      time.Duration // How long it had pended before that.
+	withdrawn    bool // We gave it back while its job pended.
+	unlockedByUs bool // We gave it back, and not its job.
+	sampled      bool // The search for a deadlock wants its spec.
 
-	stuckOn queue.Wait
-
-	curious  bool // The search for a deadlock wants its spec.
-	hadJob   bool // A job was queued for it.
-	started  bool // The container itself began to run.
-	credited bool // Its host has been noted as one that works.
-	blamed   bool // Its job's early death has been counted.
-	excused  bool // That death may well be the site's fault.
+	started      bool // The container itself began to run.
+	hostCredited bool // Its host has been noted as one that works.
+	lost         bool // It was cancelled while Locked, and neither by us nor by its user.
+	deathJudged  bool // Its job's early death has been counted.
+	deathExcused bool // That death may well be the site's fault.
 }
 
-// kills records our efforts to end a container's jobs.
-type kills struct {
-	ids    []string
-	at     moment
-	rounds int    // How many the scheduler took.
-	denied string // Its words, if it did not take the last.
+// A request is what a container asks for.
+type request struct {
+	spec   *Spec
+	route  string // The queue that spec leads to.
+	origin origin // It outlasts spec.
 }
 
-func (k *kills) has(job queue.Job) bool { return k != nil && slices.Contains(k.ids, job.ID) }
+// progress is where an entry is on its way through the workers.
+type progress struct {
+	retryAt     moment
+	specFor     int32  // The attempt whose spec is loaded.
+	want        action // What the last decision asked for.
+	doing       action // The one action in flight, or wait.
+	failedCalls uint8  // To the upstream, in a row.
+	lockInDoubt bool   // A lock of ours failed, and may yet take effect.
+}
 
-func (s State) held() bool     { return s == Locked || s == Running }
-func (s State) finished() bool { return s == Complete || s == Cancelled }
+// bookkeeping is an entry's place in the loop's lists and sums.
+type bookkeeping struct {
+	recheckAt moment // See decision.recheckAt.
+	retiredAt moment // Set while it is kept only for its timeline.
+	share     share  // What it adds to the totals.
+	listedAs  uint32 // Its place among the entries, by when a job of each was first listed.
 
-func (c Container) ours() bool { return c.State.held() && !c.Foreign }
+	inLine, inDirty, inRechecks, inSeekers, inRetries, inNotes, inClears bool
 
-// nextAttempt is the attempt that a spec loaded now would describe.
-func (c Container) nextAttempt() int {
-	if c.State == Queued {
-		return c.Attempt + 1
+	forgotten bool // It is no longer its container's entry.
+}
+
+// setbacks is what has gone wrong on a container's way to its start.
+type setbacks struct {
+	failedAt   moment   // When it was last refused, or its job last died.
+	refusal    *refusal // Nil once a job is accepted, and in each new attempt.
+	deaths     deathRecord
+	excluded   []string // The hosts that its latest job was told to keep off.
+	releasedAt moment   // When its kept jobs were last released.
+}
+
+// past returns the entry's setbacks, to be read.
+func (e *entry) past() setbacks {
+	if e.setbacks == nil {
+		return setbacks{}
 	}
-	return c.Attempt
+	return *e.setbacks
 }
 
-// timelineLength bounds a timeline. The oldest events make room.
-const timelineLength = 16
-
-// An event is a compact Event. Most explanations are shared by many.
-type event struct {
-	at    moment
-	state State
-	why   unique.Handle[Explanation]
-}
-
-// latest returns the entry's present explanation, and since when it has held.
-func (e *entry) latest() (Explanation, moment) {
-	if len(e.timeline) == 0 {
-		return Explanation{}, 0
+// setback returns them to be changed.
+func (e *entry) setback() *setbacks {
+	if e.setbacks == nil {
+		e.setbacks = &setbacks{}
 	}
-	last := e.timeline[len(e.timeline)-1]
-	return last.why.Value(), last.at
+	return e.setbacks
 }
 
-// record puts why on the timeline and reports whether it is news. A reason
-// that only changes its wording, as counts of hosts do, is updated in place.
-func (e *entry) record(now moment, why Explanation) bool {
-	if n := len(e.timeline); n > 0 {
-		last := &e.timeline[n-1]
-		if was := last.why.Value(); last.state == e.State && was.Reason == why.Reason {
-			if was != why {
-				last.why = unique.Make(why)
-			}
-			return false
-		}
-		if n == timelineLength {
-			e.timeline = slices.Delete(e.timeline, 0, 1)
-		}
+// beginAttempt forgets the jobs of the last attempt.
+func (e *entry) beginAttempt(next attempt) {
+	e.attempt = next
+	if e.setbacks != nil {
+		e.setbacks.refusal, e.setbacks.excluded = nil, nil
 	}
-	e.timeline = append(e.timeline, event{now, e.State, unique.Make(why)})
-	return true
+}
+
+func (e *entry) cancelledByUs() bool { return e.State == Cancelled && e.verdict != noVerdict }
+
+func (e *entry) submittal() submittal {
+	s := submittal{container: e.ID, route: e.route, began: e.submittedAt, shape: shape{origin: e.origin}}
+	if e.spec != nil {
+		s.shape = shapeOf(e.spec, e.origin)
+	}
+	return s
+}
+
+// dropLaunch frees the bulky and secret part of a spec, once it has a job.
+func (e *entry) dropLaunch() {
+	if s := e.spec; s != nil {
+		s.Command, s.Env, s.SubmitterEnv = nil, nil, nil
+		s.Report, s.Dir, s.User, s.Image = "", "", "", ""
+	}
 }

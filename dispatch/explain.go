@@ -36,6 +36,8 @@ var wording = []Explanation{
 	{Reason: ReasonSiteFault, Sentence: "@ refuses jobs because of how this site is set up.", Help: "An administrator can find the cause with the check command.", NeedsPerson: true},
 	{Reason: ReasonJobsDying, Sentence: "Jobs keep dying before their work starts, so only trial jobs are submitted.", Help: "An administrator should read a dead job's output, and check that the compute hosts can run its command.", NeedsPerson: true},
 	{Reason: ReasonJobsVanished, Sentence: "Many jobs have vanished from @ with no record of their end, and are given extra time to show again."},
+	{Reason: ReasonRival, Sentence: "Another dispatcher is at work with the same token, so this one stands back, lest work run twice.", Help: "Stop the other one, such as arvados-dispatch-lsf. This one then goes on by itself, or at once with the resume command.", NeedsPerson: true},
+	{Reason: ReasonOtherUser, Sentence: "Its job belongs to another user, and can be neither watched nor killed.", Help: "Restore the earlier submit user until that user's jobs have ended. Nothing is cancelled meanwhile.", NeedsPerson: true},
 
 	{Reason: ReasonSubmitted, Sentence: "Its job is in @, waiting for its turn."},
 	{Reason: ReasonClusterBusy, Sentence: "Its job is waiting for slots or resources that are in use."},
@@ -54,6 +56,7 @@ var wording = []Explanation{
 	{Reason: ReasonNotWanted, Sentence: "Its user cancelled it or put it on hold."},
 	{Reason: ReasonLeftover, Sentence: "Its last job has time to clean up, and is killed if it stays."},
 	{Reason: ReasonDuplicate, Sentence: "@ holds more than one job for it, so the pending copies are killed."},
+	{Reason: ReasonWithdrawn, Sentence: "Its pending job is taken back, since it might start on a host that cancels containers before they start."},
 	{Reason: ReasonNotFound, Sentence: "The upstream queue does not know it, so any job of its is killed once that is certain."},
 	{Reason: ReasonJobEnded, Sentence: "Its job is gone from @, with no record of how it ended."},
 	{Reason: ReasonUnrunnable, Sentence: "It cannot be run as requested."},
@@ -68,12 +71,13 @@ var wording = []Explanation{
 
 // A phrasebook puts reasons into words for one scheduler.
 type phrasebook struct {
-	scheduler string
-	usual     map[Reason]Explanation
+	scheduler   string
+	capitalized string // The same, to begin a sentence.
+	usual       map[Reason]Explanation
 }
 
 func newPhrasebook(scheduler string) phrasebook {
-	p := phrasebook{scheduler, map[Reason]Explanation{}}
+	p := phrasebook{scheduler, strings.ToUpper(scheduler[:1]) + scheduler[1:], map[Reason]Explanation{}}
 	for _, why := range wording {
 		s := strings.ReplaceAll(why.Sentence, "@", scheduler)
 		why.Sentence = strings.ToUpper(s[:1]) + s[1:]
@@ -89,42 +93,85 @@ func (p phrasebook) quoting(reason Reason, quote string) Explanation {
 }
 
 // explain puts a decision's reason into words, with what is known of the case.
-func (p phrasebook) explain(v view, reason Reason) Explanation {
-	if v.State.finished() { // How it ended matters more than the tidying up.
-		return p.ending(v.entry)
+func (p phrasebook) explain(e *entry, f *facts, reason Reason) Explanation {
+	if f.State.finished() { // How it ended matters more than the tidying up.
+		return p.ending(e)
 	}
-	job := v.job()
+	job := f.job()
 	why := p.quoting(reason, job.Text)
 	switch reason {
-	case ReasonInLine, ReasonOnHold, ReasonRunning:
+	case ReasonInLine, ReasonOnHold, ReasonRunning, ReasonRival:
 		why.Quote = ""
+	case ReasonSeekingJob:
+		if doubt := f.searches[0].doubt; doubt != nil {
+			return p.unanswered(doubt, f.refusal)
+		}
+	case ReasonOtherUser:
+		why.Sentence = fmt.Sprintf("Its job belongs to user %s, and can be neither watched nor killed.", f.otherUser())
+	case ReasonWithdrawn:
+		if !f.endangered && f.excluded {
+			why.Sentence = "Its pending job is taken back, since it finds no host but those that it was told to keep off."
+		}
 	case ReasonNotWanted, ReasonLeftover, ReasonDuplicate, ReasonNotFound:
-		if v.kills != nil && v.kills.denied != "" && v.mayHaveJob() {
-			why.Quote, why.Help = v.kills.denied, "The last try to kill its job failed; it is repeated."
+		if f.kills != nil && f.kills.denied != "" && f.mayHaveJob() {
+			why.Quote, why.Help = f.kills.denied, "The last try to kill its job failed; it is repeated."
 		}
 	case ReasonJobEnded:
-		if v.ended != nil {
-			return p.death(v.entry, *v.ended)
+		if f.ended != nil {
+			return p.death(e, *f.ended)
 		}
 	case ReasonJobsDying:
-		why.Quote = p.death(v.entry, job).String()
+		why.Quote = p.death(e, job).String()
 	case ReasonUnrunnable:
-		why.Quote = v.spec.Unrunnable
+		why.Quote = f.spec.Unrunnable
 	case ReasonRefused:
-		return p.refused(reason, v.refusal.err)
+		return p.refused(reason, f.refusal.err)
 	case ReasonNoSuitableHost, ReasonTooBig:
-		if v.spec == nil {
-			break
+		if f.spec != nil {
+			return p.unsuited(why, f.spec, f.hosts)
 		}
-		if v.spec.Fits || v.hosts.canHold(v.spec.Size) {
-			why.Sentence = "No host suits its job at present, though the cluster has hosts that are big enough."
-		} else if largest, known := v.hosts.largest(); known {
-			why.Sentence = fmt.Sprintf("No known host is big enough: it needs %s, and the largest has %s.",
-				describe(v.spec.Size, v.spec.Size), describe(largest, v.spec.Size))
-			why.Help, why.NeedsPerson = p.usual[ReasonTooBig].Help, true
-		} else if reason == ReasonTooBig {
-			why.Sentence = fmt.Sprintf("It needs %s, and %s finds no host that suits it.", describe(v.spec.Size, v.spec.Size), p.scheduler)
-		}
+	}
+	return why
+}
+
+// unsuited says how a job's size compares with the hosts', as far as that is known.
+func (p phrasebook) unsuited(why Explanation, spec *Spec, hosts *hostSizes) Explanation {
+	need := spec.onOneHost()
+	largest, known := hosts.largest()
+	switch {
+	case spec.Fits || hosts.canHold(need):
+		why.Sentence = "No host suits its job at present, though the cluster has hosts that are big enough."
+	case known:
+		why.Sentence = fmt.Sprintf("No known host is big enough: it needs %s, and the largest has %s.", describe(need, need), describe(largest, need))
+		why.Help, why.NeedsPerson = p.usual[ReasonTooBig].Help, true
+	case why.Reason == ReasonTooBig:
+		why.Sentence = fmt.Sprintf("It needs %s, and %s finds no host that suits it.", describe(need, need), p.scheduler)
+	}
+	return why
+}
+
+// unanswered explains the search that follows a submission which gave no job id.
+// Once such a search has found nothing, the same words are plainly a refusal.
+func (p phrasebook) unanswered(doubt *SubmitError, earlier *refusal) Explanation {
+	if earlier != nil && earlier.err.lasting() && doubt.lasting() {
+		return p.refused(ReasonRefused, doubt)
+	}
+	why := p.quoting(ReasonSeekingJob, doubt.Text)
+	why.Sentence = fmt.Sprintf("%s gave it no job id, but may have queued a job all the same, so that is looked for before it is tried again.", p.capitalized)
+	why.NeedsPerson = doubt.lasting()
+	return why
+}
+
+// dying explains a gate that early deaths have closed, before everything or
+// before one user's image.
+func (p phrasebook) dying(quote string, t trouble, oneOrigin bool) Explanation {
+	why := p.quoting(ReasonJobsDying, quote)
+	if oneOrigin {
+		why.Sentence = "Jobs of this user and image keep dying before their work starts, so only trial jobs are submitted for them."
+		why.Help = "Read a dead job's output, and check the image and the user's token. If both are sound, ask an administrator to check the compute hosts."
+	}
+	if t == costlyDeaths {
+		why.Help += " Each trial costs a container a try, so trials grow rare; after a repair, the resume command sends one at once."
 	}
 	return why
 }

@@ -1,125 +1,173 @@
 package dispatch
 
 import (
-	"maps"
-	"slices"
+	"strings"
 	"time"
 )
 
-// A gate stands before one scheduler queue, or all of them. While it is closed
-// nothing is locked for what lies behind it, but for a probe now and then.
+// A gate stands before some work: one scheduler queue, one user's image, or
+// everything. While it is closed, only two kinds of container pass it:
+//
+//   - A probe finds out whether the trouble is over. Probes back off.
+//   - A scout has not been tried yet. Those that failed may all be at fault
+//     themselves, and sound work must not wait behind them.
 type gate struct {
 	why      Explanation // Zero while it is open.
-	passing  bool        // The trouble cannot be any one container's own.
+	trouble  trouble
 	closedAt moment
-	probes   int
-	probedAt moment
-	next     moment // When the next probe is due.
-	wantedAt moment // When a container last waited to pass.
+	activeAt moment // When work last failed, probed or waited here.
 
-	// failed holds the containers that have failed here since the last success,
-	// and shapes what they asked for.
-	failed  map[string]bool
-	shapes  map[shape]bool
-	suspect Explanation // The latest of those failures.
+	probes    int
+	nextProbe moment
 
-	acceptedAt moment // When the latest submission that got through began.
-	pending    int    // Jobs behind it that have not started.
+	scoutsFrom moment // When the present poll interval's scouting began.
+	scouts     [2]int // Scouts in that interval, by likeness.
+	allScouts  int    // Since it closed.
+
+	// What has failed here since the last success.
+	failed map[string]bool // By container id.
+	shapes map[shape]bool
 }
 
-// A shape is what of a spec a scheduler may object to.
+// A shape is all that makes one container's request differ from another's, as
+// far as a scheduler or a host may object to it.
 type shape struct {
 	Size
 	runTime time.Duration
+	origin  origin
+	options string // Its own, for the scheduler.
 }
 
+func shapeOf(s *Spec, from origin) shape {
+	return shape{s.Size, s.RunTime, from, strings.Join(s.Arguments, " ")}
+}
+
+// likeness says whether a scout's shape has failed at the gate already.
+type likeness int
+
 const (
-	// several failures in a row, of different containers, point at the site.
-	several = 3
-	// mostSuspects bounds how many are locked while it is not known whether
-	// the fault is theirs or the site's. Up to then they block nobody.
-	mostSuspects = 100
+	alike likeness = iota
+	unlike
 )
+
+// trouble is what closed a gate.
+type trouble int
+
+const (
+	passingTrouble trouble = iota // An outage or a closed queue: no container's fault.
+	wrongSettings                 // Refusals whose words point at the site.
+	manyRefusals                  // Refusals that may each be the job's own fault.
+	freeDeaths                    // Jobs die, and their containers stay Locked.
+	costlyDeaths                  // Jobs die, and each takes an attempt or a container with it.
+)
+
+// gatePolicies says how freely each trouble lets containers through.
+var gatePolicies = map[trouble]struct {
+	longestBackoff int
+	scoutsPerPoll  [2]int // By likeness.
+	mostScouts     int    // In one closure. Each holds a lock until the gate opens.
+	idleSettles    int    // After how many settle times with no work it opens by itself.
+}{
+	passingTrouble: {longestBackoff, [2]int{0, 0}, 0, 1},
+	wrongSettings:  {longestBackoff, [2]int{0, 100}, mostRemembered, 1},
+	manyRefusals:   {longestBackoff, [2]int{100, 100}, mostRemembered, 1},
+	freeDeaths:     {longestBackoff, [2]int{10, 10}, mostRemembered, 5},
+	costlyDeaths:   {longestCostlyBackoff, [2]int{0, 1}, 5, 10},
+}
+
+// mostRemembered bounds the failures that a gate keeps in mind.
+const mostRemembered = 5000
 
 func (g *gate) closed() bool { return g.why.Reason != "" }
 
-func (g *gate) open() { *g = gate{acceptedAt: g.acceptedAt, pending: g.pending} }
+func (g *gate) open() { *g = gate{} }
 
-func (g *gate) fail(e *entry) {
+func (g *gate) close(why Explanation, t trouble, now moment, r *rules) {
+	if !g.closed() {
+		g.closedAt, g.activeAt = now, now
+		g.nextProbe, g.scoutsFrom = now.plus(r.poll), now.plus(r.poll)
+	}
+	g.why, g.trouble = why, t
+}
+
+// remember notes that a container has failed here.
+func (g *gate) remember(id string, s shape, now moment) {
 	if g.failed == nil {
 		g.failed, g.shapes = map[string]bool{}, map[shape]bool{}
 	}
-	if len(g.failed) < mostSuspects {
-		g.failed[e.ID] = true
+	if len(g.failed) < mostRemembered {
+		g.failed[id], g.shapes[s] = true, true
 	}
-	if e.spec != nil && len(g.shapes) < mostSuspects {
-		g.shapes[shape{e.spec.Size, e.spec.RunTime}] = true
-	}
+	g.activeAt = now
 }
 
-func (l *loop) gate(route string) *gate {
-	g := l.gates[route]
-	if g == nil {
-		g = &gate{}
-		l.gates[route] = g
+// A passage is how a container gets through a gate.
+type passage int
+
+const (
+	barred passage = iota
+	freely
+	asScout
+	asProbe
+)
+
+func (g *gate) likenessOf(s shape) likeness {
+	if g.shapes[s] {
+		return alike
 	}
-	return g
+	return unlike
 }
 
-func (l *loop) gatesOf(e *entry) [3]*gate { return [...]*gate{l.outage, l.dying, l.gate(e.route)} }
-
-// allGates returns the gates in a fixed order.
-func (l *loop) allGates() []*gate {
-	gates := []*gate{l.outage, l.dying}
-	for _, route := range slices.Sorted(maps.Keys(l.gates)) {
-		gates = append(gates, l.gates[route])
+// hasRoomForScout reports whether one more of a likeness may pass now.
+func (g *gate) hasRoomForScout(l likeness, now moment, r *rules) bool {
+	policy, sent := gatePolicies[g.trouble], g.scouts[l]
+	if now.since(g.scoutsFrom) >= r.poll {
+		sent = 0
 	}
-	return gates
+	return now >= g.scoutsFrom && sent < policy.scoutsPerPoll[l] && g.allScouts < policy.mostScouts
 }
 
-func (l *loop) close(g *gate, why Explanation, passing bool) {
-	if !g.closed() {
-		g.closedAt, g.probedAt, g.next = l.now(), l.now(), l.now()+l.opts.PollInterval
-	}
-	g.why, g.passing, l.relabel = why, passing, true
+// barsAll reports whether no container at all can pass just now.
+func (g *gate) barsAll(now moment, r *rules) bool {
+	return g.closed() && now < g.nextProbe && !g.hasRoomForScout(alike, now, r) && !g.hasRoomForScout(unlike, now, r)
 }
 
-// lets reports whether a container may pass a gate, if only as a probe.
-func (l *loop) lets(g *gate, e *entry) bool {
-	now, poll := l.now(), l.opts.PollInterval
+// passageFor says whether, and how, a container may pass.
+func (g *gate) passageFor(c *candidate, now moment, r *rules) passage {
+	// All that were tried may be at fault themselves, so every other probe is
+	// left for a poll interval to a container that has not been.
+	leftToNewcomer := g.probes%2 == 1 && (c.locked || c.hasFailed) && g.trouble != costlyDeaths
 	switch {
 	case !g.closed():
-		return true
-	case !g.passing && len(g.shapes) < mostSuspects && !g.shapes[shape{e.spec.Size, e.spec.RunTime}]:
-		return now >= g.probedAt+poll // Unlike those that failed, so worth a try soon.
-	case g.probes%2 == 1 && (e.State == Locked || e.diedAt != 0):
-		// All that were tried may be at fault themselves, so every other probe
-		// is left to a new container, if there is one.
-		return now >= g.next+poll
+		return freely
+	case !c.hasFailed && g.hasRoomForScout(g.likenessOf(c.shape()), now, r):
+		return asScout
+	case now < g.nextProbe, leftToNewcomer && now < g.nextProbe.plus(r.poll):
+		return barred
 	}
-	return now >= g.next
+	return asProbe
 }
 
-func (l *loop) probe(g *gate) {
-	if g.closed() {
+// letThrough records that a container passes, as passageFor allows.
+func (g *gate) letThrough(c *candidate, now moment, r *rules) {
+	switch g.passageFor(c, now, r) {
+	case asScout:
+		if now.since(g.scoutsFrom) >= r.poll {
+			g.scoutsFrom, g.scouts = now, [2]int{}
+		}
+		g.scouts[g.likenessOf(c.shape())]++
+		g.allScouts++
+		g.nextProbe = max(g.nextProbe, now.plus(r.poll)) // It will tell as much as a probe.
+	case asProbe:
 		g.probes++
-		g.probedAt, g.next = l.now(), l.now()+l.backoff(g.probes+1)
+		g.nextProbe = now.plus(r.backoff(g.probes+1, gatePolicies[g.trouble].longestBackoff))
+	default:
 	}
 }
 
-// expireGates opens the gates at which nothing has waited for a while, since no
-// probe would. Whether jobs still die may take longer to show.
-func (l *loop) expireGates() {
-	if _, down := l.viewTrouble(); down || l.jobs.doubts > 0 || l.submitting > 0 {
-		return
-	}
-	for _, g := range l.allGates() {
-		patience := l.opts.SettleTime
-		if g == l.dying {
-			patience *= 5
-		}
-		if l.now() > max(g.wantedAt, g.probedAt)+max(patience, 2*l.opts.PollInterval) {
-			g.open()
-		}
-	}
+// idle reports whether nothing has come to the gate for so long that it should
+// open, since no probe would ever open it.
+func (g *gate) idle(now moment, r *rules) bool {
+	patience := time.Duration(gatePolicies[g.trouble].idleSettles) * r.settle
+	return now.since(g.activeAt) > max(patience, r.polls(2))
 }

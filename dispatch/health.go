@@ -6,86 +6,87 @@ import (
 	"time"
 )
 
-// stale reports whether a view is too old to lock more work by, with the cause.
-// One failed refresh is not enough, unless none has ever succeeded.
-func (l *loop) stale(f freshness) (string, bool) {
-	age, lapse := l.now()-max(f.goodAt, l.startedAt), 3*l.opts.PollInterval
+// lapsePolls is for how many poll intervals a view's refreshes may fail before
+// that counts as trouble.
+const lapsePolls = 3
+
+// trouble says why a view is too old to lock more work by, or returns "". One
+// failed refresh is not enough, unless none has ever succeeded.
+func (f freshness) trouble(now, startedAt moment, r *rules) string {
+	age, lapse := now.since(max(f.goodAt, startedAt)), r.polls(lapsePolls)
 	if f.err != nil && (f.goodAt == 0 || age > lapse) {
-		return f.err.Error(), true
+		return f.err.Error()
 	}
-	if patience := max(l.opts.SettleTime, lapse); age > patience {
-		return "no answer for over " + patience.String(), true
+	if patience := max(r.settle, lapse); age > patience {
+		return "no answer for over " + patience.String()
 	}
-	return "", false
+	return ""
 }
 
-// viewTrouble explains the first view that is stale, if any.
-func (l *loop) viewTrouble() (Explanation, bool) {
-	if cause, stale := l.stale(l.jobs.freshness); stale {
-		return l.words.quoting(ReasonSchedulerDown, cause), true
+// viewTroubles explains each view that is too old.
+func (l *loop) viewTroubles() (found []Explanation) {
+	now := l.now()
+	if cause := l.jobs.trouble(now, l.startedAt, &l.rules); cause != "" {
+		found = append(found, l.words.quoting(ReasonSchedulerDown, cause))
 	}
-	if cause, stale := l.stale(l.upstream.freshness); stale {
-		return l.words.quoting(ReasonUpstreamDown, cause), true
+	if cause := l.upstream.trouble(now, l.startedAt, &l.rules); cause != "" {
+		found = append(found, l.words.quoting(ReasonUpstreamDown, cause))
+	}
+	return found
+}
+
+// viewTrouble explains the first, if any.
+func (l *loop) viewTrouble() (Explanation, bool) {
+	if found := l.viewTroubles(); len(found) > 0 {
+		return found[0], true
 	}
 	return Explanation{}, false
-}
-
-// keepsFailing returns the latest error of a kind of call that fails every
-// time. That is over once none is being retried.
-func (l *loop) keepsFailing(name string) error {
-	c := l.complaints[name]
-	if c == nil || l.now()-c.errAt > 2*l.backoff(c.inARow) {
-		return nil
-	}
-	// A lone container, backing off, would take thirty polls to fail so often.
-	if c.inARow >= mostFailures || c.inARow >= several && c.errAt-c.since >= killEvery*l.opts.PollInterval {
-		return c.err
-	}
-	return nil
 }
 
 // problemReasons are the reasons that a problem can have.
 var problemReasons = []Reason{
 	ReasonSchedulerDown, ReasonUpstreamDown, ReasonTryLater, ReasonSiteFault, ReasonJobsDying, ReasonJobsVanished,
+	ReasonRival, ReasonOtherUser,
 }
 
 // findProblems returns what keeps the work from going well, once for each reason.
 func (l *loop) findProblems() []Explanation {
-	problems := []Explanation{}
-	add := func(why Explanation) {
-		if !hasReason(problems, why.Reason) {
-			problems = append(problems, why)
+	problems, now := []Explanation{}, l.now()
+	add := func(found ...Explanation) {
+		for _, why := range found {
+			if !hasReason(problems, why.Reason) {
+				problems = append(problems, why)
+			}
 		}
 	}
-	if cause, stale := l.stale(l.jobs.freshness); stale {
-		add(l.words.quoting(ReasonSchedulerDown, cause))
+	add(l.viewTroubles()...)
+	if l.rival.suspected() {
+		add(l.words.quoting(ReasonRival, l.rival.sign))
 	}
-	if cause, stale := l.stale(l.upstream.freshness); stale {
-		add(l.words.quoting(ReasonUpstreamDown, cause))
-	}
+	// An upstream may answer polls and yet fail these, as on a full disk.
 	for _, name := range []string{"get", "load", "lock", "start", "unlock", "cancel", "finish"} {
-		if err := l.keepsFailing(name); err != nil { // Though it can be polled, as on a full disk.
-			why := l.words.quoting(ReasonUpstreamDown, err.Error())
+		if calls := l.calls.record(name); calls.keepsFailing(now, &l.rules) {
+			why := l.words.quoting(ReasonUpstreamDown, calls.err.Error())
 			why.Sentence = "The upstream queue fails every request of one kind, which holds up the work."
 			add(why)
 		}
 	}
-	for _, g := range l.allGates() {
-		switch {
-		case g.closed() && (g == l.outage || !g.passing): // One full queue is no illness.
-			add(g.why)
-		case len(g.failed) >= several && g.suspect.Reason != "":
-			add(g.suspect)
-		}
-	}
-	if err := l.keepsFailing("kill"); err != nil && l.jobs.err == nil {
-		why := l.words.quoting(ReasonSiteFault, err.Error())
+	add(l.blame.problems()...)
+	if calls := l.calls.record("kill"); calls.keepsFailing(now, &l.rules) && l.jobs.err == nil {
+		why := l.words.quoting(ReasonSiteFault, calls.err.Error())
 		why.Sentence = "Jobs that are no longer wanted cannot be killed."
+		add(why)
+	}
+	if n := len(l.jobs.ofOthers); n > 0 {
+		first := l.jobs.ofOthers[0]
+		why, jobs := l.words.usual[ReasonOtherUser], l.jobsOf(first)
+		why.Sentence = fmt.Sprintf("The jobs of %s, such as %s, belong to user %s, and can be neither watched nor killed.",
+			plural(n, "container"), first.ID, jobs.otherUser())
 		add(why)
 	}
 	if n := l.jobs.vanished; n >= manyVanished {
 		why := l.words.usual[ReasonJobsVanished]
-		why.Help = fmt.Sprintf("%d are missing; each is given up after %v.", n, (5 * l.opts.SettleTime).Round(time.Millisecond))
+		why.Help = fmt.Sprintf("%d are missing; each is given up after %v.", n, (longSearch * l.rules.settle).Round(time.Millisecond))
 		add(why)
 	}
 	return problems

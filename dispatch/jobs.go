@@ -2,8 +2,8 @@ package dispatch
 
 import (
 	"context"
+	"errors"
 	"slices"
-	"time"
 
 	"github.com/lsf-dispatch/lsf-dispatch/queue"
 )
@@ -21,74 +21,75 @@ type jobView struct {
 	cache      *queue.Cache
 	snapshot   *queue.Snapshot
 	phases     map[queue.Phase]int
+	watch      watch
 	refreshing bool
 	listed     uint32 // The last listedAs given to an entry.
-
-	// clock measures how long the scheduler has been watched. Each good
-	// snapshot moves it on by at most a poll interval, so a stall counts for
-	// little however long it lasts. All waits for proof are timed by it.
-	clock    time.Duration
-	unbroken time.Duration // The clock when a refresh last failed.
 
 	seekers  []*entry // Entries that have searches.
 	doubts   int      // Submissions whose outcome is still unknown.
 	vanished int      // Wanted containers whose jobs are missing.
+
+	finder      Finder   // Nil unless jobs may be another user's, and can be looked for.
+	failedLooks int      // In a row.
+	ofOthers    []*entry // Held containers whose jobs are another user's.
 }
 
 func newJobView(opts *Options) jobView {
 	cache := queue.NewCache(queue.Options{Source: opts.Backend, Owns: opts.Upstream.Owns, SettleTime: opts.SettleTime})
-	return jobView{cache: cache, snapshot: cache.Snapshot(), clock: 1, unbroken: 1}
-}
-
-// watched returns how long good snapshots have followed each other, counting
-// from a reading of the clock.
-func (j *jobView) watched(since time.Duration) time.Duration {
-	return j.clock - max(since, j.unbroken)
-}
-
-// A search is for a job that may be alive though no snapshot shows it.
-type search struct {
-	job   queue.Job     // Accepted, Missing, or zero if only its name is known.
-	doubt *SubmitError  // The submission that may have made it.
-	at    moment        // When the search began.
-	since time.Duration // The same on the snapshot clock.
-	long  bool          // It gets five settle times, not one.
-}
-
-// manyVanished is how many missing jobs put the scheduler's word in doubt.
-const manyVanished = 3
-
-func (l *loop) seek(e *entry, s search) {
-	s.at, s.since = l.now(), l.jobs.clock
-	if s.job.Phase != queue.Missing { // Only a refresh that has yet to begin can tell.
-		s.since += l.opts.PollInterval
-		if l.jobs.refreshing {
-			s.since += l.opts.PollInterval
-		}
+	j := jobView{cache: cache, snapshot: cache.Snapshot(), watch: newWatch()}
+	if opts.OtherDispatchers {
+		j.finder, _ = opts.Backend.(Finder)
 	}
+	return j
+}
+
+// fresh reports whether the snapshot is recent enough to act on its ids.
+func (j *jobView) fresh(now moment, r *rules) bool { return now.since(j.goodAt) <= r.settle }
+
+// seek begins a search that only a refresh which has yet to begin can answer.
+func (l *loop) seek(e *entry, s search) {
+	s.from = l.jobs.watch.now.plus(l.rules.poll)
+	if l.jobs.refreshing {
+		s.from = s.from.plus(l.rules.poll)
+	}
+	l.jobs.addSearch(e, s, l.now())
+}
+
+func (j *jobView) addSearch(e *entry, s search, now moment) {
+	s.at = now
 	if s.doubt != nil {
-		l.jobs.doubts++
+		j.doubts++
 	}
 	e.searches = append(e.searches, s)
-	if !e.seeking {
-		e.seeking = true
-		l.jobs.seekers = append(l.jobs.seekers, e)
+	if !e.inSeekers {
+		e.inSeekers = true
+		j.seekers = append(j.seekers, e)
 	}
+}
+
+// questions returns the jobs to ask for by id, and the containers whose jobs to
+// look for among all users'.
+func (j *jobView) questions(r *rules) (byID []queue.Job, amongOthers []string) {
+	for _, e := range j.seekers {
+		for _, s := range e.searches {
+			if s.job.ID != "" {
+				byID = append(byID, s.job)
+			} else if e.ours() && s.wantsLook(j.watch, r) {
+				amongOthers = append(amongOthers, e.ID)
+			}
+		}
+	}
+	return byID, amongOthers
 }
 
 func (l *loop) refreshJobs() {
 	var sought, changes []queue.Job
+	var amongOthers []string
 	l.update(func() {
 		l.jobs.refreshing = true
-		for _, e := range l.jobs.seekers {
-			for _, s := range e.searches {
-				if s.job.ID != "" {
-					sought = append(sought, s.job)
-				}
-			}
-		}
+		sought, amongOthers = l.jobs.questions(&l.rules)
 	})
-	err := l.command("list", func(ctx context.Context) (err error) {
+	err := l.calls.command("list", func(ctx context.Context) (err error) {
 		changes, err = l.jobs.cache.Refresh(ctx, sought)
 		return err
 	})
@@ -100,45 +101,75 @@ func (l *loop) refreshJobs() {
 
 	l.update(func() {
 		j := &l.jobs
+		j.refreshing = false
 		if err != nil {
-			j.refreshing, j.err, j.unbroken = false, err, j.clock
+			j.err, j.watch = err, j.watch.afterFailure()
 			return
 		}
-		began := snapshot.Began.Sub(l.epoch)
-		if j.err == nil && j.goodAt != 0 {
-			j.clock += min(began-j.began, l.opts.PollInterval)
-		}
-		j.refreshing, j.snapshot, j.phases = false, snapshot, phases
-		j.freshness = freshness{began: began, goodAt: l.now()}
+		j.snapshot, j.phases = snapshot, phases
+		j.freshness = freshness{began: l.momentOf(snapshot.Began), goodAt: l.now()}
+		j.watch = j.watch.afterSnapshot(j.began, &l.rules)
 		for _, job := range changes {
 			l.absorb(l.entry(job.Container), job)
 		}
 		l.reviewSearches()
-		l.touchRestless()
+		l.touchDue(l.now())
 		l.relabel = true
+	})
+	if err == nil && len(amongOthers) > 0 {
+		l.lookAmongOthers(amongOthers)
+	}
+}
+
+// mostFailedLooks is after how many failures in a row, each beside a listing
+// that worked, a site is taken not to allow a look among all users' jobs.
+const mostFailedLooks = 12
+
+// lookAmongOthers asks whether another user has jobs named for some containers.
+func (l *loop) lookAmongOthers(ids []string) {
+	var users map[string]string
+	err := l.calls.command("find", func(ctx context.Context) (err error) {
+		users, err = l.jobs.finder.Find(ctx, ids)
+		return err
+	})
+	l.update(func() {
+		j := &l.jobs
+		if err == nil {
+			j.failedLooks = 0
+		} else {
+			j.failedLooks++
+		}
+		if err != nil && j.failedLooks < mostFailedLooks && !errors.Is(err, errors.ErrUnsupported) {
+			return
+		}
+		for _, id := range ids {
+			e := l.entry(id)
+			for i, s := range e.searches {
+				// A failed look never undoes one that found a job.
+				if s.looksDue > 0 && (err == nil || s.otherUser == "") {
+					e.searches[i] = s.afterLook(users[id], j.watch)
+				}
+			}
+			l.touch(e)
+		}
 	})
 }
 
 // absorb takes in a job that is new or has changed.
 func (l *loop) absorb(e *entry, job queue.Job) {
-	if l.touch(e); e.listedAs == 0 {
+	l.touch(e)
+	if e.listedAs == 0 {
 		l.jobs.listed++
 		e.listedAs = l.jobs.listed
 	}
-	e.searches = slices.DeleteFunc(e.searches, func(s search) bool {
-		byName := s.job.ID == "" && job.Alive() && job.Phase != queue.Missing
-		if byName && s.doubt != nil {
-			l.accepted(e)
-		}
-		return byName || s.job.ID == job.ID
-	})
-	if len(e.searches) == 0 {
-		e.searches = nil
+	wasInDoubt := e.show(job)
+	if wasInDoubt {
+		l.accepted(e)
 	}
 	switch job.Phase {
-	case queue.Missing:
-		e.read = false
-		l.seek(e, search{job: job})
+	case queue.Missing: // This very snapshot is the first to lack it.
+		e.justRead = false
+		l.jobs.addSearch(e, search{job: job, from: l.jobs.watch.now}, l.now())
 	case queue.Ended:
 		l.jobEnded(e, job)
 	default:
@@ -148,19 +179,9 @@ func (l *loop) absorb(e *entry, job queue.Job) {
 
 // jobEnded records the end of a job, told or inferred.
 func (l *loop) jobEnded(e *entry, job queue.Job) {
-	e.quietAt, e.read = l.now(), false
-	// A job that passed a limit while we were killing it still passed it.
-	if e.kills.has(job) && job.Cause != queue.CauseMemoryLimit && job.Cause != queue.CauseRunLimit {
-		job.Cause = queue.CauseUnwanted
-	}
-	if job.Cause == queue.CauseVanished && !e.ours() {
-		job.Cause = "" // It did its work, on a site that keeps no end records.
-	}
-	repeated := e.ended != nil && e.ended.ID == job.ID
-	if e.ended == nil || job.Cause != queue.CauseUnwanted {
-		e.ended = &job
-	}
-	if failed(job) && !repeated && e.State != "" {
+	job, news := e.end(job, e.Container, l.now())
+	e.justRead = false
+	if failed(job) && news && e.State != "" {
 		why := l.words.death(e, job)
 		l.metrics.deaths.WithLabelValues(string(job.Cause)).Inc()
 		l.log(e, why).WithField("job", job.ID).WithField("cause", job.Cause).Info("job failed")
@@ -172,14 +193,16 @@ func (l *loop) jobEnded(e *entry, job queue.Job) {
 func (l *loop) reviewSearches() {
 	j := &l.jobs
 	missing := 0
-	j.vanished, j.doubts = 0, 0
+	j.vanished, j.doubts, j.ofOthers = 0, 0, nil
 	for _, e := range j.seekers {
-		if i := slices.IndexFunc(e.searches, e.misses); i >= 0 {
-			missing++
-			// Until the upstream has been asked, they may just have finished.
-			if l.upstream.began >= e.searches[i].at {
-				j.vanished++
-			}
+		i := slices.IndexFunc(e.searches, func(s search) bool { return e.misses(s, e.Container) && (s.job.ID == "" || s.from <= j.watch.now) })
+		if i < 0 {
+			continue
+		}
+		missing++
+		// Until the upstream has been asked, they may just have finished.
+		if l.upstream.began >= e.searches[i].at {
+			j.vanished++
 		}
 	}
 	j.seekers = slices.DeleteFunc(j.seekers, func(e *entry) bool {
@@ -187,11 +210,10 @@ func (l *loop) reviewSearches() {
 		e.searches = nil
 		for _, s := range searches {
 			s.long = s.long || missing >= manyVanished && e.ours()
-			patience := l.opts.SettleTime
-			if s.long {
-				patience *= 5
+			if !e.ours() {
+				s.looksDue, s.otherUser = 0, ""
 			}
-			if j.watched(s.since) >= patience {
+			if s.provesGone(j.watch, &l.rules) {
 				l.giveUp(e, s)
 				continue
 			}
@@ -199,21 +221,18 @@ func (l *loop) reviewSearches() {
 			if s.doubt != nil {
 				j.doubts++
 			}
+			if s.otherUser != "" {
+				j.ofOthers = append(j.ofOthers, e)
+			}
 		}
-		e.seeking = len(e.searches) > 0
-		return !e.seeking
+		e.inSeekers = len(e.searches) > 0
+		return !e.inSeekers
 	})
-}
-
-// misses reports whether s is for a job that ought to be there.
-func (e *entry) misses(s search) bool {
-	ought := s.job.Phase == queue.Missing && !e.kills.has(s.job) || s.job.ID == "" && e.State == Running
-	return ought && e.ours()
 }
 
 func (l *loop) giveUp(e *entry, s search) {
 	l.touch(e)
-	e.quietAt, e.read = l.now(), false
+	e.quietAt, e.justRead = l.now(), false
 	switch {
 	case s.job.ID != "":
 		s.job.Phase, s.job.Cause = queue.Ended, queue.CauseVanished

@@ -25,7 +25,8 @@ func (l *loop) startKills() {
 					if k == nil { // A new attempt has begun meanwhile.
 						continue
 					}
-					if k.denied = ""; denials[t.entry] != nil {
+					k.denied = ""
+					if denials[t.entry] != nil {
 						k.denied = denials[t.entry].Error()
 					} else if t.reason != ReasonDuplicate {
 						k.rounds++
@@ -54,7 +55,7 @@ func (l *loop) markKilled(t task) {
 		case !e.kills.has(job):
 			e.kills.ids = append(e.kills.ids, job.ID)
 			line.Info("killing job")
-		case t.force && e.kills.rounds == severalRounds && e.kills.denied == "":
+		case t.force && e.kills.rounds == ordinaryKillRounds && e.kills.denied == "":
 			line.Warn("killing job by force; its processes may live on")
 		default:
 			line.Debug("killing job again")
@@ -76,7 +77,7 @@ func (l *loop) kill(tasks []task, force bool, denials map[*entry]error) {
 		return
 	}
 	results := slices.Repeat([]error{errors.New("no answer")}, len(jobs))
-	_ = l.command("kill", func(ctx context.Context) error {
+	_ = l.calls.command("kill", func(ctx context.Context) error {
 		copy(results, l.opts.Backend.Kill(ctx, jobs, force))
 		return cmp.Or(results...)
 	})

@@ -2,70 +2,72 @@ package dispatch
 
 import (
 	"context"
-	"errors"
-	"fmt"
+	"maps"
 	"sync"
 	"time"
 
 	"github.com/sirupsen/logrus"
 	"golang.org/x/time/rate"
-
-	"github.com/lsf-dispatch/lsf-dispatch/internal/shrink"
 )
 
-// A loop is one Run. Two goroutines refresh its views, workers carry out
-// actions, and all of them report back through update. The goroutine of run
-// then makes a pass over the entries that they touched.
+// A loop is one Run. It does the I/O and keeps the lists, and leaves all policy
+// to decide, presence, blame and admit.
+//
+// Two goroutines refresh its views, workers carry out actions, and all of them
+// report back through update. The goroutine of run then makes a pass over the
+// entries that they touched.
 type loop struct {
 	*Dispatcher
+	clock
 	ctx     context.Context
 	wg      sync.WaitGroup
-	epoch   time.Time
+	calls   *caller
 	kick    chan struct{} // Asks for a pass.
 	alarm   *time.Timer   // Asks for one at alarmAt.
 	alarmAt moment
 
-	entries  map[string]*entry
-	dirty    []*entry     // To be decided in the next pass.
-	restless []*entry     // To be decided again as time goes by.
-	retired  []retirement // Oldest first.
-	totals   totals
+	rules          rules
+	keepsEndedJobs bool // The back end is a Releaser.
+	reportsStarts  bool // The upstream is a Starter.
 
+	table
+	totals   totals
 	jobs     jobView
 	upstream upstreamView
 	hosts    hostSizes
 	deadlock deadlock
-	avoid    avoidance
+	rival    rivalry
 	pools    pools
 	admission
 	promotion
 
-	mostEntries         int
+	blame         *blame
+	hostsToFollow bool     // blame may have changed its mind about hosts since followHosts.
+	avoided       []string // As last logged.
+	dangerAt      moment   // Its latestDanger, as last acted on.
+
 	startedAt, tickedAt moment
-	problems            []Explanation         // As last logged.
-	complaints          map[string]*complaint // By the name of the call.
+	problems            []Explanation // As last logged.
 }
 
+// newLoop must be called under d.mu.
 func newLoop(ctx context.Context, d *Dispatcher) *loop {
 	l := &loop{
-		Dispatcher: d, ctx: ctx, epoch: time.Now().Add(-24 * time.Hour), kick: make(chan struct{}, 1), alarm: time.NewTimer(d.opts.PollInterval),
-		entries: map[string]*entry{}, complaints: map[string]*complaint{},
-		totals: totals{counts: map[stateReason]*int{}},
-		jobs:   newJobView(&d.opts), upstream: upstreamView{wake: make(chan struct{}, 1)},
-		avoid: newAvoidance(), admission: newAdmission(),
+		Dispatcher: d, clock: newClock(), ctx: ctx, kick: make(chan struct{}, 1), alarm: time.NewTimer(d.opts.PollInterval),
+		rules: rulesOf(d.opts), table: table{entries: map[string]*entry{}}, totals: newTotals(),
+		jobs: newJobView(&d.opts), upstream: upstreamView{wake: make(chan struct{}, 1)},
+		admission: admission{unjudged: map[origin]moment{}},
 	}
+	l.calls = &caller{
+		ctx: ctx, clock: l.clock, timeout: d.opts.CommandTimeout, warnEvery: l.rules.polls(warnPolls),
+		logger: d.opts.Logger, metrics: d.metrics, records: map[string]callRecord{},
+	}
+	l.blame = newBlame(&l.rules, d.words)
+	_, l.keepsEndedJobs = d.opts.Backend.(Releaser)
+	_, l.reportsStarts = d.opts.Upstream.(Starter)
 	l.startedAt, l.tickedAt = l.now(), l.now()
 	l.pools.notesLeft, l.promotionsLeft = notesPerPoll, promotionsPerPoll
 	return l
-}
-
-func (l *loop) now() moment { return time.Since(l.epoch) }
-
-func (l *loop) time(m moment) time.Time {
-	if m == 0 {
-		return time.Time{}
-	}
-	return l.epoch.Add(m)
 }
 
 func (l *loop) run() {
@@ -104,28 +106,41 @@ func (l *loop) run() {
 func (l *loop) passAt(at moment) {
 	if now := l.now(); l.alarmAt <= now || at < l.alarmAt {
 		l.alarmAt = at
-		l.alarm.Reset(at - now)
+		l.alarm.Reset(at.since(now))
 	}
 }
 
 // tick does what is due once a poll interval, whatever the views are doing.
 func (l *loop) tick() {
-	l.tickedAt = l.now()
-	l.relabel = true
+	now := l.now()
+	l.tickedAt, l.relabel = now, true
 	l.pools.failures, l.pools.notesLeft, l.promotionsLeft = 0, notesPerPoll, promotionsPerPoll
-	l.touchRestless()
-	l.queueDueNotes()
-	l.expireGates()
-	l.expireAvoidance()
+	l.touchDue(now)
+	l.pools.queueDueNotes(now)
+
+	// While we cannot see, or a submission is under way, work may yet come to a gate.
+	_, down := l.viewTrouble()
+	if !down && l.jobs.doubts == 0 && l.submitting == 0 {
+		l.blame.openIdleGates(now)
+	}
+	l.blame.deaths.expireHosts(now, &l.rules)
+	l.blame.deaths.avoidSuspects(l.hosts.count, now, &l.rules)
+	l.hostsToFollow = true
+	l.followHosts()
+	maps.DeleteFunc(l.unjudged, func(_ origin, until moment) bool { return until <= now })
+	if !down && l.rival.over(now, &l.rules) {
+		l.rival = rivalry{}
+	}
+
 	l.seekDeadlock()
-	l.evict()
-	l.entries = shrink.Map(l.entries, &l.mostEntries)
+	l.tidy(now, &l.rules)
 	l.logProblems()
 	if !l.ready() {
 		l.explainNotReady()
 	}
 }
 
+// gather is how long a woken poll waits for the wakes that come with it.
 const gather = time.Millisecond
 
 // poll calls refresh once a poll interval, and sooner when woken, by side if it
@@ -178,81 +193,6 @@ func (l *loop) update(change func()) {
 		change()
 		signal(l.kick)
 	}
-}
-
-// backoff is the pause after n failures in a row: one poll interval, up to six.
-func (l *loop) backoff(n int) time.Duration {
-	return min(time.Duration(1)<<min(max(n-1, 0), 3), 6) * l.opts.PollInterval
-}
-
-// command calls the back end, under a deadline.
-func (l *loop) command(name string, f func(context.Context) error) error {
-	return l.call(l.metrics.commands, name, f)
-}
-
-// request calls the upstream, under a deadline.
-func (l *loop) request(name string, f func(context.Context) error) error {
-	return l.call(l.metrics.requests, name, f)
-}
-
-var errTimeout = errors.New("no answer")
-
-func (l *loop) call(m callMetrics, name string, f func(context.Context) error) error {
-	if err := l.ctx.Err(); err != nil {
-		return err
-	}
-	ctx, stop := context.WithTimeout(l.ctx, l.opts.CommandTimeout)
-	defer stop()
-	began := time.Now()
-	err := f(ctx)
-	m.duration.WithLabelValues(name).Observe(time.Since(began).Seconds())
-	if l.ctx.Err() != nil || errors.Is(err, errors.ErrUnsupported) {
-		return err
-	}
-	if err != nil {
-		m.failures.WithLabelValues(name).Inc()
-		if ctx.Err() != nil {
-			err = fmt.Errorf("%w within %v: %w", errTimeout, l.opts.CommandTimeout, err)
-		}
-	}
-	l.tally(name, err)
-	return err
-}
-
-// complaintEvery is the least number of poll intervals between two warnings
-// about one kind of call, so that a long outage leaves a short log.
-const complaintEvery = 360
-
-// A complaint is the record of one kind of call.
-type complaint struct {
-	at               moment // Of the last warning.
-	failures, inARow int
-	err              error  // The latest.
-	since, errAt     moment // Of the first and the latest in the row.
-}
-
-// tally records how a call went.
-func (l *loop) tally(name string, err error) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	c := l.complaints[name]
-	if c == nil {
-		c = &complaint{}
-		l.complaints[name] = c
-	}
-	if err == nil {
-		c.inARow = 0
-		return
-	}
-	if c.inARow == 0 {
-		c.since = l.now()
-	}
-	c.failures, c.inARow, c.err, c.errAt = c.failures+1, c.inARow+1, err, l.now()
-	level := logrus.DebugLevel
-	if c.at == 0 || l.now()-c.at >= complaintEvery*l.opts.PollInterval {
-		level, c.at = logrus.WarnLevel, l.now()
-	}
-	l.opts.Logger.WithError(err).WithFields(logrus.Fields{"call": name, "failures": c.failures}).Log(level, "call failed")
 }
 
 // log starts a line about a container.

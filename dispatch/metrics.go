@@ -50,8 +50,8 @@ func newMetrics(d *Dispatcher) *metrics {
 		})
 	}
 	return &metrics{
-		commands: calls("command", "scheduler", "command", "list", "submit", "kill", "hosts", "promote", "release"),
-		requests: calls("request", "upstream", "call", "changes", "queue", "get", "load", "lock", "start", "unlock", "cancel", "finish", "note"),
+		commands: calls("command", "scheduler", "command", "list", "submit", "kill", "hosts", "promote", "release", "find"),
+		requests: calls("request", "upstream", "call", "changes", "queue", "get", "load", "lock", "start", "unlock", "cancel", "finish", "note", "record"),
 		actions: counter("actions_total", "Actions carried out.", "action",
 			"lock", "submit", "kill", "start", "unlock", "cancel", "finish", "release", "note", "promote"),
 		refusals: counter("submit_refusals_total", "Submissions that gave no job id.", "class",

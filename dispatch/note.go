@@ -13,36 +13,45 @@ const notesPerPoll = 100
 // notedBefore stands for a note that an earlier process wrote.
 const notedBefore Reason = "?"
 
+// noteState is what the upstream shows a container's user.
+type noteState struct {
+	reason Reason
+	at     moment
+}
+
 // noteworthy are the reasons of a Locked container that its user is told.
 var noteworthy = []Reason{
 	ReasonSubmitted, ReasonClusterBusy, ReasonSchedulerLimit, ReasonCondition, ReasonHostsDown,
 	ReasonJobHeld, ReasonNoSuitableHost, ReasonDeadlock, ReasonPending, ReasonCannotStart,
 	ReasonPaused, ReasonSchedulerDown, ReasonTryLater, ReasonSiteFault, ReasonJobsDying, ReasonRefused,
+	ReasonRival, ReasonOtherUser,
 }
 
 // nextNote returns the note that the upstream should show in place of the one
 // that it does, and from when: zero if there is none. A new note waits for a
 // settle time after the lock or the last note, so that short and flickering
 // waits cost nothing.
-func (v view) nextNote() (why Explanation, due moment) {
-	if !v.ours() || v.Priority <= 0 {
+func nextNote(e *entry, jobs *jobSet, now moment, r *rules) (why Explanation, due moment) {
+	if !e.ours() || e.Priority <= 0 {
 		return why, 0
 	}
-	outdated := v.noted != "" && v.hadJob && v.notedAt < v.submittedAt // It says why there was no job.
-	if outdated || v.State == Running || len(v.alive) > 0 && v.job().Phase != queue.Pending {
-		if v.noted != "" {
-			due = v.now
+	hasNote := e.note.reason != ""
+	outdated := hasNote && e.hadJob && e.note.at < e.submittedAt // It says why there was no job.
+	if outdated || e.State == Running || len(jobs.alive) > 0 && jobs.job().Phase != queue.Pending {
+		if hasNote {
+			due = now
 		}
 		return why, due
 	}
-	if why, _ = v.latest(); why.Reason == v.noted || !slices.Contains(noteworthy, why.Reason) {
+	why, _ = e.timeline.latest()
+	if why.Reason == e.note.reason || !slices.Contains(noteworthy, why.Reason) {
 		return why, 0
 	}
-	since := max(v.lockedAt, v.notedAt)
-	if v.noted == "" && v.hadJob {
-		since = max(since, v.submittedAt)
+	since := max(e.lockedAt, e.note.at)
+	if !hasNote && e.hadJob {
+		since = max(since, e.submittedAt)
 	}
-	return why, since + v.opts.SettleTime
+	return why, since.plus(r.settle)
 }
 
 // An earlyNote is an entry whose note is not due yet. Every pending job has one
@@ -53,28 +62,27 @@ type earlyNote struct {
 }
 
 // planNote queues an entry whose note is due, or will be.
-func (l *loop) planNote(v view) {
-	p := &l.pools
-	switch why, due := v.nextNote(); {
+func (l *loop) planNote(e *entry) {
+	p, jobs, now := &l.pools, l.jobsOf(e), l.now()
+	switch why, due := nextNote(e, &jobs, now, &l.rules); {
 	case due == 0:
 	case why.Reason == "": // Taking a note away goes first: it has become untrue.
-		if !v.clearDue {
-			v.clearDue = true
-			p.clears.push(v.entry)
+		if !e.inClears {
+			e.inClears = true
+			p.clears.push(e)
 		}
-	case v.noteDue:
-	case due > v.now:
-		v.noteDue = true
-		p.early = append(p.early, earlyNote{v.entry, due})
+	case e.inNotes:
+	case due > now:
+		e.inNotes = true
+		p.early = append(p.early, earlyNote{e, due})
 	default:
-		v.noteDue = true
-		p.notes.push(v.entry)
+		e.inNotes = true
+		p.notes.push(e)
 	}
 }
 
 // queueDueNotes moves on the early notes whose time has come.
-func (l *loop) queueDueNotes() {
-	p, now := &l.pools, l.now()
+func (p *pools) queueDueNotes(now moment) {
 	p.early = slices.DeleteFunc(p.early, func(n earlyNote) bool {
 		if n.due <= now {
 			p.notes.push(n.entry)
@@ -94,15 +102,15 @@ func (l *loop) startNote() {
 		var e *entry
 		if len(p.clears.waiting) > 0 {
 			e = p.clears.pop()
-			e.clearDue = false
+			e.inClears = false
 		} else {
 			e = p.notes.pop()
-			e.noteDue = false
+			e.inNotes = false
 		}
-		v := l.view(e)
-		why, due := v.nextNote()
-		if due > v.now {
-			l.planNote(v)
+		jobs, now := l.jobsOf(e), l.now()
+		why, due := nextNote(e, &jobs, now, &l.rules)
+		if due > now {
+			l.planNote(e)
 			continue
 		}
 		if due == 0 || e.doing != wait || e.want != wait && e.want != submit {
@@ -112,14 +120,15 @@ func (l *loop) startNote() {
 		e.doing = note
 		c := e.Container
 		l.work(&p.notes.busy, []task{{entry: e}}, func() func() {
-			err := l.request("note", func(ctx context.Context) error { return l.opts.Upstream.Note(ctx, c, why) })
+			err := l.calls.request("note", func(ctx context.Context) error { return l.opts.Upstream.Note(ctx, c, why) })
 			return func() {
-				if e.notedAt = l.now(); err != nil {
-					e.noted = notedBefore // It may or may not have been written.
+				e.note.at = l.now()
+				if err != nil {
+					e.note.reason = notedBefore // It may or may not have been written.
 					p.notesLeft -= notesPerPoll / mostFailures
 					return
 				}
-				e.noted = why.Reason
+				e.note.reason = why.Reason
 				l.metrics.acted(note)
 			}
 		})

@@ -39,6 +39,11 @@ type Options struct {
 	// queue. While that is at Limits.PendingJobs, the upstream is then spared
 	// the search of its whole queue for work that could go elsewhere.
 	OneQueue func() bool
+	// OtherDispatchers is set if another program may dispatch this upstream's
+	// containers with our credentials, now or before, perhaps as another user
+	// of the scheduler. We then stand back at any lock or job that we did not
+	// make, and ask a [Finder] before we give up a job that we never saw.
+	OtherDispatchers bool
 
 	// Logger and Registry default to discarding.
 	Logger   logrus.FieldLogger

@@ -66,17 +66,17 @@ func (l *loop) take(p *pool, n int) (tasks []task) {
 		if e.doing != wait || e.want == wait {
 			continue
 		}
-		v := l.view(e)
-		d := decide(v)
+		f := l.facts(e)
+		d := decide(&f)
 		if d.action != e.want {
 			e.want = wait
 			l.touch(e)
 			signal(l.kick)
 		} else if slices.Contains(pooled, d.action) && l.pools.of(d.action) == p {
 			e.doing, e.want = d.action, wait
-			t := task{decision: d, entry: e, container: e.Container, outcome: Outcome{Job: v.job()}}
+			t := task{decision: d, entry: e, container: e.Container, outcome: Outcome{Job: f.job()}}
 			if d.reason != "" {
-				t.outcome.Explanation = l.words.explain(v, d.reason)
+				t.outcome.Explanation = l.words.explain(e, &f, d.reason)
 			}
 			tasks = append(tasks, t)
 		}
@@ -116,6 +116,6 @@ func (l *loop) drain(p *pool, workers, batch int, begin func([]task)) {
 
 // retryLater puts off an entry whose upstream call failed.
 func (l *loop) retryLater(e *entry) {
-	e.failures = min(e.failures+1, 10)
-	e.retryAt = l.now() + l.backoff(int(e.failures))
+	e.failedCalls = min(e.failedCalls+1, mostFailures)
+	e.retryAt = l.now().plus(l.rules.backoff(int(e.failedCalls), longestBackoff))
 }

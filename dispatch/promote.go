@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"maps"
 	"slices"
 	"time"
 
@@ -44,15 +45,16 @@ func byUrgency(a, b *entry) int {
 }
 
 // outOfPlace returns the jobs to move to the top, in the order to move them.
-func (l *loop) outOfPlace() (moves []*entry) {
+func outOfPlace(entries map[string]*entry) (moves []*entry) {
 	type leaders struct {
 		urgent, first []*entry // Who should lead a queue, and who does.
 	}
-	queues, mixed := map[*gate]*leaders{}, false
+	queues, mixed := map[string]*leaders{}, false
 	var priority int64
-	for _, e := range l.entries { // The usual case, all alike, costs no sorting.
+	for _, e := range entries { // The usual case, all alike, costs no sorting.
 		if e.share.pendingIn != nil && e.hadJob && e.Priority > 0 {
-			if mixed = priority != 0 && priority != e.Priority; mixed {
+			mixed = priority != 0 && priority != e.Priority
+			if mixed {
 				break
 			}
 			priority = e.Priority
@@ -61,20 +63,17 @@ func (l *loop) outOfPlace() (moves []*entry) {
 	if !mixed {
 		return nil
 	}
-	for _, e := range l.entries {
-		if g := e.share.pendingIn; g != nil && e.hadJob && e.Priority > 0 && e.stuckOn != queue.WaitHeld && e.stuckOn != queue.WaitNoHost {
-			if queues[g] == nil {
-				queues[g] = &leaders{}
+	for _, e := range entries {
+		if in := e.share.pendingIn; in != nil && e.hadJob && e.Priority > 0 && e.pendingTimer.wait != queue.WaitHeld && e.pendingTimer.wait != queue.WaitNoHost {
+			if queues[in.route] == nil {
+				queues[in.route] = &leaders{}
 			}
-			q := queues[g]
+			q := queues[in.route]
 			q.urgent, q.first = keepBest(q.urgent, e, byUrgency), keepBest(q.first, e, byPlace)
 		}
 	}
-	for _, g := range l.allGates() {
-		q := queues[g]
-		if q == nil {
-			continue
-		}
+	for _, route := range slices.Sorted(maps.Keys(queues)) {
+		q := queues[route]
 		// Move the fewest of the urgent ones that leave the rest in order.
 		n := 0
 		for !leads(q.urgent[n:], q.first, q.urgent[:n]) {
@@ -108,11 +107,11 @@ const scanCost = 10 * time.Microsecond
 func (l *loop) startPromotions() {
 	promoter, ok := l.opts.Backend.(Promoter)
 	if !ok || l.forbidden || !l.reorder || l.promoting > 0 || l.promotionsLeft <= 0 ||
-		l.jobs.err != nil || l.now()-l.jobs.goodAt > l.opts.SettleTime {
+		l.jobs.err != nil || !l.jobs.fresh(l.now(), &l.rules) {
 		return
 	}
 	// Looking costs a scan, so it waits for a lull or for the next poll.
-	if rested := l.orderedAt + time.Duration(len(l.entries))*scanCost; l.now() < rested {
+	if rested := l.orderedAt.plus(time.Duration(len(l.entries)) * scanCost); l.now() < rested {
 		l.passAt(rested)
 		return
 	} else if l.submitting > 0 && l.orderedAt >= l.tickedAt {
@@ -120,9 +119,10 @@ func (l *loop) startPromotions() {
 	}
 	l.reorder, l.orderedAt = false, l.now()
 	var tasks []task
-	moves := l.outOfPlace()
+	moves := outOfPlace(l.entries)
 	for _, e := range moves[max(len(moves)-l.promotionsLeft, 0):] {
-		if jobs := l.view(e).killable(); len(jobs) > 0 {
+		f := l.facts(e)
+		if jobs := f.killable(); len(jobs) > 0 {
 			tasks = append(tasks, task{entry: e, decision: decision{jobs: jobs}})
 		}
 	}
@@ -133,7 +133,7 @@ func (l *loop) startPromotions() {
 	// A move is harmless to whatever else befalls the job, so it claims no entry.
 	l.work(&l.promoting, nil, func() func() {
 		for _, t := range tasks {
-			err := l.command("promote", func(ctx context.Context) error { return promoter.Promote(ctx, t.jobs[0]) })
+			err := l.calls.command("promote", func(ctx context.Context) error { return promoter.Promote(ctx, t.jobs[0]) })
 			if errors.Is(err, errors.ErrUnsupported) {
 				return func() {
 					l.forbidden = true

@@ -11,7 +11,7 @@ func (l *loop) startReads() {
 		}
 		l.work(&l.pools.reads.busy, tasks, func() func() {
 			found := map[string]Container{}
-			_ = l.request("get", func(ctx context.Context) error {
+			_ = l.calls.request("get", func(ctx context.Context) error {
 				containers, err := l.opts.Upstream.Get(ctx, ids)
 				if err == nil {
 					for _, c := range containers {
@@ -35,8 +35,9 @@ func (l *loop) startReads() {
 
 func (l *loop) wasRead(e *entry, c Container, began moment) {
 	e.stale = false
-	if l.hear(c, began); !e.stale && began >= e.quietAt {
-		e.read, e.Memo = true, c.Memo
+	l.hear(c, began)
+	if !e.stale && began >= e.quietAt {
+		e.justRead, e.Memo = true, c.Memo
 	}
 }
 
@@ -50,7 +51,7 @@ func (l *loop) load(tasks []task) {
 	}
 	l.work(&l.pools.loads.busy, tasks, func() func() {
 		var specs map[string]Spec
-		err := l.request("load", func(ctx context.Context) (err error) {
+		err := l.calls.request("load", func(ctx context.Context) (err error) {
 			specs, err = l.opts.Upstream.Load(ctx, containers)
 			return err
 		})
@@ -62,19 +63,13 @@ func (l *loop) load(tasks []task) {
 					e.stale = e.stale || err == nil
 					l.retryLater(e)
 				case e.nextAttempt() == t.container.nextAttempt():
-					e.spec, e.specFor, e.route = &spec, e.nextAttempt(), l.opts.Backend.QueueFor(spec)
-					if e.hadJob && e.ours() {
+					e.spec, e.specFor, e.route = &spec, int32(e.nextAttempt()), l.opts.Backend.QueueFor(spec)
+					e.origin = originOf(&spec)
+					if e.hadJob && e.State != Queued {
 						e.dropLaunch()
 					}
 				}
 			}
 		}
 	})
-}
-
-// dropLaunch frees the bulky and secret part of a spec, once it has a job.
-func (e *entry) dropLaunch() {
-	if e.spec != nil {
-		e.spec.Command, e.spec.Env, e.spec.Report, e.spec.Dir = nil, nil, "", ""
-	}
 }

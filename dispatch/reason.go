@@ -23,12 +23,14 @@ const (
 
 // Trouble, which shows both in containers and in [Status.Problems].
 const (
-	ReasonSchedulerDown Reason = "scheduler_down" // The scheduler does not answer.
-	ReasonUpstreamDown  Reason = "upstream_down"  // The upstream does not answer.
-	ReasonTryLater      Reason = "try_later"      // The scheduler takes no jobs for now.
-	ReasonSiteFault     Reason = "site_fault"     // The site's settings make it refuse jobs.
-	ReasonJobsDying     Reason = "jobs_dying"     // Jobs die before their containers start.
-	ReasonJobsVanished  Reason = "jobs_vanished"  // Many jobs are missing, with no end record.
+	ReasonSchedulerDown Reason = "scheduler_down"    // The scheduler does not answer.
+	ReasonUpstreamDown  Reason = "upstream_down"     // The upstream does not answer.
+	ReasonTryLater      Reason = "try_later"         // The scheduler takes no jobs for now.
+	ReasonSiteFault     Reason = "site_fault"        // The site's settings make it refuse jobs.
+	ReasonJobsDying     Reason = "jobs_dying"        // Jobs die before their containers start.
+	ReasonJobsVanished  Reason = "jobs_vanished"     // Many jobs are missing, with no end record.
+	ReasonRival         Reason = "rival_dispatcher"  // Another dispatcher works with our credentials.
+	ReasonOtherUser     Reason = "other_submit_user" // A held container's job is another user's.
 )
 
 // What a container's job is doing.
@@ -53,6 +55,7 @@ const (
 	ReasonNotWanted      Reason = "not_wanted"       // Its user cancelled or held it.
 	ReasonLeftover       Reason = "leftover_job"     // The job outlived its attempt.
 	ReasonDuplicate      Reason = "duplicate_job"    // A pending copy of another job.
+	ReasonWithdrawn      Reason = "withdrawn"        // A pending job is taken back, to be submitted for other hosts.
 	ReasonNotFound       Reason = "not_found"        // The upstream knows no such container.
 	ReasonJobEnded       Reason = "job_ended"        // See the job's Cause.
 	ReasonUnrunnable     Reason = "unrunnable"       // See Spec.Unrunnable.

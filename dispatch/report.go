@@ -51,16 +51,14 @@ func (l *loop) counts() []Count {
 
 // behindLine is the one explanation of all that are queued beyond the line.
 func (l *loop) behindLine() Explanation {
-	if why, stopped := l.stopper(); stopped {
-		return why
-	}
-	return l.words.usual[ReasonInLine]
+	a := admitter{room: l.room()}
+	return cmp.Or(a.stopper(), l.words.usual[ReasonInLine])
 }
 
 // oldestWait scans the entries at most once a poll interval, if any has changed.
 func (l *loop) oldestWait() moment {
 	t := &l.totals
-	if t.oldest == nil || t.changed && (t.oldestAt < l.tickedAt || !t.oldest.waits() && t.oldestAt < l.now()-l.opts.PollInterval/10) {
+	if t.oldest == nil || t.changed && (t.oldestAt < l.tickedAt || !t.oldest.waits() && t.oldestAt < l.now().plus(-l.rules.poll/10)) {
 		t.oldest, t.oldestAt, t.changed = &entry{}, l.now(), false
 		for _, e := range l.entries {
 			if e.waits() && (!t.oldest.waits() || e.waitingSince < t.oldest.waitingSince) {
@@ -123,7 +121,7 @@ func (d *Dispatcher) Explain(_ context.Context, id string) (Detail, error) {
 		if e.spec != nil {
 			detail.Size = e.spec.Size
 		}
-		detail.Jobs = append(detail.Jobs, l.view(e).alive...)
+		detail.Jobs = append(detail.Jobs, l.jobsOf(e).alive...)
 		for _, s := range e.searches {
 			if s.job.ID != "" {
 				detail.Jobs = append(detail.Jobs, s.job)
@@ -143,8 +141,9 @@ func (d *Dispatcher) Explain(_ context.Context, id string) (Detail, error) {
 }
 
 func (l *loop) summary(e *entry) Summary {
-	why, since := e.latest()
-	job := view{entry: e, alive: l.jobs.snapshot.Of(e.ID)}.job()
+	why, since := e.timeline.latest()
+	jobs := jobSet{presence: e.presence, alive: l.jobs.snapshot.Of(e.ID)}
+	job := jobs.job()
 	s := Summary{
 		ID: e.ID, State: e.State, Priority: e.Priority, Attempt: e.Attempt, Explanation: why,
 		Since: l.time(since), Queue: cmp.Or(job.Queue, e.route), Host: job.Host, JobID: job.ID,

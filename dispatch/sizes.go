@@ -4,7 +4,9 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"math"
 	"slices"
+	"time"
 
 	"github.com/lsf-dispatch/lsf-dispatch/internal/hostsize"
 )
@@ -12,17 +14,23 @@ import (
 // Poll intervals until host sizes are asked for again, after an answer or none.
 const hostsEvery, hostsRetry = 60, 2
 
+// absencesToBelieve is how many calls in a row must say that the site cannot tell
+// sizes. A command can go missing for a moment, with its file system.
+const absencesToBelieve = 3
+
 // hostSizes is what is known of how big the cluster's hosts are.
 type hostSizes struct {
-	unsupported bool   // The site cannot tell, so nothing contradicts its scheduler.
-	kinds       []Size // Each size once, smallest first. Empty until it has answered.
+	unsupported bool         // The site cannot tell, so nothing contradicts its scheduler.
+	kinds       []Size       // Each size once, smallest first. Empty until it has answered.
+	alike       map[Size]int // How many hosts there are of each.
 	count       int
 	total       Size
 }
 
 func newHostSizes(hosts []Size) hostSizes {
-	h := hostSizes{count: len(hosts)}
+	h := hostSizes{count: len(hosts), alike: map[Size]int{}}
 	for _, host := range hosts {
+		h.alike[host]++
 		h.total.CPUs += max(host.CPUs, 0)
 		h.total.Memory += max(host.Memory, 0)
 	}
@@ -46,6 +54,20 @@ func (h hostSizes) fit(need Size) hostsize.Fit {
 	return best
 }
 
+// usableBy returns how many hosts a container's job may be steered among. Where
+// that is not known, steering is risked only if it can be taken back.
+func (h hostSizes) usableBy(s *Spec) (count int) {
+	if len(h.kinds) == 0 && s.ChecksLock {
+		return math.MaxInt
+	}
+	for host, n := range h.alike {
+		if hostsize.On(hostsize.Size(s.onOneHost()), hostsize.Size(host)) == hostsize.Fits {
+			count += n
+		}
+	}
+	return count
+}
+
 // canHold reports whether some host is known to be big enough.
 func (h hostSizes) canHold(need Size) bool { return len(h.kinds) > 0 && h.fit(need) == hostsize.Fits }
 
@@ -63,25 +85,24 @@ func (l *loop) watchHosts(sizer Sizer) {
 	absences := 0
 	for {
 		var hosts []Size
-		err := l.command("hosts", func(ctx context.Context) (err error) {
+		err := l.calls.command("hosts", func(ctx context.Context) (err error) {
 			hosts, err = sizer.Hosts(ctx)
 			return err
 		})
-		if absences++; !errors.Is(err, errors.ErrUnsupported) {
+		absences++
+		if !errors.Is(err, errors.ErrUnsupported) {
 			absences = 0
 		}
-		polls := moment(hostsEvery)
+		polls := hostsEvery
 		l.update(func() {
 			if err == nil && len(hosts) > 0 {
 				l.hosts = newHostSizes(hosts)
 				return
 			}
-			// A command can go missing for a moment, with its file system, so
-			// only several absences in a row show that the site has none.
-			l.hosts.unsupported = len(l.hosts.kinds) == 0 && absences >= several
+			l.hosts.unsupported = len(l.hosts.kinds) == 0 && absences >= absencesToBelieve
 			polls = hostsRetry
 		})
-		if !l.sleep(polls*l.opts.PollInterval, nil) {
+		if !l.sleep(time.Duration(polls)*l.opts.PollInterval, nil) {
 			return
 		}
 	}

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"slices"
-	"time"
 
 	"github.com/lsf-dispatch/lsf-dispatch/queue"
 )
@@ -14,37 +13,42 @@ import (
 // then at once submitted.
 func (l *loop) submit(e *entry) {
 	t := task{decision: decision{action: e.want}, entry: e, container: e.Container}
+	c, now := e.candidate(), l.now()
 	e.doing, e.want = e.want, wait
-	if e.spec.Unrunnable == "" {
-		for _, g := range l.gatesOf(e) {
-			l.probe(g)
-		}
-		if rate := l.opts.Limits.SubmitsPerSecond; rate > 0 {
-			l.nextSubmit = l.now() + time.Duration(float64(time.Second)/rate)
-		}
+	if !c.needsOnlyLock() {
+		l.blame.letThrough(&c, now)
+		l.nextSubmit = l.rules.nextSubmitAfter(now)
 	}
+	suspects := 0
+	if c.suspect() {
+		suspects = 1
+	}
+	l.suspects += suspects
 	next := turn{e, make(chan *Submission, 1)}
 	if t.action == lock {
 		l.say(e, l.words.usual[ReasonSubmitting])
-		if l.upstream.taken++; l.upstream.taken == pageSize/2 {
+		l.upstream.taken++
+		if l.upstream.taken == pageSize/2 {
 			signal(l.upstream.wake)
 		}
 	} else {
 		l.await(next)
 	}
-	l.recount(l.view(e))
+	l.recount(e)
 
 	l.work(&l.submitting, []task{t}, func() func() {
 		if t.action == lock {
 			c, err := l.write(t)
 			l.update(func() {
-				if l.wrote(e, c, err) && c.State == Locked && !c.Foreign {
-					e.read, e.doing = true, submit
+				written := l.wrote(e, c, err)
+				if written && c.State == Locked && !c.Foreign {
+					e.justRead, e.doing = true, submit
 					l.metrics.acted(lock)
 					l.await(next)
 					return
 				}
-				if close(next.granted); err == nil && c.State == Queued {
+				close(next.granted)
+				if err == nil && c.State == Queued {
 					l.retryLater(e)
 				}
 			})
@@ -55,19 +59,20 @@ func (l *loop) submit(e *entry) {
 		case <-l.ctx.Done():
 		}
 		if s == nil {
-			return func() {}
+			return func() { l.suspects -= suspects }
 		}
 		var id string
-		err := l.command("submit", func(ctx context.Context) (err error) {
+		err := l.calls.command("submit", func(ctx context.Context) (err error) {
 			id, err = l.opts.Backend.Submit(ctx, *s)
 			return err
 		})
 		if recorder, ok := l.opts.Upstream.(JobRecorder); ok && err == nil {
 			c := Container{ID: s.Container, State: Locked, Attempt: s.Attempt}
-			_ = l.request("record", func(ctx context.Context) error { return recorder.RecordJob(ctx, c, id) })
+			_ = l.calls.request("record", func(ctx context.Context) error { return recorder.RecordJob(ctx, c, id) })
 		}
 		return func() {
 			l.submitted(e, id, err)
+			l.suspects -= suspects
 			l.underWay--
 			l.grantTurns()
 		}
@@ -75,7 +80,7 @@ func (l *loop) submit(e *entry) {
 }
 
 // mostSubmits is how many submissions may be under way at once.
-func (l *loop) mostSubmits() int { return cmp.Or(l.opts.Limits.ConcurrentSubmits, concurrentSubmits) }
+func (l *loop) mostSubmits() int { return cmp.Or(l.rules.ConcurrentSubmits, concurrentSubmits) }
 
 // submitSlots is a quarter more. Those few are locked meanwhile, so that the
 // scheduler never waits for the upstream.
@@ -98,7 +103,8 @@ func (l *loop) grantTurns() {
 		t := l.turns[0]
 		l.turns = slices.Delete(l.turns, 0, 1)
 		s := l.submission(t.entry)
-		if t.granted <- s; s != nil {
+		t.granted <- s
+		if s != nil {
 			l.underWay++
 		}
 	}
@@ -107,11 +113,17 @@ func (l *loop) grantTurns() {
 // submission returns what to submit for a Locked container, or nil if it turns
 // out to need something else.
 func (l *loop) submission(e *entry) *Submission {
-	if l.paused || e.State != Locked || e.Foreign || e.spec == nil || e.spec.Unrunnable != "" || e.Priority <= 0 || l.view(e).mayHaveJob() {
+	jobs := l.jobsOf(e)
+	wantsJob := e.State == Locked && !e.Foreign && e.Priority > 0 && !jobs.mayHaveJob()
+	if !wantsJob || e.spec == nil || e.spec.Unrunnable != "" || l.paused || l.rival.suspected() {
 		return nil
 	}
 	e.submittedAt = l.now()
-	return &Submission{Container: e.ID, Attempt: e.Attempt, Spec: *e.spec, Avoid: l.avoid.hosts()}
+	avoid := l.blame.deaths.keepOff(e.ID, e.origin, e.past().deaths, l.hosts.usableBy(e.spec))
+	if len(avoid) > 0 || e.setbacks != nil {
+		e.setback().excluded = avoid
+	}
+	return &Submission{Container: e.ID, Attempt: e.Attempt, Spec: *e.spec, Avoid: avoid}
 }
 
 func (l *loop) submitted(e *entry, id string, err error) {
@@ -144,9 +156,31 @@ func (l *loop) submitted(e *entry, id string, err error) {
 	if refusal.Class != OutcomeUnknown {
 		return
 	}
+	e.lockedHere = false // It may have made any number of jobs.
 	if slices.ContainsFunc(listed, queue.Job.Alive) {
 		l.accepted(e)
 	} else {
 		l.seek(e, search{doubt: refusal})
 	}
+}
+
+// accepted records that the scheduler took a container's job.
+func (l *loop) accepted(e *entry) {
+	opened := l.blame.accepted(e.submittal())
+	l.relabel, l.reorder = l.relabel || opened, true
+	if e.setbacks != nil {
+		e.setbacks.refusal = nil
+	}
+	e.dropLaunch()
+	l.metrics.acted(submit)
+	if e.waitingSince != 0 {
+		l.metrics.toSubmitted.Observe(l.now().since(e.waitingSince).Seconds())
+	}
+}
+
+// refused records that a submission made no job.
+func (l *loop) refused(e *entry, err *SubmitError) {
+	past := e.setback()
+	story := l.blame.refused(e.submittal(), err, *cmp.Or(past.refusal, &refusal{}), l.now())
+	past.refusal, past.failedAt, l.relabel = &story, story.at, true
 }

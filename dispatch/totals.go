@@ -1,11 +1,10 @@
 package dispatch
 
-import "github.com/lsf-dispatch/lsf-dispatch/queue"
-
 // totals are sums over all entries, kept up as each one changes.
 type totals struct {
 	counts      map[stateReason]*int
-	jobs        int // Containers that have a job, or may have, or are getting one.
+	queues      map[string]*queueTotal // By route.
+	jobs        int                    // Containers that have a job, or may have, or are getting one.
 	supervisors int
 	unspecified int // Containers that a limit cannot count until their spec is loaded.
 
@@ -19,11 +18,27 @@ type stateReason struct {
 	reason Reason
 }
 
+type queueTotal struct {
+	route   string
+	pending int // Jobs that have not started.
+}
+
 // A share is what one entry adds to the totals.
 type share struct {
 	count                        *int
-	pendingIn                    *gate
+	pendingIn                    *queueTotal
 	job, supervisor, unspecified bool
+}
+
+func newTotals() totals {
+	return totals{counts: map[stateReason]*int{}, queues: map[string]*queueTotal{}}
+}
+
+func (t *totals) pendingIn(route string) int {
+	if q := t.queues[route]; q != nil {
+		return q.pending
+	}
+	return 0
 }
 
 func (t *totals) add(s share, n int) {
@@ -44,41 +59,30 @@ func (t *totals) add(s share, n int) {
 	}
 }
 
-func (l *loop) recount(v view) {
-	submitting := v.doing == lock || v.doing == submit
+// recount replaces an entry's share of the totals.
+func (l *loop) recount(e *entry) {
+	t, f := &l.totals, facts{rules: &l.rules, Container: e.Container, spec: e.spec, jobSet: l.jobsOf(e)}
+	submitting := e.doing == lock || e.doing == submit
 	s := share{
-		job:         submitting || v.mayHaveJob() && !v.Foreign,
-		supervisor:  v.supervisor() && (submitting || v.ours() && v.mayHaveJob()),
-		unspecified: v.spec == nil && v.limitsNeedSpec(),
+		job:         submitting || f.mayHaveJob() && !e.Foreign,
+		supervisor:  f.supervisor() && (submitting || e.ours() && f.mayHaveJob()),
+		unspecified: e.spec == nil && f.limitsNeedSpec(),
 	}
-	if submitting || v.awaitsStart() {
-		s.pendingIn = l.gate(v.route)
-	}
-	if why, _ := v.latest(); v.retiredAt == 0 && why.Reason != "" && (v.State == Queued || v.State.held()) {
-		key := stateReason{v.State, why.Reason}
-		if s.count = l.totals.counts[key]; s.count == nil {
-			s.count = new(int)
-			l.totals.counts[key] = s.count
+	if submitting || f.awaitsStart() {
+		if t.queues[e.route] == nil {
+			t.queues[e.route] = &queueTotal{route: e.route}
 		}
+		s.pendingIn = t.queues[e.route]
 	}
-	l.reorder = l.reorder || s.pendingIn != v.share.pendingIn
-	l.totals.add(v.share, -1)
-	l.totals.add(s, 1)
-	v.share, l.totals.changed = s, true
-}
-
-// awaitsStart reports whether the container has a job that has not started, as
-// far as we know.
-func (v view) awaitsStart() bool {
-	if v.State != Locked || v.Foreign || !v.mayHaveJob() {
-		return false
+	if why, _ := e.timeline.latest(); e.retiredAt == 0 && why.Reason != "" && (e.State == Queued || e.State.held()) {
+		key := stateReason{e.State, why.Reason}
+		if t.counts[key] == nil {
+			t.counts[key] = new(int)
+		}
+		s.count = t.counts[key]
 	}
-	phase := v.job().Phase
-	return phase == queue.Pending || phase == queue.Accepted || phase == ""
-}
-
-func (v view) limitsNeedSpec() bool {
-	limits := v.opts.Limits
-	return limits.Supervisors > 0 && v.ours() && v.Priority > 0 && v.mayHaveJob() ||
-		limits.PendingJobs > 0 && v.Priority > 0 && v.awaitsStart()
+	l.reorder = l.reorder || s.pendingIn != e.share.pendingIn
+	t.add(e.share, -1)
+	t.add(s, 1)
+	e.share, t.changed = s, true
 }

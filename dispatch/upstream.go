@@ -38,6 +38,9 @@ type Container struct {
 	// Ran is set on a Queued container whose last attempt did start. Without
 	// it, one that goes from Locked back to Queued has died before its start.
 	Ran bool
+	// NeverRan is set on a Cancelled container that is known never to have
+	// started. If its job failed too, that job is taken to have cancelled it.
+	NeverRan bool
 	// Noted is set if it is known to carry a note from [Upstream.Note].
 	Noted bool
 	// JobID is the job of the present attempt, if the upstream is a
@@ -71,7 +74,14 @@ type Spec struct {
 	Supervisor bool
 	// Fits is set if the upstream knows of a kind of host that is big enough.
 	Fits bool
-	// Image and Dir are for a back end that runs Command in an image itself.
+	// User says whose container it is, if the upstream serves several. Failures
+	// to start that share a User or an Image may be that one's fault alone.
+	User string
+	// ChecksLock is set if a job cannot start the container once its attempt is
+	// over. Such a container may be unlocked while its job still pends.
+	ChecksLock bool
+	// Image and Dir are where Command runs. Only a back end that runs Command in
+	// an image itself acts on them.
 	Image, Dir string
 	// Command is what the job runs. Other users of the scheduler may see it.
 	Command []string
@@ -135,8 +145,8 @@ type Upstream interface {
 	// Lock takes a Queued container for a new attempt. It returns it Locked
 	// and not Foreign only if this very call may have locked it.
 	Lock(ctx context.Context, c Container) (Container, error)
-	// Unlock gives back a Locked container that has no job alive. It first
-	// records why, if why.Job failed.
+	// Unlock gives back a Locked container that has no job alive, or whose job
+	// only pends if its Spec says ChecksLock. It first records why, if why.Job failed.
 	Unlock(ctx context.Context, c Container, why Outcome) (Container, error)
 	// Cancel ends a container that is Queued or that we hold, and records
 	// why. It never overwrites another ending.

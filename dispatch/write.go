@@ -20,6 +20,9 @@ func (l *loop) startWrites() {
 		if t.action == cancel || t.action == finish {
 			t.entry.verdict = unique.Make(t.outcome.Explanation)
 		}
+		if t.action == unlock {
+			t.entry.noteUnlock(t.reason)
+		}
 		l.work(&l.pools.writes.busy, tasks, func() func() {
 			c, err := l.write(t)
 			return func() {
@@ -27,7 +30,7 @@ func (l *loop) startWrites() {
 					return
 				}
 				if c.State == t.container.State { // It cannot tell yet.
-					t.entry.retryAt = l.now() + l.opts.PollInterval
+					t.entry.retryAt = l.now().plus(l.rules.poll)
 					return
 				}
 				l.metrics.acted(t.action)
@@ -45,9 +48,21 @@ func (l *loop) startWrites() {
 	})
 }
 
+// noteUnlock comes before the call, since the unlock may take effect even if that fails.
+func (e *entry) noteUnlock(reason Reason) {
+	e.unlockedByUs = true
+	if reason != ReasonWithdrawn {
+		return
+	}
+	e.withdrawn = true
+	if past := e.setbacks; past != nil && len(past.excluded) > 0 && findsNoHost(e.pendingTimer.wait) {
+		past.deaths.steeredInVain = true
+	}
+}
+
 func (l *loop) write(t task) (c Container, err error) {
 	upstream := l.opts.Upstream
-	err = l.request(t.action.String(), func(ctx context.Context) (err error) {
+	err = l.calls.request(t.action.String(), func(ctx context.Context) (err error) {
 		switch t.action {
 		case lock:
 			c, err = upstream.Lock(ctx, t.container)
@@ -68,16 +83,18 @@ func (l *loop) write(t task) (c Container, err error) {
 // wrote takes in the result of a write, and reports whether it succeeded. One
 // that failed may still have happened, so the container is read again.
 func (l *loop) wrote(e *entry, c Container, err error) bool {
-	e.read, e.Memo = false, ""
+	e.justRead, e.Memo = false, ""
 	if err != nil {
 		e.stale, e.asOf = true, l.now()
 		l.pools.failures++
-		if l.retryLater(e); e.doing == lock {
+		l.retryLater(e)
+		if e.doing == lock {
+			e.lockInDoubt = true
 			l.say(e, l.words.quoting(ReasonBackingOff, err.Error()))
 		}
 		return false
 	}
-	e.failures, l.pools.failures = 0, 0
+	e.failedCalls, l.pools.failures = 0, 0
 	l.become(e, c, l.now())
 	return true
 }
@@ -85,7 +102,7 @@ func (l *loop) wrote(e *entry, c Container, err error) bool {
 // release has the back end drop a container's ended jobs.
 func (l *loop) release(t task) {
 	l.work(&l.pools.writes.busy, []task{t}, func() func() {
-		err := l.command("release", func(ctx context.Context) (err error) {
+		err := l.calls.command("release", func(ctx context.Context) (err error) {
 			for _, job := range t.jobs {
 				err = errors.Join(err, l.opts.Backend.(Releaser).Release(ctx, job))
 			}
@@ -93,10 +110,10 @@ func (l *loop) release(t task) {
 		})
 		return func() {
 			if err != nil {
-				t.entry.retryAt = l.now() + l.opts.PollInterval
+				t.entry.retryAt = l.now().plus(l.rules.poll)
 				return
 			}
-			t.entry.releasedAt = l.now()
+			t.entry.setback().releasedAt = l.now()
 			l.metrics.acted(release)
 		}
 	})

@@ -26,14 +26,16 @@ type record struct {
 	LockedBy      string          `json:"locked_by_uuid"`
 	ModifiedAt    time.Time       `json:"modified_at"`
 	RuntimeStatus json.RawMessage `json:"runtime_status"`
+	// StartedAt is empty if it was not selected, and "null" if there was no start.
+	StartedAt json.RawMessage `json:"started_at"`
 }
 
 // What to select. A field that a filter fixes is left out, to keep replies small.
 var (
 	slimFields   = []string{"uuid", "state", "priority", "lock_count"}
-	changeFields = append(slices.Clone(slimFields), "locked_by_uuid", "modified_at")
+	changeFields = append(slices.Clone(slimFields), "locked_by_uuid", "modified_at", "started_at")
 	startFields  = append(slices.Clone(slimFields), "runtime_status")
-	allFields    = append(slices.Clone(startFields), "locked_by_uuid")
+	allFields    = append(slices.Clone(startFields), "locked_by_uuid", "started_at")
 )
 
 var states = map[string]dispatch.State{
@@ -51,6 +53,7 @@ func (u *Upstream) container(r record) (dispatch.Container, error) {
 		ID: r.UUID, State: state, Priority: max(r.Priority, 0), Attempt: r.LockCount,
 		Foreign: r.LockedBy != "" && r.LockedBy != u.me(),
 	}
+	c.NeverRan = state == dispatch.Cancelled && string(r.StartedAt) == "null"
 	c.Noted = holds(c) && hasNote(r.RuntimeStatus)
 	return c, nil
 }

@@ -30,11 +30,12 @@ const (
 	maxSeconds = 100 * 365 * 24 * 3600
 )
 
-var demandFields = []string{"uuid", "container_image", "mounts", "runtime_constraints", "scheduling_parameters"}
+var demandFields = []string{"uuid", "container_image", "mounts", "runtime_constraints", "scheduling_parameters", "runtime_user_uuid"}
 
 // demand is what a container asks for. It never changes.
 type demand struct {
 	UUID   string `json:"uuid"`
+	User   string `json:"runtime_user_uuid"`
 	Image  string `json:"container_image"`
 	Mounts map[string]struct {
 		Kind     string `json:"kind"`
@@ -115,6 +116,9 @@ func (u *Upstream) spec(d demand) dispatch.Spec {
 			Scratch: max(d.tmpSize(), d.imageSize()) + d.imageSize() + asks.KeepCacheDisk,
 			GPUs:    int(d.gpu().DeviceCount),
 		},
+		User:        d.User,
+		Image:       d.Image,
+		ChecksLock:  true, // crunch-run cannot make a container Running that is not Locked.
 		Partitions:  d.Scheduling.Partitions,
 		Preemptible: d.Scheduling.Preemptible,
 		Supervisor:  d.Scheduling.Supervisor,

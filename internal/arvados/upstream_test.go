@@ -195,12 +195,14 @@ func (*Suite) TestLoad(c *check.C) {
 		s.cluster.TLS.Insecure = true
 		id := s.arvados.Add(fake.Request{
 			VCPUs: 4, RAM: 8 << 30, KeepCacheRAM: 1 << 30, Tmp: 10 << 30, GPUs: 2, MaxRunTime: time.Hour, Supervisor: true, Partitions: []string{"fast"},
+			User: "zzzzz-tpzed-000000000000000", Image: "5289303298011ba2079154d2df38f170+216", ChecksLock: true,
 		})
 		specs, err := s.Load(s.ctx, []dispatch.Container{{ID: id}, {ID: "zzzzz-dz642-000000000000404"}})
 		s.ok(err)
 		c.Check(specs, check.DeepEquals, map[string]dispatch.Spec{id: {
 			Size:    dispatch.Size{CPUs: 4, Memory: 9 << 30, Scratch: 10<<30 + 3*keepBlock, GPUs: 2},
 			RunTime: time.Hour, Supervisor: true, Partitions: []string{"fast"},
+			User: "zzzzz-tpzed-000000000000000", Image: "5289303298011ba2079154d2df38f170+216", ChecksLock: true,
 			Command: []string{"crunch-run", "--runtime-engine=docker", id},
 			Env:     []string{"ARVADOS_API_HOST=api.example.org:8443", "ARVADOS_API_TOKEN=" + fake.RootToken, specs[id].Env[2], "ARVADOS_API_HOST_INSECURE=1"},
 		}})

@@ -39,7 +39,10 @@ func (s *service) serveArvados(ctx context.Context) error {
 		s.lockTrouble = remote.Err
 	}
 	s.oneQueue.Store(oneQueue(cfg.LSF))
-	opts := dispatch.Options{Upstream: upstream, MinRetryPeriod: cfg.Cluster.Containers.MinRetryPeriod, OneQueue: s.oneQueue.Load}
+	opts := dispatch.Options{
+		Upstream: upstream, MinRetryPeriod: cfg.Cluster.Containers.MinRetryPeriod, OneQueue: s.oneQueue.Load,
+		OtherDispatchers: true, // All of a cluster's dispatchers have the same token.
+	}
 	if err := s.openDispatcher(opts, filepath.Join(cfg.StateDir, cfg.Cluster.ID+".paused")); err != nil {
 		return err
 	}
