@@ -11,7 +11,6 @@ import (
 	"mvdan.cc/sh/v3/syntax"
 
 	"github.com/lsf-dispatch/lsf-dispatch/internal/cli/commands/shell"
-	"github.com/lsf-dispatch/lsf-dispatch/internal/cli/commands/textfile"
 )
 
 const useScript = "to run the whole file as one task, use --script"
@@ -35,16 +34,18 @@ var (
 	// What becomes of that when it is copied from a terminal.
 	spaceAndObject = regexp.MustCompile(` \{\s*"(\w+)"\s*:.*\}$`)
 
-	// What the parser cannot read may be for another shell, but these mean the same in all.
-	startsWithOperator = regexp.MustCompile(`^(?:\||&&)`)
-	endsInAmpersand    = regexp.MustCompile(`[^\\&]&[!|]?$`)
+	// No command starts with an operator or an option, and few are only a redirection.
+	restOfCommand = regexp.MustCompile(`^(?:\||&&|--?[A-Za-z])`)
+	onlyRedirect  = regexp.MustCompile(`^(?:[\d&]?[<>]+ *\S+ *)+$`)
+	// What the parser cannot read may be for another shell, but this means the same in all.
+	endsInAmpersand = regexp.MustCompile(`[^\\&]&[!|]?$`)
 
 	// What a word processor makes of a quote or a hyphen at the start of a word.
 	typographic = regexp.MustCompile(`^(?:[“‘„]|[–—−]-?[A-Za-z])`)
 )
 
 // checkComment refuses the comments that mark a script.
-func (p *parser) checkComment(line textfile.Line) error {
+func (p *parser) checkComment(line taskLine) error {
 	if BsubDirective.MatchString(line.Text) {
 		return wrongKind("#BSUB marks a job script, whose directives have no effect in a list of commands; use --script in place of --file")
 	}
@@ -67,13 +68,15 @@ func (p *parser) checkComment(line textfile.Line) error {
 }
 
 // parseCommand reads a shell command, and the options that may follow it.
-func (p *parser) parseCommand(line textfile.Line) (*Task, error) {
+func (p *parser) parseCommand(line taskLine) (*Task, error) {
 	text := strings.TrimRight(line.Text, " \t")
 	switch {
 	case continues(line.Text):
 		return nil, errors.New(`the file ends after a \; it may have been cut short`)
 	case continues(text):
 		return nil, errors.New(`a space follows the \ at its end; remove it`)
+	case p.count > 0 && (restOfCommand.MatchString(text) || line.indented && onlyRedirect.MatchString(text)):
+		return nil, errors.New(`it goes on from the line before; end that line with \`)
 	case len(text) > shell.MaxCommand:
 		return nil, errLongCommand
 	}
@@ -153,8 +156,6 @@ func checkUnparsed(text string, parseErr error) error {
 		return wrongKind("a here-document takes several lines, and each line is a task; " + useScript)
 	case lacks != "":
 		return fmt.Errorf(`unfinished command (%s); end a line with \ to go on in the next, or %s`, lacks, useScript)
-	case startsWithOperator.MatchString(text):
-		return errors.New(`it goes on from the line before; end that line with \`)
 	case endsInAmpersand.MatchString(text):
 		return ErrBackground
 	}

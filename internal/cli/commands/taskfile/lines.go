@@ -28,15 +28,23 @@ type lineReader struct {
 	firstCR, firstLF int
 }
 
-// next returns the next line that is not blank, less its indent. It stops
-// joining lines once they are too long for a task.
-func (r *lineReader) next() (line textfile.Line, ok bool) {
+// taskLine is a line less its indent.
+type taskLine struct {
+	textfile.Line
+	indented bool
+}
+
+// next returns the next line that is not blank. It stops joining lines once
+// they are too long for a task.
+func (r *lineReader) next() (_ taskLine, ok bool) {
+	var line textfile.Line
 	for strings.TrimSpace(line.Text) == "" {
 		if line, ok = r.file.Next(); !ok {
-			return line, false
+			return taskLine{}, false
 		}
 	}
 	line.Number -= r.quotedCRs
+	indented := line.Text[0] == ' ' || line.Text[0] == '\t'
 	line.Text = strings.TrimLeft(line.Text, " \t"+nbsp+"\ufeff")
 	if !comment.MatchString(line.Text) {
 		line = r.joinQuotedCRs(r.joinContinued(line))
@@ -47,7 +55,7 @@ func (r *lineReader) next() (line textfile.Line, ok bool) {
 		r.firstLF = r.previous.Number
 	}
 	r.previous = line
-	return line, true
+	return taskLine{line, indented}, true
 }
 
 // mixedEnds returns the line of a carriage return that may or may not end it, or 0.

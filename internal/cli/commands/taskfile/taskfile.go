@@ -104,7 +104,7 @@ type parser struct {
 }
 
 // read returns nil for a line that holds no task, or is bad.
-func (p *parser) read(line textfile.Line) *Task {
+func (p *parser) read(line taskLine) *Task {
 	task, err := p.parse(line)
 	if task != nil && p.count == MaxTasks {
 		err = wrongKind(fmt.Sprintf("a file may hold %d tasks; split it", MaxTasks))
@@ -121,7 +121,7 @@ func (p *parser) read(line textfile.Line) *Task {
 	return task
 }
 
-func (p *parser) parse(line textfile.Line) (*Task, error) {
+func (p *parser) parse(line taskLine) (*Task, error) {
 	switch text := line.Text; {
 	case comment.MatchString(text):
 		return nil, p.checkComment(line)
