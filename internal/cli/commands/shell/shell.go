@@ -3,8 +3,11 @@
 package shell
 
 import (
+	"bytes"
 	"errors"
+	"io"
 	"path"
+	"runtime"
 	"slices"
 	"strings"
 	"unicode/utf8"
@@ -35,7 +38,34 @@ func (p *Parser) Parse(command string) (*syntax.File, error) {
 		}
 		i += size
 	}
-	return p.parser.Parse(strings.NewReader(string(text)), "")
+	var guarded io.Reader = bytes.NewReader(text)
+	if len(text) > shortCommand {
+		guarded = depthGuard{guarded}
+	}
+	return p.parser.Parse(guarded, "")
+}
+
+// ErrTooDeep is Parse's error for a command that is nested far more than 200 deep.
+var ErrTooDeep = errors.New("the command is nested too deeply; 200 levels are allowed")
+
+const (
+	// maxFrames allows the parser 100 calls for each of 200 levels, which is more than it needs.
+	maxFrames = 20_000
+	// A shortCommand, in bytes, cannot take much memory.
+	shortCommand = 1000
+)
+
+// depthGuard stops a parser that has called itself too deeply, when it next asks
+// for text. The parser has no such limit, and a line of 100,000 open brackets
+// would take a gigabyte.
+type depthGuard struct{ io.Reader }
+
+func (g depthGuard) Read(p []byte) (int, error) {
+	var frame [1]uintptr
+	if runtime.Callers(maxFrames, frame[:]) > 0 {
+		return 0, ErrTooDeep
+	}
+	return g.Reader.Read(p)
 }
 
 // Unfinished returns what a command lacks, if Parse's error says that it ends
@@ -95,20 +125,20 @@ func Texts(words []*syntax.Word) []string {
 }
 
 func unquote(parts []syntax.WordPart, inQuotes bool) string {
-	var text string
+	var text strings.Builder
 	for _, part := range parts {
 		switch part := part.(type) {
 		case *syntax.Lit:
-			text += unescape(part.Value, inQuotes)
+			text.WriteString(unescape(part.Value, inQuotes))
 		case *syntax.SglQuoted:
-			text += part.Value
+			text.WriteString(part.Value)
 		case *syntax.DblQuoted:
-			text += unquote(part.Parts, true)
+			text.WriteString(unquote(part.Parts, true))
 		default:
-			text += Expansion
+			text.WriteString(Expansion)
 		}
 	}
-	return text
+	return text.String()
 }
 
 func unescape(text string, inQuotes bool) string {

@@ -152,6 +152,8 @@ func (p *parser) isWhole(text string) bool {
 // syntax is for the user's shell to judge.
 func checkUnparsed(text string, parseErr error) error {
 	switch lacks := shell.Unfinished(parseErr); {
+	case errors.Is(parseErr, shell.ErrTooDeep):
+		return parseErr
 	case strings.Contains(lacks, "here-document"):
 		return wrongKind("a here-document takes several lines, and each line is a task; " + useScript)
 	case lacks != "":

@@ -73,7 +73,7 @@ func (*Suite) TestShellLinesStayAsTheyAre(c *check.C) {
 		"sed 's/\r//' a | tr -d \"\r\"", `a & b & wait`, `server & client; kill $!`, `{ a & b & } | sort`, `echo "$(a &)"`, `a >log 2>&1`, `a &>log`,
 		`echo a \&`, `curl 'h/?a&'`, `a && b`, `a # &`, `sh -c 'a & wait'`, `for i in 1 2; do a & done; wait`, `setsid a`,
 		`cd d && make`, `cd d; make; cd ..`, `A=1 make`, `export A=1; echo $A`, `module load x && x`, `module list`, `ulimit -a`, `conda run a`, `(cd d)`,
-		`mkdir d`, `>marker`, `exit 3`, `exec a`, `cat <<<word`, `echo $((1<<2))`, "cut -d'\t' -f1", "echo 'a\t{\"cpus\": 1}'", "xargs -I{} echo\t{}", "cp a\t{\"b\",\"c\"}",
+		`mkdir d`, strings.Repeat(`a "$(`, 200) + "b" + strings.Repeat(`)"`, 200), "a " + strings.Repeat("$((", 200) + "1" + strings.Repeat("))", 200), `>marker`, `exit 3`, `exec a`, `cat <<<word`, `echo $((1<<2))`, "cut -d'\t' -f1", "echo 'a\t{\"cpus\": 1}'", "xargs -I{} echo\t{}", "cp a\t{\"b\",\"c\"}",
 		`curl -d '{"name": "a"}'`, `a # {"name": "a"}`, `echo '“a”' John’s "–v"`, "a \\\n b # note",
 	} {
 		tasks, err := read(line + "\n# not continued \\\ntrue\n")
@@ -168,6 +168,7 @@ func (*Suite) TestBadLines(c *check.C) {
 		"a\nsed s/\r//g\n":                              `line 2: a carriage return.*`,
 		"a\rb\nc\n":                                     `line 1: a carriage return.*`,
 		"tr -d '\r'\nb &\n":                             `line 2: the command leaves.*`,
+		strings.Repeat("(", shell.MaxCommand):           `line 1: the command is nested too deeply.*`,
 		"sort a\n  >b\n":                                `line 2: it goes on from the line before.*`,
 		"sort a\n--unique\n":                            `line 2: it goes on from the line before.*`,
 		"sort a\n  | uniq\n":                            `line 2: it goes on from the line before.*`,
