@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/lsf-dispatch/lsf-dispatch/dispatch"
@@ -84,16 +85,16 @@ type TemplateError struct {
 	Index int
 	// Problem quotes the argument, and says what is wrong and how to mend it.
 	Problem string
-
-	cause, fix string // The parts of Problem, if it has two.
+	// Fix is the clause with which Problem ends, if that says how to mend it.
+	Fix string
 }
 
 // Unwrap returns Problem as an error.
 func (e *TemplateError) Unwrap() error {
-	if e.fix == "" {
+	if e.Fix == "" {
 		return errors.New(e.Problem)
 	}
-	return &advice.Error{Cause: errors.New(e.cause), Fix: e.fix}
+	return &advice.Error{Cause: errors.New(strings.TrimSuffix(e.Problem, "; "+e.Fix)), Fix: e.Fix}
 }
 
 func (e *TemplateError) Error() string {

@@ -94,8 +94,8 @@ func (t template) sources() []string {
 }
 
 func (t template) errorAt(index int, problem error) error {
-	cause, fix := advice.Parts(problem)
-	return &TemplateError{Field: t.field, Route: t.route, Index: index, Problem: problem.Error(), cause: cause, fix: fix}
+	_, fix := advice.Parts(problem)
+	return &TemplateError{Field: t.field, Route: t.route, Index: index, Problem: problem.Error(), Fix: fix}
 }
 
 // check refuses options that would hide the job from us or keep bsub from
