@@ -2,6 +2,7 @@ package fakelsf
 
 import (
 	"cmp"
+	"maps"
 	"regexp"
 	"slices"
 	"strconv"
@@ -17,16 +18,18 @@ const (
 type array struct {
 	name       string
 	indexes    []int
-	step       int
-	limit      int // How many elements may compete or run, or 0.
+	ranges     map[int]indexRange // That which each index is in.
+	limit      int                // How many elements may compete or run, or 0.
 	elements   []*job
 	underWay   int // Elements that have been let compete and are not finished.
 	remembered int
 }
 
+type indexRange struct{ last, step int }
+
 var (
-	arrayName  = regexp.MustCompile(`^([^\[\]]*)\[([^\[\]]*)\](?:%(\d{1,9}))?$`)
-	indexRange = regexp.MustCompile(`^(\d{1,9})(?:-(\d{1,9})(?::(\d{1,9}))?)?$`)
+	arrayName    = regexp.MustCompile(`^([^\[\]]*)\[([^\[\]]*)\](?:%(\d{1,9}))?$`)
+	rangePattern = regexp.MustCompile(`^(\d{1,9})(?:-(\d{1,9})(?::(\d{1,9}))?)?$`)
 )
 
 // parseArray returns nil for a name that makes a plain job.
@@ -41,36 +44,33 @@ func (c *Cluster) parseArray(name string) (*array, error) {
 	a := &array{name: m[1]}
 	a.limit, _ = strconv.Atoi(m[3])
 	var err error
-	if a.indexes, a.step, err = parseIndexes(m[2], c.opts.MaxArrayIndex); err != nil && c.volclava() {
+	if a.indexes, a.ranges, err = parseIndexes(m[2], c.opts.MaxArrayIndex); err != nil && c.volclava() {
 		return nil, nil // It runs such an array once, with index 0.
 	}
 	return a, err
 }
 
-// parseIndexes reads a list such as 1,4-10:2, and also returns its last step.
-func parseIndexes(list string, largest int) (indexes []int, step int, err error) {
-	seen := map[int]bool{}
+// parseIndexes reads a list such as 1,4-10:2.
+func parseIndexes(list string, largest int) (indexes []int, ranges map[int]indexRange, err error) {
+	ranges = map[int]indexRange{}
 	for item := range strings.SplitSeq(list, ",") {
-		m := indexRange.FindStringSubmatch(strings.TrimSpace(item))
+		m := rangePattern.FindStringSubmatch(strings.TrimSpace(item))
 		if m == nil {
-			return nil, 0, badJobName
+			return nil, nil, badJobName
 		}
 		first, _ := strconv.Atoi(m[1])
 		last, _ := strconv.Atoi(cmp.Or(m[2], m[1]))
-		if step, _ = strconv.Atoi(cmp.Or(m[3], "1")); first < 1 || last < first || step < 1 {
-			return nil, 0, badJobName
+		step, _ := strconv.Atoi(cmp.Or(m[3], "1"))
+		if first < 1 || last < first || step < 1 {
+			return nil, nil, badJobName
 		} else if last > largest {
-			return nil, 0, words("Job array index too large")
+			return nil, nil, words("Job array index too large")
 		}
 		for index := first; index <= last; index += step {
-			if seen[index] {
-				return nil, 0, badJobName
-			}
-			seen[index], indexes = true, append(indexes, index)
+			ranges[index] = indexRange{last, step}
 		}
 	}
-	slices.Sort(indexes)
-	return indexes, step, nil
+	return slices.Sorted(maps.Keys(ranges)), ranges, nil
 }
 
 // newJobs returns the job that a bsub asks for, or the elements of its array.
@@ -127,7 +127,7 @@ func (c *Cluster) leavePlace(j *job) {
 func (j *job) arrayVariables() []string {
 	variables := []string{"LSB_JOBINDEX=" + strconv.Itoa(j.Index)}
 	if a := j.array; a != nil {
-		variables = append(variables, "LSB_JOBINDEX_END="+strconv.Itoa(slices.Max(a.indexes)), "LSB_JOBINDEX_STEP="+strconv.Itoa(a.step))
+		variables = append(variables, "LSB_JOBINDEX_END="+strconv.Itoa(a.ranges[j.Index].last), "LSB_JOBINDEX_STEP="+strconv.Itoa(a.ranges[j.Index].step))
 	}
 	return variables
 }

@@ -9,10 +9,10 @@ import (
 )
 
 const (
-	volclavaOptions = "J: q: n: R: M: D: W: o: oo: e: eo: cwd: i: m: sp: pack: w: H K r" +
-		" P: G: u: L: c: C: F: S: v: B N x" + // These change nothing.
+	volclavaOptions = "J: Jd: q: n: R: M: D: W: o: oo: e: eo: cwd: i: m: sp: pack: w: H K r" +
+		" P: u: L: c: C: F: S: v: B N x" + // These change nothing.
 		" b: E: I Ip Is" // These are refused.
-	ibmOptions = volclavaOptions + " Jd: g: gpu: env: rn We: app: sla: U: Lp: ul"
+	ibmOptions = volclavaOptions + " G: g: gpu: env: rn We: app: sla: U: Lp: ul"
 
 	maxName = 4094
 )
@@ -61,7 +61,7 @@ func commandLine(command []string) string {
 func (c *Cluster) withDirectives(opts optionList, script string) (optionList, error) {
 	var all optionList
 	for _, line := range c.scriptLines(script) {
-		if text, ok := strings.CutPrefix(line, "#BSUB"); ok {
+		if text, ok := cutDirective(line); ok {
 			found, _, err := parseOptions(splitWords(text), bsubOptions(c.opts.Dialect))
 			if err != nil {
 				return nil, err
@@ -70,6 +70,13 @@ func (c *Cluster) withDirectives(opts optionList, script string) (optionList, er
 		}
 	}
 	return append(all, opts...), nil
+}
+
+// cutDirective returns what follows #BSUB. White space may stand around the #.
+func cutDirective(line string) (string, bool) {
+	comment, isComment := strings.CutPrefix(strings.TrimLeft(line, " \t"), "#")
+	text, isDirective := strings.CutPrefix(strings.TrimLeft(comment, " \t"), "BSUB")
+	return text, isComment && isDirective
 }
 
 // scriptLines splits a script as bsub does. volclava reads a long line in

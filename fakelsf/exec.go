@@ -114,7 +114,11 @@ func (j *job) openOutput(dir, appending, replacing, suffix string) *os.File {
 	if j.options.has(replacing) {
 		flags |= os.O_TRUNC
 	}
+	_, absent := os.Stat(path)
 	f, _ := os.OpenFile(path, flags, 0o666)
+	if umask, err := strconv.ParseUint(j.Umask, 8, 9); err == nil && absent != nil {
+		_ = f.Chmod(0o666 &^ os.FileMode(umask))
+	}
 	return f
 }
 

@@ -14,7 +14,7 @@ type need struct {
 	user            string
 	slots           int
 	oneHost         bool
-	tile            int // The most slots on one host, or 0.
+	tile            int // The slots on each host but the last, or 0.
 	memory, scratch amount
 	gpus            int
 	gpusPerSlot     bool
@@ -144,7 +144,7 @@ func (c *Cluster) place(b *bucket) []share {
 		if room == b.slots && b.shortage(h, room) == "" && (best == nil || h.slots*best.CPUs < best.slots*h.CPUs) {
 			best = h
 		}
-		if n := min(room, left); !b.oneHost && n > 0 && b.shortage(h, n) == "" {
+		if n := min(room, left); !b.oneHost && n > 0 && n >= min(b.tile, left) && b.shortage(h, n) == "" {
 			spread = append(spread, share{h, n})
 			left -= n
 		}

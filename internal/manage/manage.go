@@ -46,8 +46,8 @@ type Outputter interface {
 
 // Withholder is a view that has containers which the dispatcher is not told of yet.
 type Withholder interface {
-	// Withheld counts those that wait for other containers.
-	Withheld(ctx context.Context) (int, error)
+	// Withheld counts them by the reason for which they wait.
+	Withheld(ctx context.Context) (map[dispatch.Reason]int, error)
 }
 
 // About says which service this is.

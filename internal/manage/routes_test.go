@@ -68,7 +68,9 @@ type withholding struct {
 	err error
 }
 
-func (w withholding) Withheld(context.Context) (int, error) { return 7, w.err }
+func (w withholding) Withheld(context.Context) (map[dispatch.Reason]int, error) {
+	return map[dispatch.Reason]int{dispatch.ReasonDependency: 7}, w.err
+}
 
 func (s *Suite) TestStatusCountsWithheldContainersIfItCan(c *check.C) {
 	counts := s.service.Status().Counts

@@ -29,8 +29,11 @@ func (s *Server) wholeStatus(ctx context.Context) dispatch.Status {
 		// An upstream that cannot count is among the problems, which must still be told.
 		ctx, cancel := context.WithTimeout(ctx, countTimeout)
 		defer cancel()
-		if n, err := view.Withheld(ctx); err == nil && n > 0 {
-			st.Counts = append(st.Counts, dispatch.Count{State: dispatch.Queued, Reason: dispatch.ReasonDependency, Count: n})
+		withheld, err := view.Withheld(ctx)
+		for _, reason := range dispatch.Reasons() {
+			if n := withheld[reason]; err == nil && n > 0 {
+				st.Counts = append(st.Counts, dispatch.Count{State: dispatch.Queued, Reason: reason, Count: n})
+			}
 		}
 	}
 	return st

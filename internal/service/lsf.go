@@ -1,13 +1,17 @@
 package service
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"os"
 	"slices"
 	"strings"
+	"sync/atomic"
 
 	"github.com/lsf-dispatch/lsf-dispatch/config"
+	"github.com/lsf-dispatch/lsf-dispatch/dispatch"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/standalone"
 	"github.com/lsf-dispatch/lsf-dispatch/lsf"
 )
 
@@ -29,8 +33,28 @@ func NewLSF(opts BackendOptions) (Backend, error) {
 	if err != nil {
 		return Backend{}, err
 	}
-	reload := func(cfg *config.Config) error { return locate(cfg, cluster.Reload(lsfSettings(cfg))) }
-	return Backend{Jobs: cluster, Reload: reload}, nil
+	var inForce atomic.Pointer[config.Config]
+	inForce.Store(opts.Config)
+	reload := func(cfg *config.Config) error {
+		err := cluster.Reload(lsfSettings(cfg))
+		if err == nil {
+			inForce.Store(cfg)
+		}
+		return locate(cfg, err)
+	}
+	render := func(ctx context.Context, s dispatch.Submission) ([]string, error) {
+		return BsubRenderer(inForce.Load())(ctx, s)
+	}
+	return Backend{Jobs: cluster, Reload: reload, Render: render}, nil
+}
+
+// BsubRenderer tells the bsub commands that a service with these settings runs.
+func BsubRenderer(cfg *config.Config) standalone.Renderer {
+	opts := lsf.Options{Settings: lsfSettings(cfg), SudoUser: cfg.LSF.SudoUser, Env: lsfEnvironment(cfg)}
+	return func(ctx context.Context, s dispatch.Submission) ([]string, error) {
+		argv, _, err := lsf.Render(ctx, opts, s)
+		return argv, locate(cfg, err)
+	}
 }
 
 func lsfSettings(cfg *config.Config) lsf.Settings {

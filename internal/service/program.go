@@ -12,6 +12,7 @@ import (
 	"github.com/lsf-dispatch/lsf-dispatch/config"
 	"github.com/lsf-dispatch/lsf-dispatch/dispatch"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/check"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/standalone"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/standalone/task"
 	"github.com/lsf-dispatch/lsf-dispatch/queue"
 )
@@ -59,6 +60,8 @@ type Backend struct {
 	Reload func(*config.Config) error
 	// Admit refuses a task at submit, or fills in its defaults.
 	Admit func(*task.Request) error
+	// Render, if a command submits jobs, returns that command.
+	Render standalone.Renderer
 	// Mounts holds where [InPod] jobs see the site's volumes.
 	Mounts []string
 	// Output returns what an [InPod] job has printed.

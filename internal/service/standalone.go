@@ -94,6 +94,7 @@ func (s *service) openStore(ctx context.Context) (*standalone.Store, error) {
 		Launcher:   launcher,
 		Admit:      s.backend.Admit,
 		Mend:       s.mend,
+		Render:     s.backend.Render,
 		Logger:     s.log,
 	}
 	for _, name := range slices.Sorted(maps.Keys(cfg.Hosts)) {

@@ -250,7 +250,10 @@ func (*Suite) TestSecretsAndDocumentsReachOnlyTheRunner(c *check.C) {
 		t := f.task(id)
 		f.ok(f.LoadDocuments(ctx, &t))
 		f.is(string(t.Document), string(t.Last().Document), t.Env == nil)(`{"a":"hush"}`, `["hush"]`, true)
-		shown, _ := json.Marshal([]any{t, f.specOf(id)})
+		spec := f.specOf(id)
+		f.is(spec.SubmitterEnv)([]string(b.Env)) // It is bsub's environment, and no argument.
+		spec.SubmitterEnv = nil
+		shown, _ := json.Marshal([]any{t, spec})
 		c.Check(string(shown), check.Not(check.Matches), ".*hush.*")
 		f.is(f.listed(task.Filter{Selection: task.Selection{Documents: true}}))([]string{id})
 		f.run(plain, runner.Result{})

@@ -17,6 +17,8 @@ type submitCall struct {
 	Batch   int64     `json:"batch"`
 	First   int64     `json:"first"`
 	Created time.Time `json:"created"`
+	// Limit names the batch's own limit, if it has one.
+	Limit string `json:"limit,omitempty"`
 }
 
 // taskRef names a task before its batch has sequence numbers. Above zero it is
@@ -148,7 +150,7 @@ func (sub *submission) prerequisites(ctx context.Context, i int, after []string,
 		if known[name] == 0 {
 			seq, err := read(ctx, sub.store, func(t *tx) (int64, error) { return t.resolve(name) })
 			if refusal, ok := errors.AsType[*task.Error](err); ok && refusal.Code == task.NotFound {
-				return nil, task.Errorf(task.Invalid, "after", "%q is neither the name of a task in this batch nor the id of a stored one", name).At(i)
+				return nil, task.UnknownPrerequisite(name).At(i)
 			} else if ok {
 				return nil, blame(i, "after", err)
 			} else if err != nil {
@@ -176,6 +178,7 @@ func (c *submitCall) apply(t *tx, p piece) error {
 	for _, n := range p.Tasks {
 		seq := c.seq(n.Ref)
 		r := &record{seq: seq, batch: c.Batch, id: t.ids.id(seq), created: c.Created, request: n.Request}
+		r.Limit = c.Limit
 		r.request.Document, r.request.After = n.Document, slices.Grow([]string(nil), len(n.After))
 		for _, ref := range n.After {
 			r.request.After = append(r.request.After, t.ids.id(c.seq(ref)))
@@ -190,6 +193,9 @@ func (c *submitCall) apply(t *tx, p piece) error {
 // insert stores a new task, whose links are stored already.
 func (t *tx) insert(r *record) error {
 	if err := t.placeBehindLinks(r); err != nil {
+		return err
+	}
+	if err := t.keepLimit(r); err != nil {
 		return err
 	}
 	for _, tag := range r.request.Tags {

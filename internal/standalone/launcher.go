@@ -14,6 +14,8 @@ import (
 // Launcher is how a task's command is started, and how its end is learned:
 // [ThroughRunner] or [InPod].
 type Launcher interface {
+	// accept refuses a task that asks for what cannot be done this way.
+	accept(r task.Request, common task.Common) error
 	// prepare readies what the job of a new attempt needs.
 	prepare(s *Store, order runner.Order) error
 	// describe completes the spec of an attempt's job.
@@ -44,6 +46,8 @@ type ThroughRunner struct {
 	Scheduler Scheduler
 }
 
+func (ThroughRunner) accept(task.Request, task.Common) error { return nil }
+
 func (ThroughRunner) prepare(s *Store, order runner.Order) error {
 	if err := s.mendShared(); err != nil {
 		return err
@@ -51,11 +55,12 @@ func (ThroughRunner) prepare(s *Store, order runner.Order) error {
 	return s.shared.Post(order)
 }
 
-func (l ThroughRunner) describe(s *Store, _ *tx, _ *record, ref runner.Ref, spec dispatch.Spec) (dispatch.Spec, error) {
+func (l ThroughRunner) describe(s *Store, t *tx, r *record, ref runner.Ref, spec dispatch.Spec) (_ dispatch.Spec, err error) {
 	spec.Image, spec.Dir = "", ""
 	spec.Command = append(slices.Clone(l.Command), s.shared.OrderPath(ref))
 	spec.Report = s.shared.File(ref, task.Report)
-	return spec, nil
+	spec.SubmitterEnv, err = t.submitterEnv(r)
+	return spec, err
 }
 
 func (ThroughRunner) watch(ctx context.Context, s *Store) {

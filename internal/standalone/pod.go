@@ -22,11 +22,22 @@ type InPod struct {
 	Mounts []string
 }
 
+func (InPod) accept(r task.Request, common task.Common) error {
+	if refusal := task.NeedsLSF(r, common); refusal != nil {
+		return refusal
+	}
+	return nil
+}
+
 func (InPod) prepare(*Store, runner.Order) error { return nil }
 
 func (InPod) describe(_ *Store, t *tx, r *record, _ runner.Ref, spec dispatch.Spec) (dispatch.Spec, error) {
 	order, err := t.inputs(r.seq)
-	spec.Env = order.Env
+	if err != nil {
+		return spec, err
+	}
+	batch, err := t.sharedBy(r.batch)
+	spec.Env = append(task.ArrayVariables(r.request.Index, batch.Common), order.Env...)
 	return spec, err
 }
 

@@ -9,6 +9,8 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/dustin/go-humanize/english"
+
 	"github.com/lsf-dispatch/lsf-dispatch/dispatch"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/node/runner"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/standalone/task"
@@ -37,6 +39,7 @@ type progress struct {
 	TimeLimit task.Seconds `json:"time_limit,omitempty"`
 	reported
 	Spent allowances `json:"spent,omitzero"`
+	limited
 }
 
 // allowances counts the kinds of further attempt since the submit or the last retry.
@@ -104,6 +107,8 @@ func (r *record) explanation() dispatch.Explanation {
 	switch {
 	case r.Cancelling:
 		return because(dispatch.ReasonNotWanted, "It has been cancelled, and its job is being ended.")
+	case r.FullAt > 0:
+		return because(dispatch.ReasonNamedLimit, "Only %s of its array may be under way at once.", english.Plural(r.FullAt, "task", ""))
 	case r.state == task.Waiting && len(r.request.After) == 1:
 		return because(dispatch.ReasonDependency, "It waits for task %s to succeed.", r.request.After[0])
 	case r.state == task.Waiting:
@@ -195,6 +200,9 @@ func (t *tx) each(seqs []int64, visit func(*record) error) error {
 
 // save stores a changed record, and keeps all that derives from it in step.
 func (t *tx) save(r *record) error {
+	if err := t.keepLimit(r); err != nil {
+		return err
+	}
 	ended := sql.NullInt64{Int64: r.ended.UnixNano(), Valid: r.state.Finished()}
 	err := t.exec(`UPDATE tasks SET state = ?, ended = ?, progress = ? WHERE seq = ?`, r.state, ended, toJSON{r.progress}, r.seq)
 	if err != nil {

@@ -6,7 +6,9 @@ import (
 	"slices"
 
 	"github.com/lsf-dispatch/lsf-dispatch/dispatch"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/bsubargs"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/hostsize"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/jobenv"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/node/runner"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/standalone/task"
 )
@@ -15,18 +17,14 @@ import (
 // for a request.
 func SpecOf(r task.Request) dispatch.Spec {
 	return dispatch.Spec{
-		Size: dispatch.Size{CPUs: r.CPUs, Memory: r.Memory, Scratch: r.Scratch, GPUs: r.GPUs},
-		Name: r.Name, RunTime: r.TimeLimit.Duration(), Queue: r.Queue, Supervisor: r.Supervisor,
+		Size: r.Size(), PerHost: r.HostShare(), Arguments: bsubargs.Words(r.Bsub()...),
+		Name: r.FullName(), RunTime: r.TimeLimit.Duration(), Queue: r.Queue, Supervisor: r.Supervisor,
 		Image: r.Image, Dir: string(r.Dir), Command: r.Command, Env: r.Env,
 	}
 }
 
 // asked returns the request with the memory and time that it now asks for.
-func (r *record) asked() task.Request {
-	request := r.request
-	request.Memory, request.TimeLimit = cmp.Or(r.Memory, request.Memory), cmp.Or(r.TimeLimit, request.TimeLimit)
-	return request
-}
+func (r *record) asked() task.Request { return r.request.Raised(r.Memory, r.TimeLimit) }
 
 // spec is for the next attempt of a task that is not held, else for the present one.
 func (s *Store) spec(t *tx, r *record) (dispatch.Spec, error) {
@@ -34,13 +32,14 @@ func (s *Store) spec(t *tx, r *record) (dispatch.Spec, error) {
 	if !held(r.state) {
 		ref.Attempt++
 	}
-	spec.Fits = slices.ContainsFunc(s.opts.Hosts, func(host dispatch.Size) bool { return fits(spec.Size, host) })
+	need := cmp.Or(spec.PerHost, spec.Size)
+	spec.Fits = slices.ContainsFunc(s.opts.Hosts, func(host dispatch.Size) bool { return fits(need, host) })
 	if !spec.Fits && len(s.opts.Hosts) > 0 {
 		largest := slices.MaxFunc(s.opts.Hosts, func(a, b dispatch.Size) int {
 			return cmp.Or(cmp.Compare(a.Memory, b.Memory), cmp.Compare(a.CPUs, b.CPUs))
 		})
 		spec.Unrunnable = fmt.Sprintf("it asks for %s, which no declared host has; the largest has %s",
-			task.Describe(spec.Size), task.Describe(largest))
+			task.Describe(need), task.Describe(largest))
 	}
 	return s.opts.Launcher.describe(s, t, r, ref, spec)
 }
@@ -70,9 +69,38 @@ func (t *tx) order(r *record) (runner.Order, error) {
 	}
 	o.Ref = runner.Ref{Task: r.id, Attempt: len(r.Attempts) + 1}
 	o.Command, o.Dir, o.Image, o.Size = r.request.Command, r.request.Dir, r.request.Image, SpecOf(r.asked()).Size
-	env, err := queryOne[string](t.database, `SELECT env FROM batches WHERE id = ?`, r.batch)
-	if err != nil {
-		return o, err
+	o.Name, o.Index, o.Files = r.request.FullName(), r.request.Index, r.request.Files
+	batch, err := t.sharedBy(r.batch)
+	o.Captured, o.Common = batch.captured, batch.Common
+	return o, err
+}
+
+// batchShare is what the tasks of a batch share.
+type batchShare struct {
+	batch    int64
+	captured task.Strings
+	task.Common
+}
+
+// sharedBy remembers its last answer, since tasks are mostly read batch by batch.
+func (t *tx) sharedBy(batch int64) (batchShare, error) {
+	if t.lastShare.batch != batch {
+		share := batchShare{batch: batch}
+		if err := t.scanRow(`SELECT env, common FROM batches WHERE id = ?`, []any{batch}, fromJSON{&share.captured}, fromJSON{&share.Common}); err != nil {
+			return share, err
+		}
+		t.lastShare = share
 	}
-	return o, fromJSON{&o.Captured}.Scan(env)
+	return t.lastShare, nil
+}
+
+// submitterEnv returns the variables for bsub: those that submit had and, of the
+// ones that the task names, only LSF's own.
+func (t *tx) submitterEnv(r *record) ([]string, error) {
+	batch, err := t.sharedBy(r.batch)
+	if err != nil || len(batch.captured) == 0 {
+		return nil, err
+	}
+	named, err := t.inputs(r.seq)
+	return append(slices.Clip(batch.captured), jobenv.OfLSF(named.Env)...), err
 }

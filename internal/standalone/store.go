@@ -50,6 +50,8 @@ type Options struct {
 	// Mend, if set, puts back what jobs need in SharedDir, if a purge has taken it.
 	// It is called often, and from several goroutines.
 	Mend func() error
+	// Render, if set, gives a dry run its commands.
+	Render Renderer
 
 	Logger logrus.FieldLogger
 

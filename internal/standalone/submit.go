@@ -8,6 +8,7 @@ import (
 	"database/sql"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"hash"
 	"slices"
 
@@ -62,8 +63,11 @@ func (s *Store) SubmitAll(ctx context.Context, b task.Batch, tasks task.Requests
 			if stored, err = sub.earlier(t); err != nil || stored.repeat {
 				return nil, err
 			}
-			stored, err = sub.register(t)
-			return &call{Submit: &submitCall{Batch: stored.id, First: stored.first, Created: now()}}, err
+			if stored, err = sub.register(t); err != nil {
+				return nil, err
+			}
+			limit, err := t.addBatchLimit(stored.id, sub.AtOnce)
+			return &call{Submit: &submitCall{Batch: stored.id, First: stored.first, Created: now(), Limit: limit}}, err
 		},
 	})
 	if err != nil {
@@ -93,6 +97,10 @@ func (sub *submission) check(ctx context.Context) error {
 		return cmp.Or(sub.graph.Add(r), ctx.Err())
 	})
 	if sub.Key != "" {
+		// Like the environment, the umask differs from shell to shell.
+		if sub.Script != "" || sub.AtOnce > 0 {
+			fmt.Fprintf(digest, "%d %s", sub.AtOnce, sub.Script)
+		}
 		sub.digest = digest.Sum(nil)
 	}
 	if err == nil {
@@ -105,6 +113,9 @@ func (sub *submission) check(ctx context.Context) error {
 // complete returns the batch's task i as it is to be stored.
 func (sub *submission) complete(i int, r task.Request) (task.Request, error) {
 	r.Dir, r.Tags = cmp.Or(r.Dir, sub.Dir), distinct(r.Tags)
+	if err := sub.store.opts.Launcher.accept(r, sub.Common); err != nil {
+		return r, blame(i, "", err)
+	}
 	admit := sub.store.opts.Admit
 	if admit == nil {
 		return r, nil
@@ -174,7 +185,7 @@ func (sub *submission) register(t *tx) (b storedBatch, err error) {
 	if err != nil {
 		return b, err
 	}
-	b.id, err = queryOne[int64](t.database, `INSERT INTO batches (key, digest, first, size, env, common_env) VALUES (?, ?, ?, ?, ?, ?) RETURNING id`,
-		sql.NullString{String: sub.Key, Valid: sub.Key != ""}, sub.digest, b.first, sub.size, toJSON{sub.Env}, toJSON{sub.CommonEnv})
+	b.id, err = queryOne[int64](t.database, `INSERT INTO batches (key, digest, first, size, env, common_env, common) VALUES (?, ?, ?, ?, ?, ?, ?) RETURNING id`,
+		sql.NullString{String: sub.Key, Valid: sub.Key != ""}, sub.digest, b.first, sub.size, toJSON{sub.Env}, toJSON{sub.CommonEnv}, toJSON{sub.Common})
 	return b, err
 }

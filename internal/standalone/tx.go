@@ -34,6 +34,8 @@ type tx struct {
 	dirty []dispatch.Container
 	// over holds the attempts that have ended.
 	over []runner.Ref
+	// lastShare is the last answer of sharedBy.
+	lastShare batchShare
 }
 
 type tally struct {

@@ -107,7 +107,7 @@ func (*Suite) TestTheViewAddsLiveReasons(c *check.C) {
 			}
 			f.is(got, err)(want, nil)
 		}
-		f.is(v.Withheld(ctx))(1, nil)
+		f.is(v.Withheld(ctx))(map[dispatch.Reason]int{dispatch.ReasonDependency: 1, dispatch.ReasonNamedLimit: 0}, nil)
 		f.is(v.Cancel(ctx, ids[2]), f.task(ids[2]).State, errors.Is(v.Cancel(ctx, "u"), dispatch.ErrNotFound))(nil, task.Cancelled, true)
 	})
 }

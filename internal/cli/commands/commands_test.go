@@ -245,9 +245,11 @@ func (s *Suite) TestLinesOverrideFlags(c *check.C) {
 	file := filepath.Join(c.MkDir(), "tasks")
 	c.Assert(os.WriteFile(file, []byte(`{"command": "a | b", "cpus": 0, "tags": "x", "dir": "sub", "env": {"KEY": "hush"}}
 		{"command": ["c"], "memory": "1k", "tags": "y", "time": "1:30", "image": "docker://debian"}`), 0o600), check.IsNil)
-	c.Check(s.ok(c, "submit", "--dry-run", "--json", "-f", file, "-n", "2", "-M", "2k", "-t", "t", "--dir", "/data", "--shell", "zsh -e"), check.Equals, ""+
+	c.Check(s.ok(c, "submit", "--dry-run", "--json", "-f", file, "-n", "2", "-M", "2k", "-t", "t", "--dir", "/data", "--shell", "zsh -e", "--pipefail=false"), check.Equals, ""+
 		`{"command":["zsh","-e","-c","a | b"],"dir":"/data/sub","memory":2048,"tags":["t","x"]}`+"\n"+
 		`{"command":["c"],"cpus":2,"memory":1024,"time_limit":5400,"tags":["t","y"],"image":"docker://debian"}`+"\n"+
+		"bsub -J ID -rn -M 1MB -R 'select[maxmem>=1MB] rusage[mem=1MB] span[hosts=1]' -o REPORT  # As for line 1.\n"+
+		"bsub -J ID -rn -n 2 -M 1MB -W 90 -R 'select[ncpus>=2 && maxmem>=1MB] rusage[mem=1MB] span[hosts=1]' -o REPORT  # As for line 2.\n"+
 		"This would queue 2 tasks.\n")
 }
 

@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
 
 	"github.com/lsf-dispatch/lsf-dispatch/internal/standalone/task"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/terminal"
@@ -27,7 +28,7 @@ type draft struct {
 // draft makes the batch that the flags, the arguments and this process's
 // directory and environment describe.
 func (o *submitOptions) draft(c *call, args []string) (d *draft, err error) {
-	if err := errors.Join(o.takeRowFlags(), o.choosePipefail(c)); err != nil {
+	if err := errors.Join(o.takeRowFlags(), o.choosePipefail(c), o.checkArray()); err != nil {
 		return nil, err
 	}
 	if o.dir, err = filepath.Abs(expandHome(o.dir)); err != nil {
@@ -35,18 +36,30 @@ func (o *submitOptions) draft(c *call, args []string) (d *draft, err error) {
 	}
 	d = &draft{Batch: task.Batch{Dir: task.Text(o.dir)}}
 	d.Env = slices.DeleteFunc(os.Environ(), func(pair string) bool { return strings.IndexByte(pair, '=') < 1 })
+	if here, err := os.Getwd(); err == nil { // Only a shell keeps PWD true.
+		d.Env = append(slices.DeleteFunc(d.Env, func(pair string) bool { return strings.HasPrefix(pair, "PWD=") }), "PWD="+here)
+	}
+	d.Umask = new(umask())
 	for i, name := range o.Env {
 		if !strings.Contains(name, "=") {
 			value, ok := os.LookupEnv(name)
 			if !ok {
-				return nil, fmt.Errorf("--env %s: that variable is not set; say NAME=VALUE", terminal.Harmless(name))
+				return nil, fmt.Errorf("--env %s: that variable is not set; say NAME=VALUE, or for bsub's -e, --error FILE", terminal.Harmless(name))
 			}
 			o.Env[i] = name + "=" + value
 		}
 	}
+	d.CommonEnv, o.Env = o.Env, nil
 	d.whenRead = func() { o.cautions.say(c) }
 	d.source, err = o.source(c, args, &d.Batch)
 	return d, err
+}
+
+// umask reads this process's, which takes setting it.
+func umask() int {
+	mask := syscall.Umask(0o077)
+	syscall.Umask(mask)
+	return mask
 }
 
 // requests reads the source, which can be done once.
@@ -77,7 +90,9 @@ func badFile(name string, err error) error {
 // blame words the queue's refusal by the line and the flag or key at fault.
 func (d *draft) blame(err error) error {
 	refusal, ok := errors.AsType[*task.Error](err)
-	if !ok || refusal.Task == nil || *refusal.Task >= len(d.lines) {
+	if !ok {
+		return err // The source has worded it.
+	} else if refusal.Task == nil || *refusal.Task >= len(d.lines) {
 		return fmt.Errorf("nothing was queued: %w", err)
 	}
 	text := refusal.Message

@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/lsf-dispatch/lsf-dispatch/dispatch"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/bsubargs"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/standalone/task"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/terminal"
 )
@@ -79,7 +80,10 @@ func (c *call) explainTask(t task.Task) *table {
 	if more := len(t.After) - afterShown; more > 0 {
 		after += " and " + number(more) + " more"
 	}
-	c.field("Name", t.Name)
+	c.field("Name", t.FullName())
+	c.field("Options", terminal.ShellLine(bsubargs.Words(t.Bsub()...)))
+	c.field("Output", string(t.OutputFile))
+	c.field("Errors", string(t.ErrorFile))
 	c.field("Command", terminal.ShellLine(t.Command))
 	c.field("Directory", string(t.Dir))
 	c.field("Image", t.Image)

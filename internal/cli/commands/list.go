@@ -87,7 +87,7 @@ func taskRow(t task.Task) []string {
 	if last.Number > 1 {
 		attempts = number(last.Number)
 	}
-	return []string{t.ID, stateOf(t), t.Brief(), clip(t.Name, 40), attempts, last.Host, runTime(last), size(last.PeakMemory), t.CommandLine()}
+	return []string{t.ID, stateOf(t), t.Brief(), clip(t.FullName(), 40), attempts, last.Host, runTime(last), size(last.PeakMemory), t.CommandLine()}
 }
 
 var containerColumns = []string{"ID", "STATE", "REASON", "FOR", "JOB", "QUEUE", "HOST", "WHY"}

@@ -60,3 +60,15 @@ func missingDashes(args []string) error {
 	}
 	return fmt.Errorf("put -- before the command, so that its options stay its own: submit -- %s", line)
 }
+
+// misreadOption explains a stray argument, if it is the value of an option of
+// bsub's whose second letter was taken for the value of a flag, as in -oo FILE.
+func misreadOption(o *submitOptions) string {
+	switch {
+	case o.OutputFile == "o":
+		return "for bsub's -oo FILE, say -o FILE --overwrite"
+	case o.Name == "d":
+		return "for bsub's -Jd TEXT, say -J TEXT: a task's name is its job's description"
+	}
+	return ""
+}

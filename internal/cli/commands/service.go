@@ -13,7 +13,9 @@ import (
 
 	"github.com/lsf-dispatch/lsf-dispatch/config"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/manage"
+	serving "github.com/lsf-dispatch/lsf-dispatch/internal/service"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/service/endpoint"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/standalone"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/standalone/address"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/standalone/client"
 )
@@ -29,9 +31,11 @@ type service struct {
 	arvados bool
 	// pipefail is set if the settings, ours or the service's, ask for it.
 	pipefail bool
-	address  client.Options
-	queue    *client.Client
-	manage   *manage.Client
+	// render tells bsub's commands by our settings, for when no service can.
+	render  standalone.Renderer
+	address client.Options
+	queue   *client.Client
+	manage  *manage.Client
 }
 
 func newService(address client.Options, token config.Secret) *service {
@@ -52,6 +56,7 @@ func (a *app) locate(ctx context.Context) (*service, error) {
 	}
 	if cfg.Cluster == nil {
 		s := newService(client.Options{StateDir: cfg.StateDir}, "")
+		s.render = serving.BsubRenderer(cfg)
 		s.pipefail = cfg.Standalone.Pipefail || address.Pipefail(cfg.StateDir)
 		return s, nil
 	}

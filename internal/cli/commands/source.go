@@ -32,10 +32,19 @@ func only(r task.Request) iter.Seq2[entry, error] {
 // to the batch what all of that source's tasks share.
 func (o *submitOptions) source(c *call, args []string, batch *task.Batch) (source, error) {
 	dash := c.cmd.ArgsLenAtDash()
+	if o.script != "" && (len(args) == 0 || dash == 0) {
+		return o.scriptSource(c, args, batch)
+	}
 	if o.file == "" && dash < 0 && slices.Equal(args, []string{"-"}) {
 		o.file, args = "-", nil
 	}
 	switch {
+	case len(args) > 0 && dash != 0 && misreadOption(o) != "":
+		return source{}, errors.New(misreadOption(o))
+	case o.script != "":
+		return source{}, errors.New("put -- before the script's arguments")
+	case o.file != "" && o.array.given():
+		return source{}, errArrayOfMany
 	case o.each != "" && (o.file != "" || len(args) == 0):
 		return source{}, errors.New("--each needs a command after --, with {column} where each row's cell goes")
 	case o.each != "" && dash == 0:
@@ -47,12 +56,12 @@ func (o *submitOptions) source(c *call, args []string, batch *task.Batch) (sourc
 	case len(args) == 0 && stdinHasDirectives(c.cmd.InOrStdin()):
 		return source{}, errors.New("standard input is a job script, and for its #BSUB lines to count, use: submit --script FILE")
 	case len(args) == 0:
-		return source{}, errors.New("nothing to submit: give a command after --, or --file FILE")
+		return source{}, errors.New("nothing to submit: give a command after --, --file FILE or --script FILE")
 	case dash != 0:
 		return source{}, missingDashes(args)
 	}
 	if stdinHasDirectives(c.cmd.InOrStdin()) {
 		o.cautions.add("a task does not get this standard input, and the #BSUB lines in it will not count; use: submit --script FILE")
 	}
-	return o.commandSource(args), nil
+	return o.commandSource(args, batch), nil
 }

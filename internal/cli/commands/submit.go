@@ -10,6 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/lsf-dispatch/lsf-dispatch/internal/standalone/client"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/standalone/task"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/terminal"
 )
@@ -24,6 +25,8 @@ type submitOptions struct {
 	wait, follow, dryRun  bool
 	inImage               bool
 	pipefail              bool
+	script                string
+	array                 arrayFlag
 	// each names a sheet, and rowFlags are the flags that its rows fill in.
 	each     string
 	rowFlags []rowFlag
@@ -33,7 +36,7 @@ type submitOptions struct {
 func (a *app) submit() *cobra.Command {
 	o := submitOptions{inImage: a.direct}
 	cmd := a.command(&cobra.Command{
-		Use: "submit [flags] (-- COMMAND [ARGUMENT...] | --file FILE)", DisableFlagsInUseLine: true,
+		Use: "submit [flags] (-- COMMAND [ARGUMENT...] | --file FILE | --script FILE)", DisableFlagsInUseLine: true,
 		GroupID: taskGroup,
 		Short:   "Queue a command, or a file of commands",
 		Long: `Queue a command, or a file of commands, and print the ids. Tasks run in this
@@ -47,11 +50,16 @@ A file holds one shell command a line, or one JSON object a line with "command"
 and keys that are named as the flags are: name, tags, after, cpus, memory and so
 on. The flags fill in what a line leaves out. If any line is bad, nothing is queued.
 
+With --script, the #BSUB lines of a job script count as they do for bsub, and
+flags override them. The script is stored, so later changes to it do not count.
+
 With --each, {column} in the command or in a flag's value stands for that cell of
 each row. A cell always arrives as text, so a placeholder needs no quotes.`,
 		Example: `  PROGRAM submit --cpus 4 --memory 8G -- bwa mem ref.fa reads.fq
   PROGRAM submit --time 1:30 --follow -- 'sort big.txt | uniq -c'
   PROGRAM submit --file commands.txt --tag run7 --wait
+  PROGRAM submit --script job.sh --wait
+  PROGRAM submit --array 1-100%10 -- './align.sh $LSB_JOBINDEX'
   PROGRAM submit --each samples.csv -J '{sample}' -- 'gzip -c {reads} >{sample}.gz'
   for f in *.fq; do echo "gzip $f"; done | PROGRAM submit -`,
 		ValidArgsFunction: cobra.FixedCompletions(nil, cobra.ShellCompDirectiveDefault),
@@ -60,7 +68,9 @@ each row. A cell always arrives as text, so a placeholder needs no quotes.`,
 	f := cmd.Flags()
 	f.StringVarP(&o.file, "file", "f", "", "read tasks from `FILE`, or from standard input if it is -")
 	f.StringVar(&o.each, "each", "", "make a task for each row of the CSV or TSV `FILE`, with {column} filled in")
-	f.IntVarP(&o.CPUs, "cpus", "n", 0, "use this `NUMBER` of CPUs, on one host")
+	f.StringVar(&o.script, "script", "", "run the job script in `FILE`, or on standard input if it is -, with its #BSUB lines")
+	f.Var(&o.array, "array", "make a task for each index, with LSB_JOBINDEX set: 1-100, 1-99:2, or 1-100%10 for ten at a time")
+	f.IntVarP(&o.CPUs, "cpus", "n", 0, "use this `NUMBER` of CPUs, by default on one host")
 	f.VarP((*sizeFlag)(&o.Memory), "memory", "M", "memory for the whole task, as in 8G")
 	f.VarP((*timeFlag)(&o.TimeLimit), "time", "W", "time limit, as in 90m, 1:30 or 2d")
 	f.Var((*sizeFlag)(&o.Scratch), "scratch", "temporary disk space, as in 100G")
@@ -81,7 +91,7 @@ each row. A cell always arrives as text, so a placeholder needs no quotes.`,
 	f.StringVar(&o.key, "key", "", "a second submit with the same `KEY` queues nothing, and prints the same ids")
 	f.BoolVarP(&o.wait, "wait", "w", false, "wait for the end, and exit as the task did (1 if any of several failed)")
 	f.BoolVar(&o.follow, "follow", false, "like --wait, and show the output")
-	f.BoolVar(&o.dryRun, "dry-run", false, "check and show the tasks, and queue nothing")
+	f.BoolVar(&o.dryRun, "dry-run", false, "check and show the tasks and how they are submitted, and queue nothing")
 	addJSONFlag(cmd, "the batch number and the ids")
 	o.allowPlaceholders(f)
 	cmd.MarkFlagsMutuallyExclusive("follow", "json")
@@ -99,25 +109,19 @@ func (o *submitOptions) run(ctx context.Context, c *call, args []string) error {
 	if err != nil {
 		return err
 	}
-	for r, err := range d.requests() {
-		if err != nil {
-			return err
-		}
-		d.Tasks = append(d.Tasks, r)
-	}
-	if err := d.Validate(); err != nil {
-		return d.blame(err)
-	}
-	if o.dryRun {
-		return c.showDraft(d)
+	if d.Key = o.key; o.dryRun {
+		return o.showDraft(ctx, c, d)
 	}
 	// Reaching the service first tells "there is none" from "its reply was lost".
-	if _, err := c.queue.List(ctx, task.Filter{Limit: 1}); err != nil {
-		return err
+	if unreachable := c.reach(ctx); unreachable != nil {
+		if err := client.Check(d.Batch, d.requests()); err != nil {
+			return d.blame(err)
+		}
+		return unreachable
 	}
 	d.Key = cmp.Or(o.key, rand.Text())
-	receipt, err := c.queue.Submit(ctx, d.Batch)
-	if _, refused := errors.AsType[*task.Error](err); refused {
+	receipt, err := c.queue.SubmitAll(ctx, d.Batch, d.requests())
+	if _, refused := errors.AsType[*task.Error](err); refused || errors.Is(err, client.ErrNotSent) {
 		return d.blame(err)
 	} else if err != nil {
 		return fmt.Errorf("%w\nThe tasks may have been queued. To be sure that they run once, repeat the command with --key %s", err, terminal.ShellLine([]string{d.Key}))
@@ -139,6 +143,12 @@ func (o *submitOptions) run(ctx context.Context, c *call, args []string) error {
 	}
 	c.warnOfTrouble(ctx)
 	return nil
+}
+
+// reach returns an error unless the service answers.
+func (c *call) reach(ctx context.Context) error {
+	_, err := c.queue.List(ctx, task.Filter{Limit: 1})
+	return err
 }
 
 func (o *submitOptions) acknowledge(c *call, receipt task.Receipt, sel task.Selection) error {
@@ -178,20 +188,4 @@ func (c *call) warnOfTrouble(ctx context.Context) {
 	for _, problem := range status.Problems {
 		c.note("Warning: %s", sentence(problem))
 	}
-}
-
-func (c *call) showDraft(d *draft) error {
-	t := newTable("NAME", "CPUS", "MEMORY", "SCRATCH", "GPUS", "TIME", "QUEUE", "TAGS", "AFTER", "COMMAND")
-	for _, r := range d.Tasks {
-		if r.Env = nil; c.json {
-			if err := c.printJSON(r); err != nil {
-				return err
-			}
-			continue
-		}
-		t.add(r.Name, number(r.CPUs), size(r.Memory), size(r.Scratch), number(r.GPUs), limit(r.TimeLimit),
-			r.Queue, terminal.ShellLine(r.Tags), terminal.ShellLine(r.After), r.CommandLine())
-	}
-	defer c.note("This would queue %s.", count(len(d.Tasks), "task"))
-	return t.print(c.out)
 }

@@ -34,6 +34,7 @@ type route struct {
 
 var routes = []route{
 	{http.MethodPost, "tasks", server.submit},
+	{http.MethodPost, "dry-run", server.dryRun},
 	{http.MethodGet, "tasks", server.list},
 	{http.MethodGet, "tasks/:id", server.get},
 	{http.MethodGet, "tasks/:id/output", server.output},
@@ -68,6 +69,24 @@ func badMethod(w http.ResponseWriter, r *http.Request) error {
 }
 
 func (s server) submit(w http.ResponseWriter, r *http.Request) error {
+	return s.withBatch(w, r, func(batch task.Batch, tasks task.Requests) error {
+		receipt, err := s.view.SubmitAll(r.Context(), batch, tasks)
+		if err == nil && !receipt.Repeat {
+			return httpapi.WriteJSON(w, http.StatusCreated, receipt)
+		}
+		return httpapi.Reply(w, receipt, err)
+	})
+}
+
+func (s server) dryRun(w http.ResponseWriter, r *http.Request) error {
+	return s.withBatch(w, r, func(batch task.Batch, tasks task.Requests) error {
+		preview, err := s.view.DryRun(r.Context(), batch, tasks)
+		return httpapi.Reply(w, preview, err)
+	})
+}
+
+// withBatch calls use with the batch that is the request's body.
+func (s server) withBatch(w http.ResponseWriter, r *http.Request, use func(task.Batch, task.Requests) error) error {
 	// The body waits on disk, so that a batch of any size takes little memory.
 	buffer := spill.Buffer{Dir: s.view.StateDir()}
 	defer buffer.Close()
@@ -82,11 +101,7 @@ func (s server) submit(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	receipt, err := s.view.SubmitAll(r.Context(), batch, tasks)
-	if err == nil && !receipt.Repeat {
-		return httpapi.WriteJSON(w, http.StatusCreated, receipt)
-	}
-	return httpapi.Reply(w, receipt, err)
+	return use(batch, tasks)
 }
 
 func (s server) list(w http.ResponseWriter, r *http.Request) error {

@@ -95,6 +95,18 @@ paths:
           description: The counts.
           content: {application/json: {schema: {$ref: "#/components/schemas/Progress"}}}
         default: {$ref: "#/components/responses/Error"}
+  /dry-run:
+    post:
+      operationId: dryRun
+      summary: Refuse a batch as submitting it would, and queue nothing.
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: "#/components/schemas/Batch"}}}
+      responses:
+        "200":
+          description: It would be accepted.
+          content: {application/json: {schema: {$ref: "#/components/schemas/Preview"}}}
+        default: {$ref: "#/components/responses/Error"}
   /cancel:
     post:
       operationId: cancel
@@ -215,6 +227,22 @@ components:
         index_step: {type: integer, minimum: 0, description: Becomes LSB_JOBINDEX_STEP.}
         common_env: {description: NAME=value pairs that count as the start of every task's own `env`., writeOnly: true, allOf: [{$ref: "#/components/schemas/Texts"}]}
         tasks: {type: array, minItems: 1, maxItems: 1000000, items: {$ref: "#/components/schemas/Request"}}
+    Preview:
+      type: object
+      required: [samples]
+      properties:
+        repeat: {type: boolean, description: "The key is known, so nothing new would be queued."}
+        samples:
+          description: The first task of each of up to five kinds, by what they ask of the scheduler.
+          type: array
+          items:
+            type: object
+            required: [task]
+            properties:
+              task: {type: integer, description: Its index in the batch.}
+              command: {$ref: "#/components/schemas/Texts"}
+              doubt: {type: string, description: Why the bsub command cannot be told.}
+        more_kinds: {type: boolean}
     Receipt:
       type: object
       required: [batch, ids]

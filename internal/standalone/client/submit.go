@@ -31,13 +31,32 @@ func (c *Client) Submit(ctx context.Context, b task.Batch) (task.Receipt, error)
 // batch that has none, so that a lost reply cannot queue it twice.
 func (c *Client) SubmitAll(ctx context.Context, b task.Batch, tasks task.Requests) (task.Receipt, error) {
 	b.Key = cmp.Or(b.Key, rand.Text())
+	return sendBatch[task.Receipt](ctx, c, "/tasks", b, tasks)
+}
+
+// DryRun has the service refuse all that it would of SubmitAll, and queue nothing.
+func (c *Client) DryRun(ctx context.Context, b task.Batch, tasks task.Requests) (task.Preview, error) {
+	return sendBatch[task.Preview](ctx, c, "/dry-run", b, tasks)
+}
+
+// Check refuses what SubmitAll would before it sent anything.
+func Check(b task.Batch, tasks task.Requests) error {
+	var buffer spill.Buffer
+	defer buffer.Close()
+	if _, err := encodeBatch(&buffer, b, tasks); err != nil {
+		return notSent{err}
+	}
+	return nil
+}
+
+func sendBatch[Reply any](ctx context.Context, c *Client, path string, b task.Batch, tasks task.Requests) (reply Reply, err error) {
 	var buffer spill.Buffer
 	defer buffer.Close()
 	body, err := encodeBatch(&buffer, b, tasks)
 	if err != nil {
-		return task.Receipt{}, notSent{err}
+		return reply, notSent{err}
 	}
-	return send[task.Receipt](ctx, c, maxTries, "/tasks", body)
+	return send[Reply](ctx, c, maxTries, path, body)
 }
 
 // encodeBatch checks a batch, and returns it as JSON that buffer holds.

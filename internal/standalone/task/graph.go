@@ -62,6 +62,11 @@ func (g *Graph) Add(r Request) error {
 	return nil
 }
 
+// UnknownPrerequisite refuses an entry of After that stands for no task.
+func UnknownPrerequisite(name string) *Error {
+	return Errorf(Invalid, "after", "%q is neither the name of a task in this batch nor the id of a stored one", name)
+}
+
 func tooManyLinks(task int) error {
 	return Errorf(Invalid, "after", "a batch has at most %d dependencies; put one task between two large steps", MaxLinks).At(task)
 }

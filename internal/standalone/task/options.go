@@ -165,7 +165,7 @@ func (c Common) fault() *Error {
 
 // NeedsLSF refuses, by name, the first part of a request or of its batch that
 // a back end with neither bsub nor a runner would drop in silence.
-func NeedsLSF(r Request, c Common) error {
+func NeedsLSF(r Request, c Common) *Error {
 	for _, part := range []struct {
 		field string
 		given bool

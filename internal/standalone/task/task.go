@@ -16,7 +16,7 @@ type State string
 
 // The states of a task. The last four are final, until a retry.
 const (
-	Waiting   State = "waiting"   // For the tasks that it comes after.
+	Waiting   State = "waiting"   // For the tasks that it comes after, or for a place within a limit.
 	Queued    State = "queued"    // For its turn to be given to the scheduler.
 	Submitted State = "submitted" // The dispatcher holds it, and it has not started.
 	Running   State = "running"

@@ -25,7 +25,7 @@ var (
 
 var (
 	// BsubDirective matches a line that bsub reads options from.
-	BsubDirective  = regexp.MustCompile(`(?m)^[ \t]*#[ \t]?BSUB[ \t]+-`)
+	BsubDirective  = regexp.MustCompile(`(?m)^[ \t]*#[ \t]*BSUB[ \t]*-`)
 	otherDirective = regexp.MustCompile(`^#(SBATCH|PBS)\s+-`)
 	stopsAtFailure = regexp.MustCompile(`^-[a-z]*e`)
 

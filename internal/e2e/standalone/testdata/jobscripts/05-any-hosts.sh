@@ -1,0 +1,3 @@
+#BSUB -n 20
+#BSUB -o /dev/null
+. ./facts
