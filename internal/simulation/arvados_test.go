@@ -45,7 +45,11 @@ type arvadosSite struct {
 
 func onArvados(w *world) site {
 	s := &arvadosSite{w: w}
-	s.Server = arvadostest.New(arvadostest.Options{Seed: w.seed, NoHistory: true, OnEvent: s.onEvent})
+	opts := arvadostest.Options{Seed: w.seed, NoHistory: true, OnEvent: s.onEvent}
+	if w.replaces {
+		opts.ContainerCountMax = 3
+	}
+	s.Server = arvadostest.New(opts)
 	s.SetFaults(s.fault)
 	return s
 }
@@ -60,6 +64,9 @@ func (s *arvadosSite) onEvent(ev arvadostest.Event) {
 		from: dispatch.State(strings.ToLower(string(ev.From))), to: dispatch.State(strings.ToLower(string(ev.State))),
 		foreign: ev.LockedBy != "" && !strings.HasSuffix(ev.LockedBy, "-000000000000000"),
 		why:     strings.TrimPrefix(ev.RuntimeStatus, "{}") + ev.Text,
+	}
+	if ev.Who == arvadostest.Arvados && ev.Kind == arvadostest.KindAdd {
+		s.w.locked(func() { s.w.ids, s.w.plans[ev.UUID] = append(s.w.ids, ev.UUID), s.w.plans[ev.Text] })
 	}
 	if ev.Kind == arvadostest.KindDelete {
 		st.to = dispatch.NotFound
@@ -144,16 +151,22 @@ func (u staggered) Finish(ctx context.Context, c dispatch.Container, how dispatc
 }
 
 var failures = map[flaw]arvadostest.Failure{
-	givesUp: arvadostest.FailNode, diesRunning: arvadostest.FailCrash,
+	givesUp: arvadostest.FailNode, diesRunning: arvadostest.FailCrash, badImage: arvadostest.FailMount,
 }
+
+var nodeFailures = map[breakage]arvadostest.Failure{badNode: arvadostest.FailNode, noMounts: arvadostest.FailMount}
 
 func (s *arvadosSite) add(p plan) string {
 	q := arvadostest.Request{
 		Priority: p.priority, Parent: p.parent, VCPUs: p.cpus, Supervisor: p.supervisor,
+		User: p.user, Image: p.image, RAM: 1<<30 + int64(p.memory)<<20,
 		Behavior: arvadostest.Behavior{
 			Setup: p.setup, Work: p.work, Cleanup: p.cleanup, IgnoreSignals: p.ignoredSignals,
 			Failure: failures[p.flaw], FailedAttempts: 1,
 		},
+	}
+	if p.flaw == badImage {
+		q.Image, q.Behavior.FailedAttempts = 99, 0
 	}
 	if p.flaw == tooBig {
 		q.RAM = 1 << 40
@@ -166,9 +179,12 @@ func (s *arvadosSite) add(p plan) string {
 
 func (s *arvadosSite) setPriority(id string, priority int) { s.SetPriority(id, priority) }
 
-func (s *arvadosSite) job(ctx context.Context, p *fakelsf.Process) int {
+func (s *arvadosSite) job(ctx context.Context, p *fakelsf.Process) int { return s.jobOn(ctx, p, "") }
+
+// jobOn is job on a node that makes crunch-run fail.
+func (s *arvadosSite) jobOn(ctx context.Context, p *fakelsf.Process, node arvadostest.Failure) int {
 	signals, done := make(chan os.Signal, 8), make(chan error, 1)
-	go func() { done <- s.CrunchRun(ctx, p.Name, signals) }()
+	go func() { done <- s.CrunchRunOn(ctx, node, p.Name, signals) }()
 	for {
 		select {
 		case sig := <-p.Signals:

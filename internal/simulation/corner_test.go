@@ -2,10 +2,7 @@ package simulation
 
 import (
 	"context"
-	"slices"
-	"strconv"
 	"strings"
-	"sync"
 	"time"
 
 	"gopkg.in/check.v1"
@@ -13,8 +10,6 @@ import (
 	"github.com/lsf-dispatch/lsf-dispatch/dispatch"
 	"github.com/lsf-dispatch/lsf-dispatch/fakelsf"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/arvados/arvadostest"
-	"github.com/lsf-dispatch/lsf-dispatch/lsf"
-	"github.com/lsf-dispatch/lsf-dispatch/queue"
 )
 
 // CornerSuite plays what random storms are too short or too small to reach.
@@ -159,29 +154,6 @@ func (s *CornerSuite) TestPendingJobsThatFillTheLimitAreNoDeadlock(c *check.C) {
 		w.pass(2 * settle)
 		c.Check(w.reasons()[dispatch.ReasonDeadlock], check.Equals, 3)
 	})
-}
-
-// keeper lists ended jobs until they are released, as Kubernetes does.
-type keeper struct {
-	*lsf.Backend
-	cluster  *fakelsf.Cluster
-	released sync.Map
-}
-
-func (k *keeper) List(ctx context.Context) ([]queue.Job, error) {
-	var kept []queue.Job
-	for _, job := range k.cluster.Jobs() {
-		kept = append(kept, queue.Job{ID: strconv.Itoa(job.ID), Container: job.Name})
-	}
-	return k.Inspect(ctx, slices.DeleteFunc(kept, func(job queue.Job) bool {
-		_, released := k.released.Load(job.ID)
-		return released
-	}))
-}
-
-func (k *keeper) Release(_ context.Context, job queue.Job) error {
-	k.released.Store(job.ID, true)
-	return nil
 }
 
 func (s *CornerSuite) TestKeptJobsThatEndedDuringARestartAreSettledAtOnce(c *check.C) {

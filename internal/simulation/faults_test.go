@@ -32,6 +32,7 @@ func (w *world) apiTrouble(call string) (f apiFault) {
 		if w.apiFault != nil {
 			if f = w.apiFault(call); f != "" {
 				w.struck["upstream "+string(f)]++
+				w.apiTroubledAt = append(w.apiTroubledAt, time.Now())
 			}
 		}
 	})
@@ -55,7 +56,7 @@ func (w *world) spoilCommands(share float64) {
 		}
 		hides := f.Kind == fakelsf.Lie || f.Kind == fakelsf.Omit || f.Kind == fakelsf.Stale
 		_, err := strconv.Atoi(cmd.Args[len(cmd.Args)-1])
-		switch listing := cmd.Args[0] == "bjobs" && err != nil; {
+		switch listing := cmd.Args[0] == "bjobs" && err != nil && !slices.Contains(cmd.Args, "all"); {
 		case listing && hides && lies >= 2:
 			f.Kind, lies = "", 0
 		case listing && hides:
@@ -118,12 +119,21 @@ func daemon(state fakelsf.DaemonState) func(*world, *rand.Rand) func() {
 func host(state fakelsf.HostState) func(*world, *rand.Rand) func() {
 	return func(w *world, r *rand.Rand) func() {
 		name := pick(r, w.setup.cluster.Hosts...).Name
+		for _, job := range w.liveJobs("") {
+			if job.Host == name && state != fakelsf.HostClosed {
+				w.blame(job, anAccident)
+			}
+		}
 		_ = w.cluster.SetHost(name, state)
 		return func() { _ = w.cluster.SetHost(name, fakelsf.HostOK) }
 	}
 }
 
-func (w *world) setBroken(broken func(host string) bool) { w.locked(func() { w.broken = broken }) }
+func (w *world) setBroken(broken func(host string) bool) { w.breakHosts(noProgram, broken) }
+
+func (w *world) breakHosts(how breakage, broken func(host string) bool) {
+	w.locked(func() { w.broken, w.breakage, w.breaks = broken, how, w.breaks+1 })
+}
 
 func (w *world) setAPIFault(f func(call string) apiFault) { w.locked(func() { w.apiFault = f }) }
 
@@ -151,9 +161,9 @@ var mishaps = []mishap{
 		w.setArguments("-q", "no-such-queue")
 		return func() { w.setArguments() }
 	}},
-	{"hosts kill every job", 1, func(w *world, r *rand.Rand) func() {
+	{"hosts kill every job", 2, func(w *world, r *rand.Rand) func() {
 		bad := pick(r, "node1", "node2", "")
-		w.setBroken(func(host string) bool { return bad == "" || host == bad })
+		w.breakHosts(pick(r, noProgram, noRuntime, badNode, noMounts), func(host string) bool { return bad == "" || host == bad })
 		return func() { w.setBroken(nil) }
 	}},
 	{"upstream down", 2, func(w *world, _ *rand.Rand) func() {
@@ -173,7 +183,7 @@ var mishaps = []mishap{
 	{"dispatcher crashes", 6, func(w *world, r *rand.Rand) func() {
 		w.addMany(r.IntN(3), plan{work: time.Minute}) // So that it is in the middle of something.
 		w.pass(about(r, 40*time.Millisecond))
-		w.stop()
+		pick(r, w.stop, w.crash)()
 		if r.IntN(3) == 0 {
 			return w.restart
 		}
@@ -221,6 +231,7 @@ var mishaps = []mishap{
 		return w.sameJob(job, func() { _ = w.cluster.SetPendReason(job.ID, "") })
 	}),
 	onJob("job requeued", func(w *world, _ *rand.Rand, job fakelsf.Job) func() {
+		w.blame(job, anAccident)
 		_ = w.cluster.Requeue(job.ID)
 		return nil
 	}),
@@ -229,6 +240,7 @@ var mishaps = []mishap{
 		return nil
 	}),
 	onJob("job forgotten", func(w *world, _ *rand.Rand, job fakelsf.Job) func() {
+		w.blame(job, anAccident)
 		_ = w.cluster.Forget(job.ID)
 		return nil
 	}),

@@ -166,6 +166,10 @@ func (s *OutageSuite) TestAnAdminEmptiesTheQueue(c *check.C) {
 		}
 		w.pass(settle)
 		c.Check(w.problems(), check.HasLen, 0)
-		c.Check(w.liveJobs(""), check.HasLen, 11)
+		if _, isArvados := w.site.(*arvadosSite); isArvados {
+			c.Check(w.liveJobs(""), check.HasLen, 11)
+		} else { // The built-in queue takes a person's kill as final.
+			c.Check(w.count(dispatch.Cancelled), check.Equals, 10)
+		}
 	})
 }

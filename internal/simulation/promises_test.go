@@ -22,6 +22,7 @@ const (
 	onlyOurs       promise = "Only ours"
 	secretsStayPut promise = "Secrets stay put"
 	alwaysAReason  promise = "Always a reason"
+	noOneWaits     promise = "No one waits for another's fault"
 )
 
 type violation struct {
@@ -44,7 +45,9 @@ func (w *world) verdict() string {
 		w.checkKills(s)
 		w.checkWrites(s)
 		w.checkCost(s)
+		w.checkWaits(s)
 	}
+	w.checkBkills(stories)
 	w.checkCommands()
 	w.checkSecrets()
 
@@ -92,6 +95,8 @@ func (w *world) checkKills(s *story) {
 		case copied && (ev.Job.Starts != 1 || ev.Job.Started.IsZero() || ev.Time.Sub(ev.Job.Started) < settle):
 		case i < 0:
 			w.violate(noFalseDeaths, s.id, ev.Time, "job %d was killed though its container wanted it", ev.Job.ID)
+		case !slices.ContainsFunc(steps, func(st step) bool { return !st.held() }) && !w.seemedUnwanted(s, ev.Time):
+			w.violate(noFalseDeaths, s.id, ev.Time, "job %d was killed for a hold that was long over", ev.Job.ID)
 		case steps[i].by == byJob && steps[i].wanted && ev.Time.Sub(steps[i].at) < settle &&
 			ev.Job.Started.Before(steps[i].at.Add(-settle)) && ev.Job.Starts == 1 && ev.Job.Status != fakelsf.Pending && s.neverUnwanted():
 			w.violate(noFalseDeaths, s.id, ev.Time, "job %d was killed while it cleaned up", ev.Job.ID)
@@ -110,6 +115,19 @@ func (s *story) neverUnwanted() bool {
 	})
 }
 
+// seemedUnwanted reports whether a container had priority 0 so recently that the
+// dispatcher may not know better. A command can take its whole deadline to land,
+// and trouble upstream hides all news.
+func (w *world) seemedUnwanted(s *story, at time.Time) bool {
+	from := at.Add(-3 * settle)
+	for _, troubled := range slices.Backward(w.apiTroubledAt) {
+		if troubled.Before(at) && troubled.After(from) {
+			from = troubled.Add(-3 * settle)
+		}
+	}
+	return slices.ContainsFunc(s.during(from, at), func(st step) bool { return !st.wanted })
+}
+
 // checkWrites: the dispatcher unlocks or ends a container only for a cause that
 // is true, and says what it is.
 func (w *world) checkWrites(s *story) {
@@ -117,19 +135,8 @@ func (w *world) checkWrites(s *story) {
 		if st.by != byDispatcher || st.from == st.to || st.held() {
 			continue
 		}
-		began := s.lockBefore(st.at)
-		unwanted := slices.ContainsFunc(s.during(began, st.at), func(st step) bool { return !st.wanted })
-		alive := slices.DeleteFunc(s.aliveAt(st.at), func(l *life) bool { return l.planted })
-		jobOver := len(alive) == 0 && (s.liedTo || slices.ContainsFunc(s.jobs, func(l *life) bool { return l.to.After(began) }))
-		switch {
-		case st.from == dispatch.Complete || st.from == dispatch.Cancelled:
-			w.violate(noFalseDeaths, s.id, st.at, "its ending was overwritten")
-		case st.to == dispatch.Queued && len(alive) > 0:
-			w.violate(noFalseDeaths, s.id, st.at, "it was unlocked while job %d was alive", alive[0].ID)
-		case unwanted, jobOver && (st.to == dispatch.Queued || st.from == dispatch.Running || st.attempts >= w.site.mostAttempts()):
-		case st.to == dispatch.Cancelled && (s.flaw == tooBig || s.flaw == overLimit || w.pendedTooLong(s, st.at)):
-		default:
-			w.violate(noFalseDeaths, s.id, st.at, "it went from %s to %s for no cause", st.from, st.to)
+		if mistake := w.mistakeIn(s, st); mistake != "" {
+			w.violate(noFalseDeaths, s.id, st.at, "%s", mistake)
 		}
 		// The Arvados adapter has words for a cancel that comes with none.
 		if st.to == dispatch.Cancelled && (!strings.Contains(st.why, ".") || strings.Contains(st.why, "Cancelled by the dispatcher.")) {
@@ -138,28 +145,61 @@ func (w *world) checkWrites(s *story) {
 	}
 }
 
+// mistakeIn says what is wrong with the dispatcher's ending of an attempt, if anything.
+func (w *world) mistakeIn(s *story, st step) string {
+	_, isArvados := w.site.(*arvadosSite)
+	alive := slices.DeleteFunc(s.aliveAt(st.at), func(l *life) bool { return l.planted })
+	jobOver := len(alive) == 0 && (s.liedTo || len(s.jobsOf(st)) > 0)
+	// An upstream turns the unlock of a container's last attempt into a cancel.
+	unlocked := st.to == dispatch.Queued || st.from == dispatch.Locked && st.attempts >= w.site.mostAttempts()
+	unwanted := w.seemedUnwanted(s, st.at)
+	switch {
+	case st.from == dispatch.Complete || st.from == dispatch.Cancelled:
+		return "its ending was overwritten"
+	case st.to == dispatch.Cancelled && (s.flaw == tooBig || s.flaw == overLimit || w.pendedTooLong(s, st.at)):
+	case w.isWithdrawal(s, st):
+	case st.to == dispatch.Queued && len(alive) > 0:
+		return fmt.Sprintf("it was unlocked while job %d was alive", alive[0].ID)
+	case jobOver && (unlocked || st.from == dispatch.Running):
+	// Arvados's priority 0 may be a mere hold, so it calls for an unlock, or for
+	// the cancel of running work that cannot be killed. The queue's is for good.
+	case unwanted && (unlocked || !isArvados):
+	case unwanted && st.from == dispatch.Running && len(w.bkillsOf(s.id, st.at)) >= ordinaryKills:
+	case !isArvados && st.to == dispatch.Cancelled && jobOver && s.metWith(st, anAccident): // A person's kill is final there.
+	default:
+		return fmt.Sprintf("it went from %s to %s for no cause", st.from, st.to)
+	}
+	return ""
+}
+
+// metWith reports whether a job of the attempt that a step ends was cut short by someone.
+func (s *story) metWith(end step, who culprit) bool {
+	return slices.ContainsFunc(s.jobsOf(end), func(l *life) bool { return l.culprit == who })
+}
+
+// isWithdrawal reports whether a step takes back a job for a true cause: it was
+// told to keep off some hosts, or jobs have been cancelling their containers.
+func (w *world) isWithdrawal(s *story, st step) bool {
+	if st.by != byDispatcher || st.from != dispatch.Locked || st.to != dispatch.Queued {
+		return false
+	}
+	// The job may end while the unlock is on its way, or have been a lie.
+	recent := slices.DeleteFunc(s.jobsOf(st), func(l *life) bool { return l.to.Before(st.at.Add(-settle)) })
+	steered := slices.ContainsFunc(recent, func(l *life) bool { return strings.Contains(strings.Join(l.Args, " "), "hname") })
+	losses := 0
+	for _, other := range w.steps {
+		if other.at.Before(st.at) && other.from == dispatch.Locked && other.to == dispatch.Cancelled && other.by != byDispatcher {
+			losses++
+		}
+	}
+	return len(recent) > 0 && (steered || losses > 0)
+}
+
 func (w *world) pendedTooLong(s *story, at time.Time) bool {
 	limit := w.limits.PendingTime
 	return limit > 0 && slices.ContainsFunc(s.jobs, func(l *life) bool {
 		return l.from.Add(limit).Before(at) && (l.Starts != 1 || l.Started.Sub(l.from) > limit-settle/2)
 	})
-}
-
-// checkCost: a sound container that no user held, and whose own job came to no
-// harm, is not cancelled and takes one attempt, whatever went on around it.
-func (w *world) checkCost(s *story) {
-	harmed := slices.ContainsFunc(s.jobs, func(l *life) bool {
-		lost := l.Forgotten && l.Status != fakelsf.Done
-		return l.planted || l.Starts > 1 || !l.killed && (l.Status == fakelsf.Exited || lost)
-	})
-	last := s.last()
-	if s.flaw != "" || harmed || s.liedTo || !s.neverUnwanted() || w.pendedTooLong(s, last.at) ||
-		slices.ContainsFunc(s.steps, func(st step) bool { return st.foreign }) {
-		return
-	}
-	if last.to == dispatch.Cancelled || last.attempts > 1 {
-		w.violate(outagesAreFree, s.id, last.at, "it is %s after %d attempts", last.to, last.attempts)
-	}
 }
 
 // checkCommands: only our own jobs are touched, and none by a stopping process.
@@ -170,7 +210,7 @@ func (w *world) checkCommands() {
 		}
 		switch ev.Kind {
 		case fakelsf.JobKilled, fakelsf.JobMoved:
-			if _, known := w.plans[ev.Job.Name]; !known || ev.Job.User != submitUser {
+			if _, known := w.plans[ev.Job.Name]; !known || !isOurs(ev.Job.User) {
 				w.violate(onlyOurs, "", ev.Time, "job %d (%s of %s) was %s", ev.Job.ID, ev.Job.Name, ev.Job.User, ev.Kind)
 			}
 		case fakelsf.CommandBegan:

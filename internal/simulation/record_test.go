@@ -65,10 +65,29 @@ func (w *world) count(state dispatch.State) (n int) {
 	return n
 }
 
+// A culprit is who kept a job from running its container to the end.
+type culprit string
+
+const (
+	itself     culprit = "its own flaw"
+	theSite    culprit = "a broken host"
+	anAccident culprit = "an accident" // A person, a limit, or the loss of its host.
+)
+
+// blame records who is about to cut a job short. An accident counts above all.
+func (w *world) blame(job fakelsf.Job, who culprit) {
+	w.locked(func() {
+		if w.exits[job.Serial] != anAccident {
+			w.exits[job.Serial] = who
+		}
+	})
+}
+
 // A life is the span of one job, as far as LSF is concerned.
 type life struct {
 	fakelsf.Job // As it was last.
 	span
+	culprit culprit
 	killed  bool // By the dispatcher.
 	planted bool // It came from no bsub of the dispatcher's.
 }
@@ -101,16 +120,19 @@ func (w *world) stories() (all []*story) {
 			s.liedTo = s.liedTo || ev.Fault == fakelsf.Lie
 		}
 		s := byID[ev.Job.Name]
-		if s == nil || ev.Job.User != submitUser {
+		if s == nil || !isOurs(ev.Job.User) {
 			continue
 		}
 		s.events = append(s.events, ev)
 		l := lives[ev.Job.Serial]
 		if l == nil {
-			l = &life{span: span{ev.Time, ev.Time.Add(forever)}, planted: len(ev.Job.Args) == 0}
+			l = &life{span: span{ev.Time, ev.Time.Add(forever)}, planted: len(ev.Job.Args) == 0, culprit: w.exits[ev.Job.Serial]}
 			lives[ev.Job.Serial], s.jobs = l, append(s.jobs, l)
 		}
 		l.Job, l.killed = ev.Job, l.killed || ev.Kind == fakelsf.JobKilled && ev.By == "root"
+		if ev.Job.ExitReason != "" && !l.killed { // LSF names a limit or a person.
+			l.culprit = anAccident
+		}
 		if (ev.Kind == fakelsf.JobEnded || ev.Kind == fakelsf.JobForgotten) && ev.Time.Before(l.to) {
 			l.to = ev.Time
 		}
@@ -138,6 +160,22 @@ func (s *story) lockBefore(t time.Time) (at time.Time) {
 	return at
 }
 
+// jobsOf returns the jobs that were alive at some time of the attempt that a step ends.
+func (s *story) jobsOf(end step) []*life {
+	began := s.lockBefore(end.at)
+	return slices.DeleteFunc(slices.Clone(s.jobs), func(l *life) bool { return l.to.Before(began) || l.from.After(end.at) })
+}
+
+// stateAt returns the step whose truth held at t.
+func (s *story) stateAt(t time.Time) (latest step) {
+	for _, st := range s.steps {
+		if !st.at.After(t) {
+			latest = st
+		}
+	}
+	return latest
+}
+
 func (s *story) aliveAt(t time.Time) (jobs []*life) {
 	return slices.DeleteFunc(slices.Clone(s.jobs), func(l *life) bool { return !l.aliveAt(t) })
 }
@@ -162,6 +200,9 @@ func (w *world) tell(s *story) string {
 		case fakelsf.JobSignalled, fakelsf.JobExited:
 		default:
 			add(ev.Time, "job %d %s (%s %s %s) %s", ev.Job.ID, ev.Kind, ev.Job.Status, ev.Job.Host, ev.Job.ExitReason, ev.By)
+			if who := w.exits[ev.Job.Serial]; ev.Kind == fakelsf.JobEnded && who != "" {
+				add(ev.Time, "job %d met %s", ev.Job.ID, who)
+			}
 		}
 	}
 	for _, o := range w.outages {

@@ -7,6 +7,7 @@ import (
 	"math/rand/v2"
 	"runtime"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -22,6 +23,7 @@ import (
 var (
 	firstSeed = flag.Uint64("seed", 0, "run only this seed, or with -seeds begin at it")
 	seedCount = flag.Uint64("seeds", 0, "how many seeds to run")
+	stopEarly = flag.String("until-broken", "", "stop at the first seed that breaks this promise")
 	tellAll   = flag.Bool("story", false, "print each container's history and the log")
 )
 
@@ -54,6 +56,8 @@ func randomSetup(seed uint64) setup {
 	if s.cluster.CleanPeriod < time.Hour {
 		s.cluster.MaxJobID = 40 // Ids come round again.
 	}
+	s.quiet = seed%4 != 0 && !*tellAll // A debug log is slow, and needed only to search it for secrets.
+	s.keepsJobs = s.cluster.MaxJobID == 0 && r.IntN(3) == 0
 	if sometimes() {
 		s.limits = dispatch.Limits{
 			PendingJobs: pick(r, 0, 2), Jobs: pick(r, 0, 6), SubmitsPerSecond: pick(r, 0, .5),
@@ -69,7 +73,8 @@ func randomPlan(r *rand.Rand) plan {
 		priority: pick(r, 1, 500, 500, 1000), cpus: pick(r, 1, 1, 2), queue: pick(r, "", "", "", "other"), supervisor: r.IntN(8) == 0,
 		setup: pick(r, 0, 20*time.Second), work: pick(r, 0, 30*time.Second, 3*time.Minute), cleanup: pick(r, 0, 0, 20*time.Second, 3*time.Minute),
 		ignoredSignals: pick(r, 0, 0, 1, 9),
-		flaw:           pick(r, append(make([]flaw, 20), tooBig, overLimit, diesEarly, givesUp, diesRunning)...),
+		flaw:           pick(r, append(make([]flaw, 20), tooBig, overLimit, diesEarly, givesUp, diesRunning, badImage)...),
+		user:           pick(r, 0, 0, 1, 2, 3), image: pick(r, 0, 0, 1, 2),
 	}
 }
 
@@ -113,6 +118,9 @@ func storm(w *world) {
 	w.locked(func() { w.lsfFault = nil })
 	w.restart()
 	w.lookAround()
+	if unlimited := w.limits.Jobs+w.limits.PendingJobs+w.limits.Supervisors+w.setup.cluster.MaxPending == 0; unlimited {
+		w.calmFromNow(w.pollsToRecover())
+	}
 
 	// A refused container is cancelled only once LSF takes another job.
 	for polls := 0; polls < calmPolls-30; polls += 6 {
@@ -137,15 +145,42 @@ func storm(w *world) {
 	}
 }
 
+// pollsToRecover bounds a sound container's wait once faults have stopped. A job
+// that may exist is looked for for up to 36 polls, and a probe is due within 12.
+// Where probes cost a container its tries, one is due only within 90.
+func (w *world) pollsToRecover() int {
+	const usual = 36 + 12 + 6
+	costly := 0
+	w.locked(func() {
+		for _, st := range w.steps {
+			if st.by == byJob && st.from == dispatch.Locked && !st.held() {
+				costly++
+			}
+		}
+	})
+	if costly >= 3 {
+		return usual + 90
+	}
+	return usual
+}
+
 // TestSeeds is `make soak` too.
 func (s *SeedSuite) TestSeeds(c *check.C) {
-	first, count := max(*firstSeed, 1), *seedCount
-	if count == 0 {
-		if count = quickSeeds; *firstSeed != 0 {
-			count = 1
-		} else if testing.Short() {
-			count = quickSeeds / 5
-		}
+	runSeeds(c, quickSeeds, 1, func(t *testing.T, seed uint64) *world { return simulate(t, randomSetup(seed), storm) })
+}
+
+// runSeeds plays worlds side by side, and holds each to the promises. It plays
+// the usual number, or one for every so many that -seeds asks for.
+func runSeeds(c *check.C, usual, every uint64, play func(*testing.T, uint64) *world) {
+	first, count := max(*firstSeed, 1), *seedCount/every
+	switch {
+	case *seedCount > 0:
+	case *firstSeed != 0:
+		count = 1
+	case testing.Short():
+		count = usual / 5
+	default:
+		count = usual
 	}
 	var mu sync.Mutex
 	var next atomic.Uint64
@@ -155,7 +190,7 @@ func (s *SeedSuite) TestSeeds(c *check.C) {
 		wg.Go(func() {
 			rootT.Run("seeds", func(t *testing.T) {
 				for n := next.Add(1); n <= count; n = next.Add(1) {
-					w := simulate(t, randomSetup(first+n-1), storm)
+					w := play(t, first+n-1)
 					verdict := w.verdict()
 					mu.Lock()
 					containers, jobs = containers+len(w.ids), jobs+w.jobCount
@@ -166,6 +201,9 @@ func (s *SeedSuite) TestSeeds(c *check.C) {
 						failures++
 						fmt.Print(verdict)
 					}
+					if *stopEarly != "" && strings.Contains(verdict, strconv.Quote(*stopEarly)) {
+						next.Store(count)
+					}
 					if *tellAll {
 						fmt.Print(w.tellAll(), w.log.String())
 					}
@@ -175,16 +213,16 @@ func (s *SeedSuite) TestSeeds(c *check.C) {
 		})
 	}
 	wg.Wait()
-	if *seedCount > 0 {
+	if *seedCount > 0 && *stopEarly == "" {
 		total := 0
 		for _, kind := range slices.Sorted(maps.Keys(struck)) {
 			total += struck[kind]
 			fmt.Printf("%9d %s\n", struck[kind], kind)
 		}
-		fmt.Printf("%d seeds, %d containers, %d jobs, %d faults of %d kinds; %d seeds broke a promise\n",
-			count, containers, jobs, total, len(struck), failures)
+		fmt.Printf("%s: %d seeds, %d containers, %d jobs, %d faults of %d kinds; %d seeds broke a promise\n",
+			c.TestName(), count, containers, jobs, total, len(struck), failures)
 	}
-	c.Check(failures, check.Equals, 0, check.Commentf("replay one with: go test ./internal/simulation -check.f Seeds -seed N -story"))
+	c.Check(failures, check.Equals, 0, check.Commentf("replay one with: go test ./internal/simulation -check.f %s -seed N -story", c.TestName()))
 }
 
 func (w *world) tellAll() (all string) {

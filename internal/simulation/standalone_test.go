@@ -105,7 +105,7 @@ func (s *builtInSite) add(p plan) string {
 	if s.store == nil {
 		return ""
 	}
-	r := task.Request{Command: task.Strings{"work"}, CPUs: p.cpus, Memory: 1 << 30, Priority: p.priority, Supervisor: p.supervisor, Queue: p.queue}
+	r := task.Request{Command: task.Strings{"work"}, CPUs: p.cpus, Memory: 1<<30 + int64(p.memory)<<20, Priority: p.priority, Supervisor: p.supervisor, Queue: p.queue}
 	switch p.flaw {
 	case tooBig:
 		r.Memory = 1 << 40

@@ -9,8 +9,10 @@ import (
 	"io"
 	"math/rand/v2"
 	"os"
+	"runtime/debug"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"testing"
 	"testing/synctest"
@@ -27,22 +29,30 @@ import (
 
 var rootT *testing.T
 
-func Test(t *testing.T) { rootT = t; check.TestingT(t) }
+func Test(t *testing.T) {
+	debug.SetGCPercent(400) // Worlds are small and short-lived, so collecting would be most of the work.
+	rootT = t
+	check.TestingT(t)
+}
 
 const (
 	poll       = 10 * time.Second
 	settle     = 6 * poll
 	submitUser = "crunch"
-	forever    = 1000 * time.Hour
+	// laterUser is the submit user once an admin has changed it.
+	laterUser = "crunch2"
+	forever   = 1000 * time.Hour
 )
 
 // A plan is what a user asks for, and how the work then behaves.
 type plan struct {
-	priority   int // From 1 to 1000; zero means 500.
-	cpus       int
-	queue      string // Routed to by a rule, or named by the container.
-	supervisor bool
-	parent     string
+	priority    int // From 1 to 1000; zero means 500.
+	cpus        int
+	queue       string // Routed to by a rule, or named by the container.
+	supervisor  bool
+	parent      string
+	user, image int // Only Arvados tells these apart.
+	memory      int // MiB above the usual, which makes its request unlike others.
 
 	setup, work, cleanup time.Duration
 	ignoredSignals       int
@@ -56,7 +66,8 @@ const (
 	tooBig      flaw = "too big"      // For every host.
 	overLimit   flaw = "over limit"   // The site's hook refuses it.
 	diesEarly   flaw = "dies early"   // Once, before it starts.
-	neverStarts flaw = "never starts" // It dies early every time.
+	neverStarts flaw = "never starts" // It dies early every time, as with a revoked token.
+	badImage    flaw = "bad image"    // Its job cancels it. Only on Arvados.
 	givesUp     flaw = "gives up"     // Once, putting itself back in the queue.
 	diesRunning flaw = "dies running" // Leaving no result.
 )
@@ -81,19 +92,19 @@ type setup struct {
 	cluster fakelsf.Options
 	limits  dispatch.Limits
 	retry   time.Duration // MinRetryPeriod.
-	bug     bug
-	quiet   bool // Log at the default level, not at debug.
+	quiet   bool          // Log at the default level, not at debug.
 
 	keepsJobs bool // The back end lists ended jobs until they are released.
 	oneQueue  bool // The dispatcher is told that all containers go to one queue.
+	replaces  bool // Arvados gives a request three containers, as it does by default.
 }
 
 // A world is a cluster, an upstream and at most one dispatcher at a time.
 type world struct {
 	setup
-	began   time.Time
-	cluster *fakelsf.Cluster
-	site    site
+	began, ended time.Time
+	cluster      *fakelsf.Cluster
+	site         site
 
 	history  []fakelsf.Event // The cluster's, once all is over.
 	jobCount int
@@ -104,20 +115,28 @@ type world struct {
 	registry   *prometheus.Registry
 	stopRun    func()
 	extraArgs  []string // What the site's admin has added to the template.
+	sudoUser   string
+	released   sync.Map // The serial numbers of kept jobs that were released.
+	crashing   atomic.Bool
 
-	mu       sync.Mutex // Guards what follows.
-	log      bytes.Buffer
-	shown    strings.Builder // What the management API could have shown.
-	ids      []string
-	plans    map[string]plan
-	steps    []step
-	outages  []span          // When no dispatcher ran.
-	begun    map[string]bool // Containers of which a job has started.
-	broken   func(host string) bool
-	lsfFault func(fakelsf.Command) fakelsf.Fault
-	apiFault func(call string) apiFault
-	struck   map[string]int // Faults, by kind.
-	found    []violation    // Those seen as they happened.
+	mu            sync.Mutex // Guards what follows.
+	log           bytes.Buffer
+	shown         strings.Builder // What the management API could have shown.
+	ids           []string
+	plans         map[string]plan
+	steps         []step
+	outages       []span          // When no dispatcher ran.
+	begun         map[string]bool // Containers of which a job has started.
+	broken        func(host string) bool
+	breakage      breakage        // What is wrong with the hosts that are broken.
+	breaks        int             // How often that has changed.
+	exits         map[int]culprit // Who cut each job short, by its serial number.
+	calms         []calm
+	apiTroubledAt []time.Time
+	lsfFault      func(fakelsf.Command) fakelsf.Fault
+	apiFault      func(call string) apiFault
+	struck        map[string]int // Faults, by kind.
+	found         []violation    // Those seen as they happened.
 }
 
 type span struct{ from, to time.Time }
@@ -125,7 +144,7 @@ type span struct{ from, to time.Time }
 // simulate runs script in a fresh world, and returns that world once all is over.
 func simulate(t *testing.T, s setup, script func(*world)) (w *world) {
 	synctest.Test(t, func(*testing.T) {
-		w = &world{setup: s, began: time.Now(), plans: map[string]plan{}, struck: map[string]int{}, begun: map[string]bool{}}
+		w = &world{setup: s, began: time.Now(), plans: map[string]plan{}, struck: map[string]int{}, begun: map[string]bool{}, exits: map[int]culprit{}, sudoUser: submitUser}
 		s.cluster.Body, s.cluster.Hook = w.body, w.hook
 		w.cluster = fakelsf.New(s.cluster)
 		w.site = s.site(w)
@@ -135,6 +154,7 @@ func simulate(t *testing.T, s setup, script func(*world)) (w *world) {
 			script(w)
 		})
 		wg.Wait()
+		w.ended = time.Now()
 		w.stop()
 		w.history, w.jobCount = w.cluster.History(), len(w.cluster.Jobs())
 		w.cluster.Close()
@@ -215,7 +235,7 @@ func (w *world) start() {
 	w.settings = settings
 	settings.ExtraArguments = w.extraArgs
 	var err error
-	w.backend, err = lsf.New(lsf.Options{Settings: settings, SudoUser: submitUser, User: "root", Env: []string{"PATH=/bin"}, Runner: w.run, Logger: log})
+	w.backend, err = lsf.New(lsf.Options{Settings: settings, SudoUser: w.sudoUser, User: "root", Env: []string{"PATH=/bin"}, Runner: w.run, Logger: log})
 	if err != nil {
 		panic(err)
 	}
@@ -225,10 +245,10 @@ func (w *world) start() {
 		MinRetryPeriod: w.retry, Limits: w.limits, Logger: log, Registry: w.registry,
 		OneQueue: func() bool { return w.oneQueue },
 	}
+	_, opts.OtherDispatchers = w.site.(*arvadosSite)
 	if w.keepsJobs {
-		opts.Backend = &keeper{Backend: w.backend, cluster: w.cluster}
+		opts.Backend = &keeper{w.backend, w}
 	}
-	w.bug.plant(&opts)
 	d := dispatch.New(opts)
 	var wg sync.WaitGroup
 	wg.Go(func() { _ = d.Run(ctx) })
@@ -240,7 +260,7 @@ func (w *world) start() {
 	})
 }
 
-// stop ends the dispatcher wherever it is, as kill -9 does: nothing that it has
+// stop ends the dispatcher wherever it is, as SIGTERM does: nothing that it has
 // under way gets an answer.
 func (w *world) stop() {
 	if w.dispatcher == nil {
@@ -249,7 +269,6 @@ func (w *world) stop() {
 	synctest.Wait()
 	w.locked(func() { w.outages = append(w.outages, span{time.Now(), time.Now().Add(forever)}) })
 	w.stopRun()
-	w.bug.atExit(w)
 	w.dispatcher = nil
 }
 
@@ -265,12 +284,11 @@ func (w *world) setArguments(args ...string) {
 
 // run is the lsf.Runner.
 func (w *world) run(ctx context.Context, argv, env []string, stdin io.Reader, stdout, stderr io.Writer) (int, error) {
-	argv = w.bug.rewrite(argv)
 	r := w.chance(argv...)
 	if !sleep(ctx, about(r, 20*time.Millisecond)) {
 		return -1, ctx.Err()
 	}
-	exit, err := w.cluster.Runner("root")(ctx, argv, env, stdin, stdout, stderr)
+	exit, err := w.runOutlivingCrash(ctx, argv, env, stdin, stdout, stderr)
 	if !sleep(ctx, about(r, 10*time.Millisecond)) {
 		return -1, ctx.Err()
 	}
@@ -301,20 +319,44 @@ func jobName(cmd fakelsf.Command) string {
 	return ""
 }
 
+// A breakage is what is wrong with a broken host.
+type breakage string
+
+const (
+	noProgram breakage = ""           // The shell cannot find the job's program.
+	noRuntime breakage = "no runtime" // The program exits at once.
+	// On Arvados, crunch-run then puts the container back in the queue, or cancels it.
+	badNode  breakage = "bad node"
+	noMounts breakage = "no mounts"
+)
+
 func (w *world) body(ctx context.Context, p *fakelsf.Process) int {
-	broken := false
+	plan, broken, how, first := w.plan(p.Name), false, noProgram, false
 	w.locked(func() {
-		broken = w.broken != nil && w.broken(p.Host) || w.plans[p.Name].flaw == diesEarly && !w.begun[p.Name]
+		broken, how, first = w.broken != nil && w.broken(p.Host), w.breakage, !w.begun[p.Name]
 		w.begun[p.Name] = true
 	})
 	if !sleep(ctx, about(w.chance("start", p.Name, fmt.Sprint(p.ID)), time.Second/2)) {
 		return 137
 	}
-	if broken || w.plan(p.Name).flaw == neverStarts {
+	if broken {
+		w.blame(p.Job, theSite)
+	} else if plan.flaw != "" {
+		w.blame(p.Job, itself)
+	}
+	arvados, isArvados := w.site.(*arvadosSite)
+	switch {
+	case broken && how == noProgram:
 		return 127
+	case broken && isArvados && how != noRuntime:
+		return arvados.jobOn(ctx, p, nodeFailures[how])
+	case broken, plan.flaw == neverStarts, plan.flaw == diesEarly && first:
+		return 1
 	}
 	return w.site.job(ctx, p)
 }
+
+func isOurs(user string) bool { return user == submitUser || user == laterUser }
 
 func ends(sig syscall.Signal) bool { return sig != syscall.SIGSTOP && sig != syscall.SIGCONT }
 
@@ -359,7 +401,7 @@ func (w *world) problems() (reasons []dispatch.Reason) {
 // liveJobs returns the unfinished jobs of the submit user, or of one container.
 func (w *world) liveJobs(id string) (jobs []fakelsf.Job) {
 	for _, job := range w.cluster.Jobs() {
-		if job.User == submitUser && (id == "" || job.Name == id) && !job.Status.Finished() && !job.Forgotten {
+		if isOurs(job.User) && (id == "" || job.Name == id) && !job.Status.Finished() && !job.Forgotten {
 			jobs = append(jobs, job)
 		}
 	}

@@ -144,6 +144,11 @@ func (s *Server) LockAsOther(uuid string) error {
 	return s.write(uuid, func(r *row) error { return s.lock(r, s.other()) })
 }
 
+// LockAsRival locks a container as a second dispatcher does, with the root token.
+func (s *Server) LockAsRival(uuid string) error {
+	return s.write(uuid, func(r *row) error { return s.lock(r, caller{Other, s.RootUUID()}) })
+}
+
 // UnlockAsOther undoes [Server.LockAsOther].
 func (s *Server) UnlockAsOther(uuid string) error {
 	return s.write(uuid, func(r *row) error { return s.unlock(r, s.other()) })
