@@ -130,7 +130,7 @@ func (w *world) stories() (all []*story) {
 			lives[ev.Job.Serial], s.jobs = l, append(s.jobs, l)
 		}
 		l.Job, l.killed = ev.Job, l.killed || ev.Kind == fakelsf.JobKilled && ev.By == "root"
-		if ev.Job.ExitReason != "" && !l.killed { // LSF names a limit or a person.
+		if (ev.Job.ExitReason != "" || ev.Job.ExitCode == 137) && !l.killed { // A limit, or a person.
 			l.culprit = anAccident
 		}
 		if (ev.Kind == fakelsf.JobEnded || ev.Kind == fakelsf.JobForgotten) && ev.Time.Before(l.to) {
