@@ -156,6 +156,20 @@ type TES struct {
 	// WorkDir, on the nodes, holds a task's files while it runs. If it is
 	// empty, they are in the shared directory.
 	WorkDir string
+	S3      S3
+}
+
+// S3 says which objects TES tasks may name, and how compute nodes reach them.
+type S3 struct {
+	// AllowedBuckets holds items of the form BUCKET or BUCKET/PREFIX.
+	AllowedBuckets []string
+	// Endpoint is a URL. If it is empty, it is Amazon's.
+	Endpoint string
+	// Region is asked of the endpoint if it is empty.
+	Region string
+	// InstanceRole lets a node with no other credentials ask its cloud's
+	// metadata service for some.
+	InstanceRole bool
 }
 
 // Kubernetes configures kube-dispatch.

@@ -208,7 +208,7 @@ func (*Suite) TestReference(c *check.C) {
 	page := readText(c, "../docs/configuration.md")
 	ours, theirs, _ := strings.Cut(page, "\n## Keys read from an Arvados file")
 	theirs, _, _ = strings.Cut(theirs, "\n## ")
-	row := regexp.MustCompile("(?m)^\\| `([A-Z][a-zA-Z.\\[\\]]+)` \\| (?:`([^`]*)`)?")
+	row := regexp.MustCompile("(?m)^\\| `([A-Z][a-zA-Z0-9.\\[\\]]+)` \\| (?:`([^`]*)`)?")
 	for _, table := range []struct {
 		text     string
 		defaults any

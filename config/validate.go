@@ -123,14 +123,3 @@ func (c *Config) validateUpstream() error {
 	}
 	return c.validateTES()
 }
-
-func (c *Config) validateTES() error {
-	tes := c.Standalone.TES
-	if i := slices.Index(tes.AllowedDirectories, ""); i >= 0 {
-		return c.errorf(fmt.Sprintf("Standalone.TES.AllowedDirectories[%d]", i), "the path is empty").Fix("remove the item")
-	}
-	if i := slices.Index(tes.WritableDirectories, ""); i >= 0 {
-		return c.errorf(fmt.Sprintf("Standalone.TES.WritableDirectories[%d]", i), "the path is empty").Fix("remove the item")
-	}
-	return nil
-}

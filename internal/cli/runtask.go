@@ -31,5 +31,9 @@ func addExecutorFlags(cmd *cobra.Command, o *executor.Options) {
 	set.StringArrayVar(&o.Arguments, "apptainer-arg", nil, "add one `WORD` to its exec")
 	set.StringArrayVar(&o.AllowedDirectories, "allow", nil, "let TES tasks name files in `DIR`")
 	set.StringArrayVar(&o.WritableDirectories, "allow-writing", nil, "let TES tasks change directory inputs in `DIR`")
+	set.StringArrayVar(&o.S3.AllowedBuckets, "allow-bucket", nil, "let TES tasks name objects in `BUCKET`")
+	set.StringVar(&o.S3.Endpoint, "s3-endpoint", "", "reach buckets at `URL`")
+	set.StringVar(&o.S3.Region, "s3-region", "", "sign requests for `REGION`")
+	set.BoolVar(&o.S3.InstanceRole, "s3-instance-role", false, "ask the cloud's metadata service for credentials")
 	set.StringVar(&o.WorkDir, "work-dir", "", "keep a TES task's files in `DIR` while it runs")
 }

@@ -28,7 +28,7 @@ func (s *service) withTES(view *standalone.View, queueAPI http.Handler) http.Han
 	}
 	release, _ := version.Get()
 	service := tes.Handler(tes.Options{
-		Queue: view, AllowedDirectories: allowed,
+		Queue: view, AllowedDirectories: allowed, AllowedBuckets: settings.S3.AllowedBuckets,
 		Rules: document.Rules{Lenient: settings.Lenient, OutputsAfterFailure: settings.OutputsAfterFailure},
 		Name:  program.Name, Version: release, Scheduler: program.Scheduler,
 	})
@@ -55,5 +55,11 @@ func executorFlags(cfg config.Standalone) (flags []string) {
 	add("allow", cfg.TES.AllowedDirectories...)
 	add("allow-writing", cfg.TES.WritableDirectories...)
 	add("work-dir", cfg.TES.WorkDir)
+	add("allow-bucket", cfg.TES.S3.AllowedBuckets...)
+	add("s3-endpoint", cfg.TES.S3.Endpoint)
+	add("s3-region", cfg.TES.S3.Region)
+	if cfg.TES.S3.InstanceRole {
+		add("s3-instance-role", "true")
+	}
 	return flags
 }

@@ -60,5 +60,10 @@ func (s server) storage() []string {
 	for _, dir := range s.AllowedDirectories {
 		urls = append(urls, (&url.URL{Scheme: "file", Path: dir}).String())
 	}
+	if _, fetches := s.staging.(byRunner); fetches {
+		for _, bucket := range s.AllowedBuckets {
+			urls = append(urls, "s3://"+bucket)
+		}
+	}
 	return urls
 }

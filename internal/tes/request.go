@@ -173,7 +173,7 @@ func applyParameters(w wishes, resources document.Resources) (warnings []string,
 
 // checkLocations refuses what no compute node could fetch or deliver. The
 // executor looks again, since links can change.
-func checkLocations(t document.Task, allowed []string) error {
+func checkLocations(t document.Task, allowed []string, buckets storage.S3) error {
 	files := storage.New(allowed)
 	defer files.Close()
 	blame := func(list string, i int, field string, err error) error {
@@ -192,6 +192,8 @@ func checkLocations(t document.Task, allowed []string) error {
 		var err error
 		switch {
 		case in.Inline():
+		case storage.IsS3(in.URL):
+			_, err = buckets.Locate(in.URL)
 		case !storage.IsHTTP(in.URL):
 			_, err = files.Locate(in.URL)
 		case in.Type == document.Directory:
@@ -204,7 +206,13 @@ func checkLocations(t document.Task, allowed []string) error {
 		}
 	}
 	for i, out := range t.Outputs {
-		if _, err := files.Locate(out.URL); err != nil {
+		var err error
+		if storage.IsS3(out.URL) {
+			_, err = buckets.Locate(out.URL)
+		} else {
+			_, err = files.Locate(out.URL)
+		}
+		if err != nil {
 			return blame("outputs", i, "url", err)
 		}
 	}

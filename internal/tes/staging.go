@@ -2,6 +2,7 @@ package tes
 
 import (
 	"github.com/lsf-dispatch/lsf-dispatch/internal/node/runner"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/node/storage"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/standalone"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/standalone/task"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/tes/document"
@@ -23,13 +24,15 @@ func stagingFor(o Options) staging {
 	if pod, ok := o.Queue.Launcher().(standalone.InPod); ok {
 		return byShell{o, pod.Mounts}
 	}
-	return byRunner{o.AllowedDirectories}
+	return byRunner{o}
 }
 
 // byRunner leaves it all to package executor, which writes a report.
-type byRunner struct{ allowed []string }
+type byRunner struct{ Options }
 
-func (b byRunner) fit(_ *task.Request, t document.Task) error { return checkLocations(t, b.allowed) }
+func (b byRunner) fit(_ *task.Request, t document.Task) error {
+	return checkLocations(t, b.AllowedDirectories, storage.S3{AllowedBuckets: b.AllowedBuckets})
+}
 
 func (byRunner) failed(task.Task) bool { return false }
 

@@ -29,6 +29,8 @@ type Options struct {
 	Queue *standalone.View
 	// AllowedDirectories hold all that a task may name on the shared file system.
 	AllowedDirectories []string
+	// AllowedBuckets hold all that it may name in object storage.
+	AllowedBuckets []string
 	// Rules hold for each task that asks for no others.
 	Rules document.Rules
 	// Name and Version are the program's. Scheduler is what it calls its back end.

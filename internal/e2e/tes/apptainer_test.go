@@ -4,8 +4,8 @@ package tes_test
 
 import (
 	"fmt"
+	"net"
 	"os"
-	"path/filepath"
 	"strings"
 
 	"gopkg.in/check.v1"
@@ -27,6 +27,13 @@ func (s *RealSuite) SetUpSuite(c *check.C) {
 	if s.tools = os.Getenv("TES_TOOLS"); s.tools == "" {
 		c.Fatal("TES_TOOLS is not set; run make test-tes")
 	}
+	interfaces, err := net.Interfaces()
+	c.Assert(err, check.IsNil)
+	for _, i := range interfaces {
+		if i.Flags&net.FlagUp != 0 && i.Flags&net.FlagLoopback == 0 {
+			c.Fatalf("some of the engines would reach out through %s; run make test-tes", i.Name)
+		}
+	}
 	s.registry = newRegistry(c)
 }
 
@@ -36,13 +43,14 @@ func (s *RealSuite) TearDownSuite(*check.C) {
 	}
 }
 
-func (s *RealSuite) begin(c *check.C, arguments ...string) {
-	s.open(c, s.tools+"/bin", fmt.Sprintf("{Arguments: [%s]}", strings.Join(append(arguments, "--userns"), ", ")))
+// begin opens the site with more settings for TES, and arguments for Apptainer.
+func (s *RealSuite) begin(c *check.C, tes string, arguments ...string) {
+	s.open(c, s.tools+"/bin", fmt.Sprintf("{Arguments: [%s]}", strings.Join(append(arguments, "--userns"), ", ")), tes)
 	s.pulls.Store(0)
 }
 
 func (s *RealSuite) TestContainers(c *check.C) {
-	s.begin(c)
+	s.begin(c, "")
 	write(c, s.data, `big, "odd": name`, strings.Repeat("x", 2<<20))
 	write(c, s.data, "reference/genome", "ACGT\n")
 	const value = "$(echo no) `no` 'a' \"b\" \\ ,c=d\nline"
@@ -86,26 +94,26 @@ func (s *RealSuite) TestContainers(c *check.C) {
 	c.Check(s.pulls.Load(), check.Equals, int32(1))
 }
 
-func (s *RealSuite) TestPyTES(c *check.C) {
-	s.begin(c)
-	c.Check(s.sh(c, fmt.Sprintf("python3 %s %s %s %s %s", absolute(c, "testdata/client.py"), s.url, token, s.image, s.data)), check.Matches, "(?s).*\nok\n")
+func (s *RealSuite) TestWorkingAndWritableDirectories(c *check.C) {
+	s.begin(c, "WritableDirectories: [DATA/store]")
+	write(c, s.data, "store/old", "old")
+	write(c, s.data, "fixed/old", "old")
+	c.Assert(os.Symlink(s.data+"/fixed", s.data+"/store/link"), check.IsNil)
+	logs := s.await(c, s.create(c, document.Task{
+		Inputs: []document.Input{{Path: "/store", URL: s.data + "/store"}, {Path: "/fixed", URL: s.data + "/store/link"}},
+		Executors: []document.Executor{
+			shell(s.image, "pwd; cat own"),
+			shell(s.image, "mv /store/old /store/new; touch /fixed/new /store/link/new /store/../fixed/new; true"),
+		},
+	}), "COMPLETE").Logs[0].Logs
+	c.Check(logs[0].Stdout, check.Equals, "/opt/tool\nthe image's\n")
+	c.Check(visible(c, s.data), check.Equals, "fixed/old store/new")
 }
 
-// Snakemake runs itself in each task. Its image here is an empty one, with the
-// host's /usr bound.
-func (s *RealSuite) TestSnakemake(c *check.C) {
-	s.begin(c, "--bind=/usr")
-	client, err := filepath.Glob(s.tools + "/lib/python3*/site-packages/tes")
+// freeAddress returns one on loopback where nothing listens.
+func freeAddress(c *check.C) string {
+	free, err := net.Listen("tcp", "127.0.0.1:0")
 	c.Assert(err, check.IsNil)
-	s.sh(c, fmt.Sprintf(`set -e
-		mkdir modules && ln -s %s modules/tes
-		cd %s && mkdir -p image/usr image/sbin image/etc flow
-		ln -s usr/bin usr/lib usr/lib64 image && ln -s /usr/bin/python3 image/sbin/python
-		cp /etc/passwd /etc/group image/etc && apptainer --silent build image.sif image
-		cp %s flow && cd flow && echo one >a.txt && echo two >b.txt
-		PYTHONPATH=$HOME/modules TES_TOKEN=%s /usr/bin/snakemake --jobs 2 --tes %s --container-image %[2]s/image.sif ||
-			{ cat "$HOME"/.local/state/*/shared/*/tasks/*/*/*.stderr; exit 1; }`,
-		client[0], s.data, absolute(c, "testdata/Snakefile"), token, s.url))
-	c.Check(read(s.data, "flow/out/all.txt"), check.Equals, "ONE\nTWO\n")
-	c.Check(s.cluster.Jobs(), check.HasLen, 3)
+	c.Assert(free.Close(), check.IsNil)
+	return free.Addr().String()
 }

@@ -7,7 +7,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"mime/multipart"
-	"net"
 	"net/http"
 	"path"
 	"slices"
@@ -22,11 +21,9 @@ import (
 type cromwell string
 
 func (s *RealSuite) startCromwell(c *check.C) cromwell {
-	free, err := net.Listen("tcp", "127.0.0.1:0")
-	c.Assert(err, check.IsNil)
-	c.Assert(free.Close(), check.IsNil)
-	s.start(c, fmt.Sprintf("TES_URL=%s TES_TOKEN=%s TES_DATA=%s CROMWELL_PORT=%d exec java -Xmx1g -XX:TieredStopAtLevel=1 -XX:+UseSerialGC -XX:-UsePerfData -Djava.io.tmpdir=$TMPDIR -Dconfig.file=%s -jar %s/share/cromwell/cromwell.jar server >cromwell.log 2>&1",
-		s.url, token, s.data, free.Addr().(*net.TCPAddr).Port, absolute(c, "testdata/cromwell.conf"), s.tools))
+	address := freeAddress(c)
+	s.start(c, fmt.Sprintf("TES_URL=%s TES_TOKEN=%s TES_DATA=%s CROMWELL_PORT=%s exec java -Xmx1g -XX:TieredStopAtLevel=1 -XX:+UseSerialGC -XX:-UsePerfData -Djava.io.tmpdir=$TMPDIR -Dconfig.file=%s -jar %s/share/cromwell/cromwell.jar server >cromwell.log 2>&1",
+		s.url, token, s.data, strings.TrimPrefix(address, "127.0.0.1:"), absolute(c, "testdata/cromwell.conf"), s.tools))
 	s.cleanups = append(s.cleanups, func() {
 		if c.Failed() {
 			c.Log(read(s.home, "cromwell.log"))
@@ -37,7 +34,7 @@ func (s *RealSuite) startCromwell(c *check.C) cromwell {
 		c.Assert(strings.Contains(log, "Exception in thread"), check.Equals, false)
 		return strings.Contains(log, "service started on")
 	})
-	return cromwell("http://" + free.Addr().String() + "/api/workflows/v1")
+	return cromwell("http://" + address + "/api/workflows/v1")
 }
 
 func (server cromwell) submit(c *check.C, wdl, backend string, inputs map[string]string) string {
@@ -79,7 +76,7 @@ func outcome(c *check.C, url, status string) (w workflow) {
 
 // One server runs all the workflows at once, since it is slow to start.
 func (s *RealSuite) TestCromwell(c *check.C) {
-	s.begin(c)
+	s.begin(c, "")
 	server := s.startCromwell(c)
 	write(c, s.data, "heading", "squares\n")
 	one := func(script, memory string) string {

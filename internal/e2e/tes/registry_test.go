@@ -29,7 +29,7 @@ type registry struct {
 
 func newRegistry(c *check.C) *registry {
 	layer := busyboxLayer(c)
-	config := fmt.Appendf(nil, `{"architecture": %q, "os": "linux", "config": {"Env": ["FROM_IMAGE=yes"]}, "rootfs": {"type": "layers", "diff_ids": [%q]}}`, runtime.GOARCH, digest(layer))
+	config := fmt.Appendf(nil, `{"architecture": %q, "os": "linux", "config": {"Env": ["FROM_IMAGE=yes"], "WorkingDir": "/opt/tool"}, "rootfs": {"type": "layers", "diff_ids": [%q]}}`, runtime.GOARCH, digest(layer))
 	const kind = "application/vnd.oci.image."
 	manifest := fmt.Appendf(nil, `{"schemaVersion": 2, "mediaType": %q, "config": {"mediaType": %q, "digest": %q, "size": %d}, "layers": [{"mediaType": %q, "digest": %q, "size": %d}]}`,
 		kind+"manifest.v1+json", kind+"config.v1+json", digest(config), len(config), kind+"layer.v1.tar", digest(layer), len(layer))

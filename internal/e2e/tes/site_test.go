@@ -28,6 +28,8 @@ const (
 	// patience bounds every wait. Only a failing test reaches it.
 	patience = 5 * time.Minute
 	token    = "queue-token"
+	// These are known only to the tests' own object storage.
+	keyID, secretKey = "dummy-key-id", "dummy-secret-key"
 )
 
 func TestMain(m *testing.M) { binaries.Main(m, "lsf-dispatch", "fakelsf") }
@@ -51,8 +53,9 @@ func (s *site) TearDownTest(c *check.C) {
 	}
 }
 
-// open starts the site, with path first on PATH and the given settings for Apptainer.
-func (s *site) open(c *check.C, path, apptainer string) {
+// open starts the site, with path first on PATH and the given settings for
+// Apptainer. In those for TES, DATA stands for the allowed directory.
+func (s *site) open(c *check.C, path, apptainer, tes string) {
 	*s = site{home: c.MkDir(), data: c.MkDir()}
 	s.cluster = fakelsf.New(fakelsf.Options{Body: fakelsf.Exec, KillInterval: time.Second})
 	server, err := fakelsf.Serve(s.cluster, binaries.Path("fakelsf"))
@@ -60,13 +63,14 @@ func (s *site) open(c *check.C, path, apptainer string) {
 	s.cleanups = append(s.cleanups, s.cluster.Close, func() { _ = server.Close() })
 	s.env = []string{"HOME=" + s.home, "TMPDIR=" + c.MkDir(), "PATH=" + strings.Join([]string{server.Bin(), binaries.Dir(), path, "/usr/bin:/bin"}, ":")}
 	s.env = append(s.env, "APPTAINER_NOHTTPS=1") // For the tests' own registry.
+	s.env = append(s.env, "AWS_ACCESS_KEY_ID="+keyID, "AWS_SECRET_ACCESS_KEY="+secretKey, "AWS_EC2_METADATA_DISABLED=true")
 	write(c, s.home, "settings.yml", fmt.Sprintf(`
 PollInterval: 200ms
 SettleTime: 2s
 CommandTimeout: 1m
 Management: {Listen: "127.0.0.1:0", Token: management-token}
-Standalone: {Token: %s, Apptainer: %s, TES: {AllowedDirectories: [%q]}}
-`, token, apptainer, s.data))
+Standalone: {Token: %s, Apptainer: %s, TES: {AllowedDirectories: [%q], %s}}
+`, token, apptainer, s.data, strings.ReplaceAll(tes, "DATA", s.data)))
 	s.start(c, "exec lsf-dispatch serve --standalone -config settings.yml >service.log 2>&1")
 	eventually(c, "the service listens", func() bool {
 		s.url = strings.TrimSpace(read(s.home, ".local/state/lsf-dispatch/url"))

@@ -15,7 +15,7 @@ type WiringSuite struct{ site }
 var _ = check.Suite(&WiringSuite{})
 
 func (s *WiringSuite) TestTasksAreTheQueuesOwn(c *check.C) {
-	s.open(c, "/bin", fmt.Sprintf("{Program: %q}", absolute(c, "../../node/executor/testdata/apptainer")))
+	s.open(c, "/bin", fmt.Sprintf("{Program: %q}", absolute(c, "../../node/executor/testdata/apptainer")), "")
 	for _, path := range []string{"/ga4gh/tes/v1/service-info", "/ga4gh/tes/v1/tasks", "/v1/tasks"} {
 		for bearer, want := range map[string]int{token: 200, "management-token": 401, "": 401} {
 			c.Check(call(c, "GET", s.url+path, bearer, "", nil), check.Equals, want)

@@ -78,6 +78,9 @@ type Container struct {
 	// home and temporary directories.
 	Scratch string
 	GPUs    bool
+	// HideCredentials keeps those for object storage from a container that looks
+	// in /proc: it sees no other process, and its own have no variable AWS_*.
+	HideCredentials bool
 }
 
 // Exec returns the command and the environment that run a container. No shell
@@ -97,6 +100,10 @@ func (r Runtime) Exec(c Container) (command, environ []string) {
 		command = append(command, "--mount", m.String())
 	}
 	environ = slices.Clone(r.Environ)
+	if c.HideCredentials {
+		command = append(command, "--pid")
+		environ = slices.DeleteFunc(environ, func(pair string) bool { return strings.HasPrefix(pair, "AWS_") })
+	}
 	for _, pair := range c.Env {
 		if home, ok := strings.CutPrefix(pair, "HOME="); ok { // It can be set only so.
 			command = append(command, "--no-mount", "home", "--home", home)

@@ -27,6 +27,7 @@ type Options struct {
 	// WritableDirectories are allowed too. A directory input in one of them is
 	// mounted so that the task can change it.
 	WritableDirectories []string
+	S3                  storage.S3
 	// WorkDir holds a TES task's files while it runs, in place of its own
 	// directory on the shared file system.
 	WorkDir string

@@ -26,6 +26,9 @@ const (
 // untouched marks a file that stands ready for an output.
 var untouched = time.Unix(1, 0)
 
+// kinds holds what an input's type expects. With no type, it is either.
+var kinds = map[string]storage.Kind{document.File: storage.File, document.Directory: storage.Directory}
+
 // stager lays out a task's space.
 type stager struct {
 	*taskRun
@@ -150,6 +153,13 @@ func (s *stager) input(ctx context.Context, p string, in document.Input) error {
 	case storage.IsHTTP(in.URL):
 		s.show(p)
 		return storage.Download(ctx, s.space.own(p), in.URL)
+	case storage.IsS3(in.URL):
+		s.show(p)
+		dir, err := s.storage.FetchS3(ctx, s.space.own(p), in.URL, kinds[in.Type])
+		if dir {
+			s.report.Directories = append(s.report.Directories, in.Path)
+		}
+		return err
 	}
 	from, err := s.storage.Locate(in.URL)
 	if err != nil {

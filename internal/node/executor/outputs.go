@@ -26,7 +26,7 @@ var errLoop = errors.New("it is a link to a directory that holds it")
 // courier copies outputs to their drafts.
 type courier struct {
 	*taskRun
-	delivery storage.Delivery
+	delivery *storage.Delivery
 	listed   []document.OutputLog
 	visited  int
 }
@@ -35,7 +35,7 @@ type courier struct {
 type parcel struct {
 	// path is in the container, and url in storage.
 	path, url string
-	draft     storage.Place
+	draft     storage.Draft
 	// within holds the resolved directories through which it was reached.
 	within []string
 }
@@ -66,7 +66,7 @@ func (t *taskRun) deliveryOrder() []int {
 // unless the task is lenient, but the rest are whole, and may say why. After any
 // other error nothing appears.
 func (t *taskRun) deliver(ctx context.Context, wanted func(document.Output) bool) error {
-	c := courier{taskRun: t}
+	c := courier{taskRun: t, delivery: t.storage.Deliver()}
 	defer c.delivery.Discard()
 	var missing error
 	for _, i := range t.deliveryOrder() {
@@ -93,7 +93,7 @@ func (t *taskRun) deliver(ctx context.Context, wanted func(document.Output) bool
 	}
 	if ctx.Err() != nil {
 		return context.Cause(ctx)
-	} else if err := c.delivery.Commit(); err != nil {
+	} else if err := c.delivery.Commit(ctx); err != nil {
 		return err
 	}
 	t.report.Outputs = c.listed
@@ -112,11 +112,11 @@ func (c *courier) named(ctx context.Context, out document.Output) error {
 	if info, err := fs.Stat(c.space, out.Path); err == nil && info.IsDir() {
 		c.report.Directories = append(c.report.Directories, out.Path)
 	}
-	to, err := c.storage.Locate(out.URL)
+	draft, err := c.delivery.Draft(out.URL)
 	if err != nil {
 		return err
 	}
-	return c.copy(ctx, parcel{path: path.Clean(out.Path), url: out.URL, draft: c.delivery.Draft(to)})
+	return c.copy(ctx, parcel{path: path.Clean(out.Path), url: out.URL, draft: draft})
 }
 
 // find returns the paths that a wild output matches. Those of a lenient task are
@@ -158,11 +158,10 @@ func (c *courier) matches(ctx context.Context, out document.Output) error {
 		c.note("Nothing matches the output %s.", out.Path)
 		return nil
 	}
-	to, err := c.storage.Locate(out.URL)
+	draft, err := c.delivery.Draft(out.URL)
 	if err != nil {
 		return err
 	}
-	draft := c.delivery.Draft(to)
 	if err := draft.Mkdir(); err != nil {
 		return fmt.Errorf("cannot write to %s: %w", out.URL, storage.Cause(err))
 	}
@@ -239,14 +238,14 @@ func (c *courier) copy(ctx context.Context, p parcel) error {
 
 // send writes the file at a resolved path to its draft. A large input that a
 // lenient task hands on gets a second name, where the file system lets it.
-func (c *courier) send(ctx context.Context, draft storage.Place, resolved string) (int64, error) {
+func (c *courier) send(ctx context.Context, draft storage.Draft, resolved string) (int64, error) {
 	from := c.space.place(resolved)
 	if c.rules.Lenient && storage.Within(resolved, mirror) {
-		if info, err := from.Stat(); err == nil && info.Size() > maxCopied && storage.Link(draft, from) == nil {
+		if info, err := from.Stat(); err == nil && info.Size() > maxCopied && draft.Link(from) {
 			return info.Size(), nil
 		}
 	}
-	return storage.Copy(ctx, draft, from, true)
+	return draft.Copy(ctx, from)
 }
 
 func (c *courier) list(file document.OutputLog) {

@@ -64,6 +64,7 @@ func (r run) document(ctx context.Context) (result runner.Result) {
 		images: map[string]string{}, staged: map[string]fs.FileInfo{},
 	}
 	defer t.storage.Close()
+	t.storage.S3 = r.options.S3
 
 	err := t.steps(ctx)
 	if exit, ok := errors.AsType[exitError](err); ok && ctx.Err() == nil {
@@ -205,6 +206,7 @@ func (t *taskRun) container(e document.Executor) apptainer.Container {
 	c := apptainer.Container{
 		Image: t.images[e.Image], Command: e.Command, Dir: e.Workdir,
 		Mounts: t.space.mounts(), Scratch: filepath.Join(t.dir, "scratch"),
+		HideCredentials: len(t.options.S3.AllowedBuckets) > 0,
 	}
 	for _, name := range slices.Sorted(maps.Keys(e.Env)) {
 		c.Env = append(c.Env, name+"="+e.Env[name])

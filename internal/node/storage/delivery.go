@@ -1,6 +1,7 @@
 package storage
 
 import (
+	"context"
 	"crypto/rand"
 	"errors"
 	"fmt"
@@ -8,28 +9,57 @@ import (
 	"syscall"
 )
 
-// Delivery makes files and directories appear whole: each is written under a
-// hidden name, and renamed once all are. The zero value is ready for use.
-type Delivery struct{ drafts []draft }
+// Delivery makes files and directories appear whole: each is written where it
+// does not show, and put in its place once all are.
+type Delivery struct {
+	storage *Storage
+	pending []pending
+}
 
-type draft struct{ hidden, final Place }
+// pending is what has been written, and does not show yet.
+type pending interface {
+	commit(context.Context) error
+	discard(context.Context)
+}
 
-// Draft returns where to write what is to appear at a place.
-func (d *Delivery) Draft(final Place) Place {
+// Draft is where to write a file or directory that is to be delivered.
+type Draft interface {
+	// Join returns the draft of a path in the directory.
+	Join(name string) Draft
+	Mkdir() error
+	// Copy returns the size of the file.
+	Copy(ctx context.Context, from Place) (int64, error)
+	// Link makes the draft a second name of a file, and reports whether it could.
+	Link(from Place) bool
+}
+
+// Deliver begins a delivery. Its caller must Discard it in the end.
+func (s *Storage) Deliver() *Delivery { return &Delivery{storage: s} }
+
+// Draft returns where to write what is to appear at a location.
+func (d *Delivery) Draft(location string) (Draft, error) {
+	if IsS3(location) {
+		_, err := d.storage.S3.Locate(location)
+		return objectDraft{d, location}, err
+	}
+	final, err := d.storage.Locate(location)
+	if err != nil {
+		return nil, err
+	}
 	dir := final.Join("..")
 	if info, err := final.Stat(); err == nil && info.IsDir() {
 		dir = final // Its parent may be closed to us.
 	}
 	hidden := dir.Join(".partial-" + rand.Text())
-	d.drafts = append(d.drafts, draft{hidden, final})
-	return hidden
+	d.pending = append(d.pending, renaming{hidden, final})
+	return fileDraft{hidden, final, d.storage}, nil
 }
 
-// Commit puts the drafts in their places. A directory that is there already
-// keeps the files that the draft does not replace.
-func (d *Delivery) Commit() error {
-	for _, draft := range d.drafts {
-		if err := merge(draft.hidden, draft.final); err != nil {
+// Commit puts the drafts in their places, in order. A directory that is there
+// already keeps the files that the draft does not replace.
+func (d *Delivery) Commit(ctx context.Context) error {
+	for _, p := range d.pending {
+		if err := p.commit(ctx); err != nil {
 			return err
 		}
 	}
@@ -38,10 +68,39 @@ func (d *Delivery) Commit() error {
 
 // Discard removes what is left of the drafts, as far as it can.
 func (d *Delivery) Discard() {
-	for _, draft := range d.drafts {
-		_ = draft.hidden.Root.RemoveAll(draft.hidden.Name)
+	ctx, cancel := context.WithTimeout(context.Background(), abortPatience)
+	defer cancel()
+	for _, p := range d.pending {
+		p.discard(ctx)
 	}
 }
+
+// fileDraft is a place below a hidden name.
+type fileDraft struct {
+	Place
+	// final is where it is to appear.
+	final   Place
+	storage *Storage
+}
+
+func (d fileDraft) Join(name string) Draft {
+	return fileDraft{d.Place.Join(name), d.final.Join(name), d.storage}
+}
+
+func (d fileDraft) Copy(ctx context.Context, from Place) (int64, error) {
+	return Copy(ctx, d.Place, from, true)
+}
+
+// Link gives no file a name by which a later task could change it.
+func (d fileDraft) Link(from Place) bool {
+	return !d.storage.Writable(d.final) && link(d.Place, from) == nil
+}
+
+type renaming struct{ hidden, final Place }
+
+func (r renaming) commit(context.Context) error { return merge(r.hidden, r.final) }
+
+func (r renaming) discard(context.Context) { _ = r.hidden.Root.RemoveAll(r.hidden.Name) }
 
 func merge(from, to Place) error {
 	err := from.Root.Rename(from.Name, to.Name)

@@ -72,7 +72,7 @@ func download(ctx context.Context, to Place, location string) error {
 	defer func() { _ = response.Body.Close() }()
 	if code := response.StatusCode; code != http.StatusOK {
 		err := fmt.Errorf("the server answered %d %s", code, http.StatusText(code))
-		if code < 500 && code != http.StatusTooManyRequests && code != http.StatusRequestTimeout {
+		if !statusMayPass(code) {
 			return backoff.Permanent(err)
 		}
 		return err
@@ -83,6 +83,10 @@ func download(ctx context.Context, to Place, location string) error {
 	}
 	_, err = io.Copy(io.MultiWriter(f, progress{stall}), response.Body)
 	return cmp.Or(err, f.Close())
+}
+
+func statusMayPass(code int) bool {
+	return code >= 500 || code == http.StatusTooManyRequests || code == http.StatusRequestTimeout
 }
 
 // progress puts off a timer with each write.

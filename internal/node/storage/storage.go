@@ -1,6 +1,6 @@
 // Package storage is where TES tasks' inputs come from and their outputs go:
-// the allowed directories of the shared file system, and HTTP servers. No path
-// or link leads out of those directories.
+// the allowed directories of the shared file system, the allowed buckets, and
+// HTTP servers. No path or link leads out of those directories.
 package storage
 
 import (
@@ -37,7 +37,7 @@ func Path(location string) (string, error) {
 			p = decoded
 		}
 	default:
-		return "", fmt.Errorf("the scheme %q is not supported here; use a path or file://, or for an input http(s)://", strings.TrimSuffix(prefix, ":"))
+		return "", fmt.Errorf("the scheme %q is not supported here; use a path or file://, or for files s3://, or for an input http(s)://", strings.TrimSuffix(prefix, ":"))
 	}
 	if !filepath.IsAbs(p) || strings.Contains(p, "\x00") {
 		return "", fmt.Errorf("%.200q is neither an absolute path nor file:// and one", location)
@@ -49,17 +49,20 @@ func Path(location string) (string, error) {
 func Join(location, name string) string {
 	if name == "" {
 		return location
-	} else if scheme.MatchString(location) {
+	} else if scheme.MatchString(location) && !IsS3(location) {
 		name = (&url.URL{Path: name}).EscapedPath()
 	}
 	return strings.TrimSuffix(location, "/") + "/" + name
 }
 
-// Storage opens places in the allowed directories. It is not for concurrent use.
+// Storage opens places in the allowed directories and buckets. It is not for concurrent use.
 type Storage struct {
+	S3 S3
 	// allowed includes the writable directories.
 	allowed, writable []string
 	roots             map[string]*os.Root
+	// client is made when it is first needed.
+	client *s3Client
 }
 
 // New returns the storage in the given directories, as their links now lead.
@@ -93,6 +96,9 @@ func (p Place) CheckUnmoved() error {
 
 // Close ends the use of all places.
 func (s *Storage) Close() {
+	if s.client != nil {
+		s.client.transport.CloseIdleConnections()
+	}
 	for _, root := range s.roots {
 		_ = root.Close() // Nothing is written through a directory's handle.
 	}
@@ -251,9 +257,9 @@ func Copy(ctx context.Context, to, from Place, lasting bool) (size int64, err er
 	return size, errors.Join(err, f.Close())
 }
 
-// Link gives a file a second name, which takes no room. It fails between file
+// link gives a file a second name, which takes no room. It fails between file
 // systems, and on most for another user's file.
-func Link(to, from Place) error {
+func link(to, from Place) error {
 	if err := to.Join("..").Mkdir(); err != nil {
 		return err
 	}
