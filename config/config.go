@@ -140,6 +140,11 @@ type Apptainer struct {
 	Program string
 	// Arguments are added to each exec.
 	Arguments []string
+	// CacheSize is the most bytes of pulled images that are kept. Zero keeps all.
+	CacheSize int64
+	// PullMemory is what a task that pulls an image asks for. If it is zero, a
+	// TES task pulls its own images.
+	PullMemory int64
 }
 
 // TES configures the Task Execution Service.

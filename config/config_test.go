@@ -69,7 +69,8 @@ func (*Suite) TestOurFile(c *check.C) {
 		Hosts:  map[string]Host{"small": {CPUs: 32, Memory: 128 << 30}, "gpu": {CPUs: 64, Memory: 128 << 30, GPUs: 4}},
 		Standalone: Standalone{
 			MaxRetryMemory: 256 << 30, MaxRetryRunTime: 7 * 24 * time.Hour,
-			TES: TES{AllowedDirectories: []string{"/data"}},
+			Apptainer: Apptainer{CacheSize: 200 << 30, PullMemory: 4 << 30},
+			TES:       TES{AllowedDirectories: []string{"/data"}},
 		},
 		Kubernetes: Kubernetes{JobTemplate: json.RawMessage(`{"metadata":{"labels":{"a":"1"}},"spec":{"backoffLimit":0,"suspend":true}}`)},
 	})

@@ -54,7 +54,7 @@ func Root(p service.Program) *cobra.Command {
 		}
 	}
 	if p.Launch.UsesRunner() {
-		root.AddCommand(runTaskCommand())
+		root.AddCommand(runTaskCommand(), pullImageCommand())
 	}
 	return root
 }

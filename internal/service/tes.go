@@ -4,20 +4,25 @@ import (
 	"net/http"
 	"os"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/lsf-dispatch/lsf-dispatch/config"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/node/apptainer"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/standalone"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/tes"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/tes/document"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/version"
 )
 
+// PullImage is the hidden command that pulls an image on a compute node.
+const PullImage = "pull-image"
+
 func isTES(path string) bool {
 	return strings.HasPrefix(path, tes.Prefix) || strings.HasPrefix(path, tes.OldPrefix)
 }
 
-// withTES adds the Task Execution Service to the queue's own API.
+// withTES adds the Task Execution Service, and the routes for images, to the queue's own API.
 func (s *service) withTES(view *standalone.View, queueAPI http.Handler) http.Handler {
 	program, settings := s.opts.Program, s.started.Standalone.TES
 	allowed := slices.Concat(settings.AllowedDirectories, settings.WritableDirectories)
@@ -27,18 +32,46 @@ func (s *service) withTES(view *standalone.View, queueAPI http.Handler) http.Han
 		}
 	}
 	release, _ := version.Get()
+	pulls, images := pullsFor(view, s.started.Standalone.Apptainer), queueAPI
+	if pulls != nil {
+		images = pulls.Handler()
+	}
 	service := tes.Handler(tes.Options{
 		Queue: view, AllowedDirectories: allowed, AllowedBuckets: settings.S3.AllowedBuckets,
 		Rules: document.Rules{Lenient: settings.Lenient, OutputsAfterFailure: settings.OutputsAfterFailure},
+		Pulls: pulls,
 		Name:  program.Name, Version: release, Scheduler: program.Scheduler,
 	})
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if isTES(r.URL.Path) {
+		switch {
+		case isTES(r.URL.Path):
 			service.ServeHTTP(w, r)
-		} else {
+		case strings.HasPrefix(r.URL.Path, tes.ImagesPath):
+			images.ServeHTTP(w, r)
+		default:
 			queueAPI.ServeHTTP(w, r)
 		}
 	})
+}
+
+// pullsFor returns nil for a back end that pulls images itself.
+func pullsFor(view *standalone.View, cfg config.Apptainer) *tes.Pulls {
+	launcher, ok := view.Launcher().(standalone.ThroughRunner)
+	if !ok {
+		return nil
+	}
+	program, dir := launcher.Command[0], view.ImagesDir()
+	return &tes.Pulls{
+		Queue: view, Cache: apptainer.Cache{Dir: dir, Limit: cfg.CacheSize}, Memory: cfg.PullMemory,
+		Command: slices.Concat([]string{program, PullImage}, imageFlags(cfg), []string{dir}),
+	}
+}
+
+func imageFlags(cfg config.Apptainer) (flags []string) {
+	if cfg.Program != "" {
+		flags = append(flags, "--apptainer="+cfg.Program)
+	}
+	return append(flags, "--cache-size="+strconv.FormatInt(cfg.CacheSize, 10))
 }
 
 // executorFlags carry the settings to compute nodes, which cannot read the file.
@@ -50,7 +83,7 @@ func executorFlags(cfg config.Standalone) (flags []string) {
 			}
 		}
 	}
-	add("apptainer", cfg.Apptainer.Program)
+	flags = imageFlags(cfg.Apptainer)
 	add("apptainer-arg", cfg.Apptainer.Arguments...)
 	add("allow", cfg.TES.AllowedDirectories...)
 	add("allow-writing", cfg.TES.WritableDirectories...)

@@ -30,8 +30,8 @@ var sources = map[state][]task.State{
 	canceling:     {task.Submitted, task.Running},
 	complete:      {task.Succeeded},
 	executorError: {task.Failed},
-	systemError:   {task.Failed},
-	canceled:      {task.Cancelled, task.Skipped},
+	systemError:   {task.Failed, task.Skipped},
+	canceled:      {task.Cancelled},
 	"PREEMPTED":   {},
 	"UNKNOWN":     {},
 }
@@ -50,9 +50,9 @@ func (s server) stateOf(t task.Task) state {
 		return queued
 	case t.State == task.Succeeded:
 		return complete
-	case t.State != task.Failed:
+	case t.State == task.Cancelled:
 		return canceled
-	case s.staging.failed(t):
+	case t.State == task.Skipped, s.staging.failed(t): // It is skipped if its image cannot be pulled.
 		return systemError
 	case t.Reason == dispatch.ReasonComplete && t.Last().Cause == queue.CauseExitCode:
 		return executorError

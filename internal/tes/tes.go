@@ -33,6 +33,8 @@ type Options struct {
 	AllowedBuckets []string
 	// Rules hold for each task that asks for no others.
 	Rules document.Rules
+	// Pulls is nil if the back end pulls images itself.
+	Pulls *Pulls
 	// Name and Version are the program's. Scheduler is what it calls its back end.
 	Name, Version, Scheduler string
 }
@@ -87,6 +89,9 @@ func (s server) create(r *http.Request) (any, error) {
 	}
 	if err != nil {
 		return nil, err
+	}
+	if request.After, err = s.Pulls.before(r.Context(), t, request.Queue); err != nil {
+		return nil, renamed(err, fieldFor)
 	}
 	receipt, err := s.Queue.Submit(r.Context(), task.Batch{Tasks: []task.Request{request}})
 	if err != nil {

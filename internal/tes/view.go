@@ -73,7 +73,7 @@ func (s server) show(ctx context.Context, t task.Task, v view) (shown, error) {
 			err = cmp.Or(err, json.Unmarshal(a.Document, &report))
 		} else if log, ok := s.staging.onlyExecutor(a); ok {
 			if v == full && a.Number == t.Last().Number {
-				log.Stdout = s.tail(ctx, t.ID)
+				log.Stdout = s.tail(ctx, t.ID, task.Stdout)
 			}
 			report.Executors, reply.size = []document.ExecutorLog{log}, reply.size+len(log.Stdout)
 		}
@@ -82,7 +82,7 @@ func (s server) show(ctx context.Context, t task.Task, v view) (shown, error) {
 	if err != nil {
 		return shown{}, fmt.Errorf("cannot read the documents of task %s: %w", t.ID, err)
 	}
-	s.explain(&reply, t, stored.Warnings)
+	s.explain(ctx, &reply, t, stored.Warnings)
 	reply.fillTypes(report.Directories)
 	if s.old {
 		reply.foldLogs()
@@ -95,8 +95,8 @@ func (s server) show(ctx context.Context, t task.Task, v view) (shown, error) {
 }
 
 // tail returns the end of a task's log. It is a convenience, so trouble only shortens it.
-func (s server) tail(ctx context.Context, id string) string {
-	log, err := s.Queue.Output(ctx, id, task.Stdout)
+func (s server) tail(ctx context.Context, id, stream string) string {
+	log, err := s.Queue.Output(ctx, id, stream)
 	if err != nil {
 		return ""
 	}
@@ -125,13 +125,14 @@ func (s server) logOf(a task.Attempt, report document.Report) taskLog {
 
 // explain puts in the last log why the task waits or how it ended. A task with
 // no attempt gets a log for that alone.
-func (s server) explain(reply *shown, t task.Task, warnings []string) {
+func (s server) explain(ctx context.Context, reply *shown, t task.Task, warnings []string) {
 	if len(reply.Logs) == 0 {
 		reply.Logs = []taskLog{s.logOf(task.Attempt{}, document.Report{})}
 		clear(reply.Logs[0].Metadata)
 	}
 	last := &reply.Logs[len(reply.Logs)-1]
 	last.Metadata["reason"] = string(t.Reason)
+	last.add(s.aboutPulls(ctx, t)...)
 	sentence := labelled(t.Sentence, "reason", string(t.Reason))
 	if a := t.Last(); t.Sentence != a.Sentence {
 		last.add(sentence, s.quoted(t.Quote))

@@ -37,6 +37,9 @@ func New(program string, direct bool, settings func() (*config.Config, error)) [
 		a.submit(), a.list(), a.logs(), a.wait(), a.explain(), a.cancel(), a.retry(),
 		a.status(), a.pause(), a.resume(), a.avoidedHosts(),
 	}
+	if !direct {
+		all = append(all, a.images())
+	}
 	for _, cmd := range all {
 		cmd.Example = strings.ReplaceAll(cmd.Example, "PROGRAM", program)
 		cmd.Flags().SortFlags = false

@@ -62,6 +62,7 @@ func (s *RealSuite) TestSprocket(c *check.C) {
 type = "tes"
 url = "%s/ga4gh/tes/v1/"
 insecure = true
+interval = 1
 inputs = "file://%s/inputs/"
 outputs = "file://%[2]s/outputs/"
 auth = { type = "bearer", token = %q }

@@ -49,7 +49,7 @@ func crowd(c *check.C, dir string, n int, pull func(number int32) error) (pulls,
 	})
 	entries, err := os.ReadDir(dir)
 	c.Check(err, check.IsNil)
-	c.Check(entries, check.HasLen, 1)
+	c.Check(entries, check.HasLen, 2) // The image, and the record of its use.
 	return pulled.Load(), failed.Load(), took
 }
 

@@ -43,55 +43,81 @@ func Source(image string) (string, error) {
 }
 
 // Cache is a directory of images. Whoever needs a missing one first pulls it,
-// and the others wait. An image appears whole, and is then never changed.
+// and the others wait. An image appears whole, and its file is then never changed.
 type Cache struct {
 	Dir string
+	// Limit, unless it is zero, is the most bytes that a pull leaves in Dir.
+	Limit int64
 	// Pull writes the image at a URI to a new file.
 	Pull func(ctx context.Context, file, source string) error
 	// Tell is given a sentence before each long step.
 	Tell func(string)
 }
 
+// File returns where the image at a URI is kept, if it is.
+func (c Cache) File(source string) string {
+	name := unsafeRun.ReplaceAllString(source[strings.LastIndex(source, "/")+1:], "_")
+	return filepath.Join(c.Dir, fmt.Sprintf("%.60s-%.12x.sif", name, sha256.Sum256([]byte(source))))
+}
+
 // Get returns the file of the image at a URI.
 func (c Cache) Get(ctx context.Context, source string) (string, error) {
-	name := unsafeRun.ReplaceAllString(source[strings.LastIndex(source, "/")+1:], "_")
-	file := filepath.Join(c.Dir, fmt.Sprintf("%.60s-%.12x.sif", name, sha256.Sum256([]byte(source))))
-	present := func() bool { _, err := os.Stat(file); return err == nil }
-	if present() {
-		return file, nil
-	}
-	if err := os.MkdirAll(c.Dir, 0o700); err != nil {
-		return "", err
-	}
+	err := c.pullUnless(ctx, source, func() bool { return c.Use(source) }, func(draft, file string) error {
+		// Unlike a rename, a link never replaces an image from under a task.
+		if err := os.Link(draft, file); err == nil || errors.Is(err, os.ErrExist) {
+			return nil
+		}
+		return os.Rename(draft, file)
+	})
+	return c.File(source), err
+}
+
+// Refresh pulls an image, in place of the copy that is kept if there is one.
+func (c Cache) Refresh(ctx context.Context, source string) error {
+	return c.pullUnless(ctx, source, func() bool { return false }, os.Rename)
+}
+
+// pullUnless waits for its turn to pull an image, or until it is needless.
+func (c Cache) pullUnless(ctx context.Context, source string, needless func() bool, install func(draft, file string) error) error {
+	file := c.File(source)
 	turn := lease{name: file + ".lock"}
-	for waited := false; !present(); waited = true {
+	for waited := false; !needless(); waited = true {
+		if err := os.MkdirAll(c.Dir, 0o700); err != nil {
+			return err
+		}
 		if taken, err := turn.try(); err != nil {
-			return "", err
+			return err
 		} else if taken {
 			err := turn.hold(func(dir string) error {
-				if present() { // NFS may have hidden it until we wrote to its directory.
+				if needless() { // NFS may have hidden it until we wrote to its directory.
 					return nil
 				}
-				return c.fill(ctx, file, filepath.Join(dir, "image.sif"), source)
+				draft := filepath.Join(dir, "image.sif")
+				if err := c.fill(ctx, draft, source); err != nil {
+					return err
+				}
+				return install(draft, file)
 			})
-			if err != nil && !present() { // If we were suspended, another has taken over.
-				return "", err
+			if err != nil && !needless() { // If we were suspended, another has taken over.
+				return err
 			}
-			break
+			c.Use(source)
+			c.trim(file)
+			return nil
 		}
 		if !waited {
 			c.Tell("Waiting for another task to pull the image " + source + ".")
 		}
 		select {
 		case <-ctx.Done():
-			return "", context.Cause(ctx)
+			return context.Cause(ctx)
 		case <-time.After(lookPause):
 		}
 	}
-	return file, nil
+	return nil
 }
 
-func (c Cache) fill(ctx context.Context, file, draft, source string) error {
+func (c Cache) fill(ctx context.Context, draft, source string) error {
 	c.Tell("Pulling the image " + source + ".")
 	if err := c.Pull(ctx, draft, source); err != nil {
 		return err
@@ -100,14 +126,7 @@ func (c Cache) fill(ctx context.Context, file, draft, source string) error {
 	if err != nil {
 		return err
 	}
-	if err := errors.Join(f.Sync(), f.Close()); err != nil {
-		return err
-	}
-	// Unlike a rename, a link never replaces an image from under a task.
-	if err := os.Link(draft, file); err == nil || errors.Is(err, os.ErrExist) {
-		return nil
-	}
-	return os.Rename(draft, file)
+	return errors.Join(f.Sync(), f.Close())
 }
 
 // Pull is for a [Cache]. It keeps no layers in the user's home directory.

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"slices"
 	"strings"
@@ -22,6 +23,8 @@ type Options struct {
 	// Program defaults to apptainer or singularity. Arguments are for its exec.
 	Program   string
 	Arguments []string
+	// CacheSize bounds the bytes of pulled images, unless it is zero.
+	CacheSize int64
 	// AllowedDirectories hold all that a TES task may name on the host.
 	AllowedDirectories []string
 	// WritableDirectories are allowed too. A directory input in one of them is
@@ -51,6 +54,8 @@ type run struct {
 	runner.Execution
 	options Options
 	runtime apptainer.Runtime
+	// held holds the attempt's links to pulled images, by their URIs.
+	held map[string]string
 }
 
 // Run runs an attempt to its end. After a signal no further step begins.
@@ -73,7 +78,8 @@ func (o Options) Run(e runner.Execution) runner.Result {
 		return failure(ctx, err)
 	}
 	runtime.Arguments = o.Arguments
-	r := run{e, o, runtime}
+	r := run{e, o, runtime, map[string]string{}}
+	defer r.releaseImages()
 	if e.Document != nil {
 		return r.document(ctx)
 	}
@@ -113,13 +119,43 @@ func (r run) image(ctx context.Context, name string, locate func(string) (string
 			err = storage.Cause(err)
 		}
 	} else if path, err = apptainer.Source(name); err == nil {
-		tell := func(sentence string) { fmt.Fprintln(r.Stderr, sentence) }
-		path, err = apptainer.Cache{Dir: r.Images, Pull: r.runtime.Pull, Tell: tell}.Get(ctx, path)
+		path, err = r.hold(ctx, path)
 	}
 	if err != nil {
 		return "", fmt.Errorf("cannot get the image %s: %w", name, err)
 	}
 	return path, nil
+}
+
+// hold keeps the image at a URI from being removed or replaced during the attempt.
+func (r run) hold(ctx context.Context, source string) (string, error) {
+	if link, ok := r.held[source]; ok {
+		return link, nil
+	}
+	file, linked, err := r.options.cache(r.Images, r.runtime, r.Stderr).Hold(ctx, source, r.Home)
+	if linked {
+		r.held[source] = file
+	}
+	return file, err
+}
+
+func (r run) releaseImages() {
+	for _, link := range r.held {
+		_ = os.Remove(link) // Else it goes with the task's directory.
+	}
+}
+
+func (o Options) cache(dir string, runtime apptainer.Runtime, log io.Writer) apptainer.Cache {
+	return apptainer.Cache{Dir: dir, Limit: o.CacheSize, Pull: runtime.Pull, Tell: func(sentence string) { fmt.Fprintln(log, sentence) }}
+}
+
+// Pull pulls the image at a URI into a directory of images, in place of any copy there.
+func (o Options) Pull(ctx context.Context, dir, source string, log io.Writer) error {
+	runtime, err := apptainer.Find(o.Program, os.Environ())
+	if err != nil {
+		return err
+	}
+	return o.cache(dir, runtime, log).Refresh(ctx, source)
 }
 
 // exec runs a container with the streams of e.
