@@ -1,6 +1,7 @@
 // Command bench measures a dispatcher from outside, between a fake Arvados and
 // the fakelsf executables, and prints each figure beside its target. It knows
 // the dispatcher only as a command that takes -config, and needs Linux's /proc.
+// The last loads are of the built-in queue, and need lsf-dispatch itself.
 package main
 
 import (
@@ -33,6 +34,8 @@ var loads = []load{
 	{"size", "200,000 and 500,000 jobs in LSF", (*bench).size},
 	{"backlog", "1,000,000 waiting behind a limit", (*bench).backlog},
 	{"churn", "100,000 come and gone", (*bench).churn},
+	{"million", "1,000,000 tasks in one call", (*bench).million},
+	{"refusal", "1,000,000 tasks refused", (*bench).refusal},
 }
 
 // A bench is one run.
