@@ -56,16 +56,17 @@ func (s *queueSite) close() {
 
 func (s *queueSite) path(name string) string { return filepath.Join(s.dir, name) }
 
-// launch starts the program, whose standard error goes to a file of that name.
+// launch starts the program, whose output goes to a file of that name.
 func (s *queueSite) launch(log string, args ...string) (*process, error) {
 	p := &process{logFile: s.path(log), ended: make(chan struct{})}
-	stderr, err := os.Create(p.logFile)
+	output, err := os.Create(p.logFile)
 	if err != nil {
 		return nil, err
 	}
-	defer func() { _ = stderr.Close() }()
+	defer func() { _ = output.Close() }()
 	p.cmd = exec.Command(s.command[0], slices.Concat(s.command[1:], args, []string{"--state-dir", s.path("state")})...)
-	p.cmd.Stderr, p.cmd.Env = stderr, append(os.Environ(), "PATH="+s.commands.Bin()+":"+os.Getenv("PATH"))
+	p.cmd.Stdout, p.cmd.Stderr = output, output
+	p.cmd.Env = append(os.Environ(), "PATH="+s.commands.Bin()+":"+os.Getenv("PATH"))
 	if err := p.cmd.Start(); err != nil {
 		return nil, err
 	}
