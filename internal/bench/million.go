@@ -30,7 +30,7 @@ var samples, byTag = task.Selection{NamePrefix: "sample"}, task.Selection{Tags: 
 
 // sampleLine is task i in a task file. One that starts runs until it is cancelled.
 func sampleLine(i int) string {
-	return fmt.Sprintf(`{"name":"sample%07d","command":["sleep","9999"],"memory":"1M","tags":["big"]}`+"\n", i)
+	return fmt.Sprintf(`{"name":"sample%07d","command":["sleep","9999"],"cpus":1,"tags":["big"]}`+"\n", i)
 }
 
 // A bigCall is a command that changes every one of the million.

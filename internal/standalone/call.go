@@ -189,6 +189,7 @@ func (c *call) apply(t *tx, p piece) (changed int, err error) {
 // call was never decided. News comes last, so that it reaches no task ahead of
 // the piece that names it.
 func (s *Store) advance(ctx context.Context, id int64) (step, error) {
+	defer s.giveWay(ctx, time.Now())
 	return update(ctx, s, func(t *tx) (done step, err error) {
 		t.call, done.more = id, true
 		decided, err := t.bigCall()
@@ -212,6 +213,22 @@ func (s *Store) advance(ctx context.Context, id int64) (step, error) {
 		}
 		return done, err
 	})
+}
+
+// giveWay lets those who waited for a step have their next turns too, for at most
+// as long as the step took. Most need several, and would wait a step for each.
+func (s *Store) giveWay(ctx context.Context, began time.Time) {
+	const lull = time.Millisecond
+	deadline := time.Now().Add(time.Since(began))
+	if len(s.turn) == 0 {
+		return
+	}
+	for turns := int64(-1); time.Now().Before(deadline) && ctx.Err() == nil; time.Sleep(lull) {
+		if turns == s.turns.Load() && len(s.turn) == 0 {
+			return // Nobody has wanted one for a moment.
+		}
+		turns = s.turns.Load()
+	}
 }
 
 // enterCall returns the id for a new call, which has a caller until leaveCall.

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/json"
 	"os"
+	"path/filepath"
 
 	"gopkg.in/check.v1"
 
@@ -70,5 +71,36 @@ func (*Suite) TestAQueueOfFormat1OpensWhole(c *check.C) {
 		f.claim(id["cancelling"])
 		f.finish(id["killed"], ended(queue.CauseRunLimit))
 		f.is(f.retry(id["failed"]).Dependents, f.states(id["waiting"], id["killed"]))(1, []task.State{task.Queued, task.Queued})
+	})
+}
+
+// The first release made testdata/format1-in-flight. Its service was killed while
+// two jobs ran and one pended, and "later" is what their runners then left.
+func (*Suite) TestJobsOfTheFirstReleaseFinishAfterAnUpgrade(c *check.C) {
+	o := Options{StateDir: c.MkDir(), SharedDir: c.MkDir(), Launcher: InPod{}}
+	c.Assert(os.CopyFS(o.StateDir, os.DirFS("testdata/format1-in-flight/state")), check.IsNil)
+	c.Check(second(Open(o)), check.ErrorMatches, ".*it has jobs, and their files are not in .*")
+
+	withStore(c, Options{StateDir: o.StateDir}, func(f *fixture) {
+		ids := f.listed(task.Filter{})
+		c.Assert(ids, check.HasLen, 7)
+		failed, skipped, runs, fails, waits, pends := ids[1], ids[2], ids[3], ids[4], ids[5], ids[6]
+		f.is(f.states(ids...))([]task.State{task.Succeeded, task.Failed, task.Skipped, task.Running, task.Running, task.Waiting, task.Submitted})
+
+		f.ok(os.CopyFS(filepath.Join(f.shared.Path, "spool"), os.DirFS("testdata/format1-in-flight/later")))
+		f.ok(f.collectAll(ctx))
+		for id, job := range map[string]queue.Job{
+			runs: {ID: "2"}, pends: {ID: "5"}, fails: {ID: "1", Cause: queue.CauseExitCode, ExitCode: 4, ExitKnown: true},
+		} {
+			job.Phase = queue.Ended
+			f.finish(id, dispatch.Outcome{Job: job})
+			f.is(len(f.task(id).Attempts), f.task(id).ExitCode)(1, new(int(job.ExitCode)))
+		}
+		f.run(waits, runner.Result{})
+		f.is(f.retry(skipped).Changed, f.retry(failed).Dependents)(0, 1)
+		f.run(failed, runner.Result{})
+		f.run(skipped, runner.Result{})
+		counts, err := f.Count(ctx, task.Selection{})
+		f.is(counts, err, f.task(fails).State)(task.Counts{task.Succeeded: 6, task.Failed: 1}, nil, task.Failed)
 	})
 }

@@ -93,6 +93,8 @@ type Store struct {
 	ousted   atomic.Pointer[error]
 	mustStop chan struct{}
 
+	// turns counts the turns at the database.
+	turns atomic.Int64
 	// turn holds a value while someone uses what follows it. A caller can give
 	// up waiting for it, as it could not for a mutex.
 	turn     chan struct{}

@@ -71,6 +71,7 @@ func read[T any](ctx context.Context, s *Store, look func(*tx) (T, error)) (v T,
 
 // begin is for the caller whose turn it is.
 func (s *Store) begin() (*tx, error) {
+	s.turns.Add(1)
 	if s.closed {
 		return nil, errClosed
 	}
