@@ -9,10 +9,10 @@ import (
 )
 
 const (
-	volclavaOptions = "J: Jd: q: n: R: M: D: W: o: oo: e: eo: cwd: i: m: sp: pack: w: H K r" +
+	volclavaOptions = "J: Jd: q: n: R: M: D: W: o: e: i: m: sp: pack: w: H K r" +
 		" P: u: L: c: C: F: S: v: B N x" + // These change nothing.
 		" b: E: I Ip Is" // These are refused.
-	ibmOptions = volclavaOptions + " G: g: gpu: env: rn We: app: sla: U: Lp: ul"
+	ibmOptions = volclavaOptions + " oo: eo: cwd: G: g: gpu: env: rn We: app: sla: U: Lp: ul"
 
 	maxName = 4094
 )

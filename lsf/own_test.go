@@ -52,6 +52,7 @@ func (*Suite) TestTheNameIsTheDescription(c *check.C) {
 	settings := lsf.Settings{Template: split("-J|%U|-Jd|%N")}
 	c.Check(rendered(c, settings, spec), check.Equals, `-J|c1|-Jd|a "b" $(c)_`)
 	c.Check(rendered(c, settings, dispatch.Spec{}), check.Equals, "-J|c1")
+	c.Check(rendered(c, settings, dispatch.Spec{Name: "-R", Arguments: split("-x")}), check.Equals, "-J|c1|-Jd| -R|-x")
 }
 
 func (*Suite) TestAnOptionThatBreaksAPromiseNeverReachesBsub(c *check.C) {

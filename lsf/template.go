@@ -189,12 +189,16 @@ const maxDescription = 1000
 // read bsub's options, so a name from anyone who does not set bsub's variables
 // anyway loses the characters by which it could run a command there.
 func description(spec dispatch.Spec) string {
+	name := fmt.Sprintf("%.*s", maxDescription, spec.Name)
+	if strings.HasPrefix(name, "-") { // Neither we nor a site's wrapper may take it for an option.
+		name = " " + name
+	}
 	return strings.Map(func(r rune) rune {
 		if unicode.IsControl(r) || len(spec.SubmitterEnv) == 0 && strings.ContainsRune("\"\\$`", r) {
 			return '_'
 		}
 		return r
-	}, fmt.Sprintf("%.*s", maxDescription, spec.Name))
+	}, name)
 }
 
 func (v values) mebibytes(bytes int64, p piece) string {

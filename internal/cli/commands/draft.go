@@ -92,6 +92,8 @@ func (d *draft) blame(err error) error {
 	refusal, ok := errors.AsType[*task.Error](err)
 	if !ok {
 		return err // The source has worded it.
+	} else if refusal.Code == task.NotFound || refusal.Message == "there is no such field" {
+		return fmt.Errorf("nothing was queued: %w; the running service is older than this command, so restart it", err)
 	} else if refusal.Task == nil || *refusal.Task >= len(d.lines) {
 		return fmt.Errorf("nothing was queued: %w", err)
 	}

@@ -120,7 +120,11 @@ func (c *call) showTail(ctx context.Context, t task.Task) {
 	ctx, cancel := context.WithTimeout(ctx, tailTimeout)
 	defer cancel()
 	var end tail
-	if t.State != task.Failed || c.queue.Output(ctx, t.ID, task.Output{Stream: task.Stderr}, &end) != nil {
+	stream := task.Stderr
+	if t.OutputFile != "" && cmp.Or(t.ErrorFile, t.OutputFile) == t.OutputFile { // Both streams are one.
+		stream = task.Stdout
+	}
+	if t.State != task.Failed || c.queue.Output(ctx, t.ID, task.Output{Stream: stream}, &end) != nil {
 		return
 	}
 	lines := strings.FieldsFunc(string(end), func(r rune) bool { return r == '\n' || r == '\r' })

@@ -52,6 +52,12 @@ func (s *Suite) TestABadOptionFailsItsTaskAloneInLSFsWords(c *check.C) {
 	c.Check(s.ok(c, "submit -n 12 --per-host 4 --memory 40G --follow -- 'echo $LSB_MCPU_HOSTS'"), check.Equals, "node1 4 node2 4 node3 4")
 }
 
+func (s *Suite) TestAFailureIsShownThoughItsOutputWentToAFile(c *check.C) {
+	s.startSite(c, fakelsf.Options{})
+	testkit.Has(c, s.exits(c, 3, "submit -o logs/out --wait -- 'echo oops >&2; exit 3'").stderr, `\| oops`)
+	c.Check(s.read("logs/out"), check.Equals, "oops\n")
+}
+
 func (s *Suite) TestADryRunRefusesAllThatSubmitDoesWithOrWithoutAService(c *check.C) {
 	s.write(c, "circle", `{"name": "a", "command": "x", "after": "b"}`+"\n"+`{"name": "b", "command": "x", "after": "a"}`)
 	s.write(c, "job.sh", "#!/bin/sh\n#BSUB -n 2\n#BSUB -Is\n#BSUB -w 'ended(a)'\ntrue\n")
