@@ -59,7 +59,8 @@ func (o *submitOptions) readSheet(file io.Reader, name string, args []string, yi
 			return err
 		}
 		made, err := form.fill(cells)
-		if made.Line = line; err == nil && !yield(made) {
+		made.Line = line
+		if err == nil && !rows.Bad() && !yield(made) {
 			return sheet.ErrStop
 		}
 		return err

@@ -45,6 +45,7 @@ type Sheet struct {
 	// ahead holds the lines that were read in the search for the header.
 	ahead  []textfile.Line
 	header header
+	faults textfile.Faults
 	// crEndsLines is set for a file from an old Mac.
 	crEndsLines bool
 	// titleLine and paddedLine are the first with a title, and with spaces dropped. Each may be 0.
@@ -97,8 +98,7 @@ func isTitle(line textfile.Line) bool {
 // for each column. It goes on past an error of do's, to name several bad lines,
 // unless that is [ErrStop].
 func (s *Sheet) Each(do func(line int, cells []string) error) error {
-	var faults textfile.Faults
-	for rows := 0; !faults.Full(); {
+	for rows := 0; !s.faults.Full(); {
 		line, ok := s.next()
 		if !ok {
 			break
@@ -106,7 +106,7 @@ func (s *Sheet) Each(do func(line int, cells []string) error) error {
 		cells, err := s.row(line)
 		if cells != nil {
 			if rows++; rows > MaxRows {
-				faults.Add(line.Number, fmt.Errorf("a sheet may have %d rows; split it", MaxRows))
+				s.faults.Add(line.Number, fmt.Errorf("a sheet may have %d rows; split it", MaxRows))
 				break
 			}
 			err = do(line.Number, cells)
@@ -114,11 +114,14 @@ func (s *Sheet) Each(do func(line int, cells []string) error) error {
 		if errors.Is(err, ErrStop) {
 			return ErrStop
 		} else if err != nil {
-			faults.Add(line.Number, err)
+			s.faults.Add(line.Number, err)
 		}
 	}
-	return errors.Join(faults.Err(), s.file.Err())
+	return errors.Join(s.faults.Err(), s.file.Err())
 }
+
+// Bad reports whether a line that has been read was bad.
+func (s *Sheet) Bad() bool { return s.faults.Any() }
 
 // ErrStop ends [Sheet.Each] early.
 var ErrStop = errors.New("stopped")

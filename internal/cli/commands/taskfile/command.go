@@ -16,7 +16,7 @@ import (
 const useScript = "to run the whole file as one task, use --script"
 
 // ErrBackground says what is wrong with a command that does not wait for its work.
-var ErrBackground = errors.New("the command leaves its work in the background, as & does, so the task would succeed with the work not done; remove the &, or end with: & wait $!")
+var ErrBackground = errors.New("the command leaves its work in the background, as & does, so the task would succeed with the work not done; remove the &, or put wait $! after it")
 
 var (
 	errLongCommand = fmt.Errorf("a shell command may have %d bytes; put it in a script", shell.MaxCommand)
