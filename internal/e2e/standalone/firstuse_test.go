@@ -92,12 +92,8 @@ func (s *Suite) TestAServiceInTheBackgroundLeavesTheTerminalAlone(c *check.C) {
 func (s *Suite) TestManual(c *check.C) {
 	page, err := os.ReadFile(repository + "/docs/standalone.md")
 	c.Assert(err, check.IsNil)
-	var script strings.Builder
-	for _, block := range regexp.MustCompile("(?s)```sh\n(.*?)```").FindAllSubmatch(page, -1) {
-		script.Write(block[1])
-	}
 	s.write(c, "commands.txt", "bwa index ref.fa\n")
-	r := s.underFakeLSF(c, script.String())
+	r := s.underFakeLSF(c, examples(c, "docs/standalone.md"))
 	c.Assert(r.status, check.Equals, 0, check.Commentf("%s%s", r.stdout, r.stderr))
 	testkit.Has(c, r.stdout, `^multiqc \.$`, `^Healthy\.$`)
 

@@ -2,6 +2,9 @@ package standalone_test
 
 import (
 	"encoding/json"
+	"os"
+	"path/filepath"
+	"regexp"
 	"strings"
 
 	"gopkg.in/check.v1"
@@ -130,4 +133,32 @@ func (s *Suite) TestDirectivesAreNeverDroppedInSilence(c *check.C) {
 		c.Check(s.exits(c, 0, "submit --dry-run "+args).stderr, check.Not(check.Matches), `(?s).*Note.*`)
 	}
 	testkit.Has(c, s.exits(c, 0, "submit --dry-run -- 'nohup work &'").stderr, `^Note: the command leaves its work in the background`)
+}
+
+func (s *Suite) TestPageForPeopleFromBsub(c *check.C) {
+	r := s.underFakeLSF(c, examples(c, "docs/from-bsub.md"))
+	c.Assert(r.status, check.Equals, 0, check.Commentf("%s%s", r.stdout, r.stderr))
+	c.Check(r.stderr, check.Not(check.Matches), `(?s).*Note:.*`)
+	testkit.Has(c, r.stdout, `^part 3 on 2 CPUs$`)
+	for name, want := range map[string]string{
+		"part4.sam":   "bwa mem ref.fa part4.fq\n",
+		"brain.sam":   "bwa mem ref.fa reads/Ann's brain (2).fq\n",
+		"liver.stats": "samtools stats liver.sam\n",
+		"report.txt":  "multiqc liver.stats\n",
+	} {
+		c.Check(s.read(name), check.Equals, want)
+	}
+	_, err := os.Stat(filepath.Join(s.home, "logs/brain.log"))
+	c.Check(err, check.IsNil)
+}
+
+// examples returns the sh blocks of a page of the manual, as one script.
+func examples(c *check.C, name string) string {
+	page, err := os.ReadFile(filepath.Join(repository, name))
+	c.Assert(err, check.IsNil)
+	var script strings.Builder
+	for _, block := range regexp.MustCompile("(?s)```sh\n(.*?)```").FindAllSubmatch(page, -1) {
+		script.Write(block[1])
+	}
+	return script.String()
 }
