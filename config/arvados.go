@@ -23,6 +23,7 @@ func defaultCluster() *Cluster {
 	c.SystemLogs.LogLevel, c.SystemLogs.Format = "info", "json"
 	cs := &c.Containers
 	cs.CloudVMs.PollInterval = 10 * time.Second
+	cs.MaxDispatchAttempts = 10
 	cs.CrunchRunCommand = "crunch-run"
 	cs.RuntimeEngine = "docker"
 	cs.ReserveExtraRAM = 550 << 20

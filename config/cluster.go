@@ -17,7 +17,8 @@ type Cluster struct {
 
 	Services struct {
 		Controller, Websocket struct{ ExternalURL string }
-		DispatchLSF           struct {
+		// DispatchCloud is where the controller asks why a container waits.
+		DispatchLSF, DispatchCloud struct {
 			InternalURLs map[string]InternalURL
 		}
 	}
@@ -34,6 +35,7 @@ type Cluster struct {
 	Containers struct {
 		CloudVMs                    struct{ PollInterval time.Duration }
 		MinRetryPeriod              time.Duration
+		MaxDispatchAttempts         int
 		CrunchRunCommand            string
 		CrunchRunArgumentsList      []string
 		RuntimeEngine               string

@@ -17,8 +17,6 @@ import (
 	"strings"
 	"sync"
 	"time"
-
-	"github.com/lsf-dispatch/lsf-dispatch/internal/advice"
 )
 
 const (
@@ -44,6 +42,7 @@ type client struct {
 	host, token   string
 	maxReply      int64
 	reads, writes chan struct{}
+	tokenRecord   tokenRecord
 
 	mu        sync.Mutex
 	notBefore time.Time // From Retry-After, which speaks for all requests.
@@ -125,7 +124,7 @@ func refused(err error) bool {
 // worthRepeating is true for a write only if it is known not to have happened.
 func (c call) worthRepeating(err error) bool {
 	status := statusOf(err)
-	if status == http.StatusServiceUnavailable || status == http.StatusTooManyRequests {
+	if status == http.StatusServiceUnavailable || status == http.StatusTooManyRequests || status == http.StatusUnauthorized {
 		return true
 	}
 	return c.method == http.MethodGet && (status == 0 || status >= 500) && !errors.Is(err, errTooLarge)
@@ -170,12 +169,13 @@ func (c *client) try(ctx context.Context, call call, into any) (time.Time, error
 	if err != nil {
 		at = time.Now()
 	}
+	c.tokenRecord.observe(resp.StatusCode)
 	if resp.StatusCode != http.StatusOK {
 		c.obey(resp.Header.Get("Retry-After"), at)
 		body, _ := io.ReadAll(io.LimitReader(resp.Body, 64<<10)) // The status says enough without it.
 		refusal := &apiError{resp.StatusCode, c.errorText(body)}
 		if refusal.status == http.StatusUnauthorized {
-			return at, &advice.Error{Cause: refusal, Fix: "check that SystemRootToken is the one that the controller has"}
+			return at, c.tokenRecord.explain(refusal)
 		}
 		return at, refusal
 	}

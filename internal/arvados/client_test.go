@@ -27,7 +27,7 @@ func (*Suite) TestRepeatsOnlyWhatIsSafe(c *check.C) {
 		"rate limit": {fake.Fault{Status: 429}, maxTries, maxTries},
 		"gateway":    {fake.Fault{Status: 504}, maxTries, 1},
 		"broken":     {fake.Fault{Drop: true}, maxTries, 1},
-		"bad token":  {fake.Fault{Status: 401}, 1, 1},
+		"bad token":  {fake.Fault{Status: 401}, maxTries, maxTries},
 		"hang":       {fake.Fault{Hang: true}, 1, 1},
 	} {
 		atSite(c, fake.Options{}, func(s site) {

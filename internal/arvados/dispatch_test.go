@@ -17,6 +17,10 @@ import (
 // dispatching runs the real loop on this upstream while body does. Its jobs
 // run crunch-run, which any signal kills outright.
 func (s site) dispatching(slots int, body func()) {
+	s.dispatchingWith(slots, func(*dispatch.Dispatcher) { body() })
+}
+
+func (s site) dispatchingWith(slots int, body func(*dispatch.Dispatcher)) {
 	uuid := regexp.MustCompile(s.prefix + `\w+`)
 	cluster := fakelsf.New(fakelsf.Options{
 		Hosts: []fakelsf.Host{{Name: "node", CPUs: slots}}, Latency: 20 * time.Millisecond, NoHistory: true,
@@ -36,9 +40,10 @@ func (s site) dispatching(slots int, body func()) {
 	var wg sync.WaitGroup
 	defer wg.Wait()
 	defer cancel()
-	wg.Go(func() { _ = dispatch.New(dispatch.Options{Upstream: s.Upstream, Backend: backend}).Run(ctx) })
+	d := dispatch.New(dispatch.Options{Upstream: s.Upstream, Backend: backend})
+	wg.Go(func() { _ = d.Run(ctx) })
 	time.Sleep(time.Second)
-	body()
+	body(d)
 }
 
 // until returns the time and the requests that it took for n containers to be in a state.

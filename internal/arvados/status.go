@@ -12,11 +12,15 @@ import (
 const (
 	// notePrefix marks a text in runtime_status as ours, for any later process.
 	notePrefix = "Dispatcher: "
+	// earlierPrefix begins why an earlier attempt's job died. That is no note: it
+	// stays in the warning when the wait is over.
+	earlierPrefix = "Dispatcher, on attempt "
 	// maxStatusText bounds each text that we write.
 	maxStatusText = 16 << 10
 )
 
-// noteKeys are where a note can be, the more urgent first.
+// noteKeys are where a note goes. Of runtime_status, Workbench shows only warning
+// and error, and an error marks a container as failing. Programs read activity.
 var noteKeys = []string{"warning", "activity"}
 
 // status is a runtime_status. crunch-run and the workload write it too, so
@@ -42,30 +46,36 @@ func (s status) text(key string) (text string) {
 
 func (s status) set(key, text string) { s[key] = json.RawMessage(jsonText(text)) }
 
-// clearNote takes out what is ours, and reports whether there was any.
+// clearNote takes out our note, and reports whether there was one.
 func (s status) clearNote() (cleared bool) {
 	for _, key := range noteKeys {
-		if strings.HasPrefix(s.text(key), notePrefix) {
+		if text := s.text(key); strings.HasPrefix(text, notePrefix) {
 			delete(s, key)
+			if _, earlier, found := strings.Cut(text, "\n"+earlierPrefix); found {
+				s.set(key, earlierPrefix+earlier)
+			}
 			cleared = true
 		}
 	}
 	return cleared
 }
 
-// setNote uses the first suitable key that nobody else has taken.
+// setNote writes under each key that nobody else has taken.
 func (s status) setNote(why dispatch.Explanation) {
-	keys := noteKeys
-	if !why.NeedsPerson {
-		keys = keys[1:]
+	if why.String() == "" {
+		return
 	}
-	for _, key := range keys {
-		if why.String() != "" && s.text(key) == "" {
-			s.set(key, notePrefix+clip(why.String(), maxStatusText))
-			return
+	note := notePrefix + oneLine(why.String())
+	for _, key := range noteKeys {
+		if text := s.text(key); text == "" {
+			s.set(key, note)
+		} else if strings.HasPrefix(text, earlierPrefix) {
+			s.set(key, note+"\n"+text)
 		}
 	}
 }
+
+func oneLine(text string) string { return strings.ReplaceAll(clip(text, maxStatusText), "\n", " ") }
 
 // addError leaves an earlier error in front, as the likelier cause.
 func (s status) addError(text string) {

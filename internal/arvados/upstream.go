@@ -44,6 +44,7 @@ type Upstream struct {
 	prefix   string // Of every container's uuid.
 	self     atomic.Pointer[string]
 	held     heldSet
+	deaths   deaths
 
 	// These belong to the goroutine that calls Changes and Queue.
 	progress  progress

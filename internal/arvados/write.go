@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
+	"strings"
 
 	"github.com/lsf-dispatch/lsf-dispatch/dispatch"
 	"github.com/lsf-dispatch/lsf-dispatch/queue"
@@ -59,23 +60,32 @@ func (u *Upstream) Lock(ctx context.Context, c dispatch.Container) (dispatch.Con
 		u.held.observe(dispatch.Container{ID: c.ID, State: dispatch.Locked, Priority: c.Priority})
 	}
 	lock := call{method: http.MethodPost, path: "containers/" + c.ID + "/lock"}
-	return u.write(ctx, "lock", record{UUID: c.ID, LockCount: c.Attempt + 1}, lock, func(now dispatch.Container) bool {
+	got, err := u.write(ctx, "lock", record{UUID: c.ID, LockCount: c.Attempt + 1}, lock, func(now dispatch.Container) bool {
 		return now.State == dispatch.Queued && now.Priority > 0 || lockedByUs(now)
 	})
+	if err == nil && lockedByUs(got) {
+		u.tellEarlierDeath(ctx, c.ID)
+	}
+	return got, err
 }
 
 func lockedByUs(c dispatch.Container) bool { return c.State == dispatch.Locked && !c.Foreign }
 
-// Unlock gives a container back. Arvados cancels it instead if that was its
-// last attempt.
+// Unlock gives a container back. If that was its last attempt, it is cancelled
+// instead.
 func (u *Upstream) Unlock(ctx context.Context, c dispatch.Container, why dispatch.Outcome) (dispatch.Container, error) {
-	// Unlocking erases runtime_status, so the cause goes in the log.
+	// Unlocking erases runtime_status, so the cause goes in the log, and with the next lock.
 	if cause := why.Job.Cause; cause != "" && cause != queue.CauseUnwanted {
 		if err := u.log(ctx, c.ID, why.String()); refused(err) {
 			u.logger.WithError(err).WithField("container", c.ID).Warn("cannot log why the job failed")
 		} else if err != nil {
 			return dispatch.Container{}, fmt.Errorf("cannot log why the job of %s failed: %w", c.ID, err)
 		}
+		if u.isLastAttempt(c) { // Arvados's own cancel would not say why.
+			why.Help = strings.TrimSpace(fmt.Sprintf("%s That was attempt %d, the last that Containers.MaxDispatchAttempts allows.", why.Help, c.Attempt))
+			return u.cancel(ctx, c, why, lockedByUs)
+		}
+		u.deaths.keep(c, why)
 	}
 	unlock := call{method: http.MethodPost, path: "containers/" + c.ID + "/unlock"}
 	return u.write(ctx, "unlock", record{UUID: c.ID, LockCount: c.Attempt}, unlock, lockedByUs)

@@ -147,13 +147,14 @@ func (*Suite) TestNote(c *check.C) {
 			writes int
 			want   string
 		}{
-			{`{"site":[1]}`, busy, 1, `{"activity":"Dispatcher: Busy.","site":[1]}`},
-			{"", busy, 0, `{"activity":"Dispatcher: Busy.","site":[1]}`},
-			{"", held, 1, `{"site":[1],"warning":"Dispatcher: Held."}`},
+			{`{"site":[1]}`, busy, 1, `{"activity":"Dispatcher: Busy.","site":[1],"warning":"Dispatcher: Busy."}`},
+			{"", busy, 0, `{"activity":"Dispatcher: Busy.","site":[1],"warning":"Dispatcher: Busy."}`},
+			{"", held, 1, `{"activity":"Dispatcher: Held.","site":[1],"warning":"Dispatcher: Held."}`},
 			{"", dispatch.Explanation{}, 1, `{"site":[1]}`},
 			{`{"warning":"w"}`, held, 1, `{"activity":"Dispatcher: Held.","warning":"w"}`},
-			{`{"activity":"a"}`, busy, 0, `{"activity":"a"}`},
-			{"", dispatch.Explanation{}, 0, `{"activity":"a"}`},
+			{`{"activity":"a"}`, busy, 1, `{"activity":"a","warning":"Dispatcher: Busy."}`},
+			{"", dispatch.Explanation{}, 1, `{"activity":"a"}`},
+			{`{"activity":"a","warning":"w"}`, busy, 0, `{"activity":"a","warning":"w"}`},
 			{`{"activity":"Dispatcher: Busy."}`, dispatch.Explanation{}, 1, `{}`},
 		} {
 			if step.theirs != "" {
@@ -206,7 +207,7 @@ func (*Suite) TestBurstsCostARequestAContainerInsideTheLimiter(c *check.C) {
 			return s.Finish(s.ctx, running, outcome(queue.CauseUnwanted, "Its user cancelled it."))
 		})
 		c.Check(s.arvados.Count(fake.Cancelled), check.Equals, 2000)
-		c.Check(s.truth(ids[0]).RuntimeStatus, check.Equals, `{"activity":"Dispatcher: Its user cancelled it."}`)
+		c.Check(s.truth(ids[0]).RuntimeStatus, check.Equals, `{"activity":"Dispatcher: Its user cancelled it.","warning":"Dispatcher: Its user cancelled it."}`)
 		c.Check(len(s.held.seen)+len(s.held.zero), check.Equals, 0)
 	})
 }

@@ -86,6 +86,7 @@ func fixedAtStart(cfg *config.Config) config.Config {
 		cluster := *c.Cluster
 		cluster.SHA256, cluster.ModTime, cluster.SystemLogs.LogLevel = "", time.Time{}, ""
 		cluster.Containers.LSF.BsubArgumentsList, cluster.Containers.LSF.BsubGPUArguments = nil, nil
+		cluster.Services.DispatchCloud.InternalURLs = nil // Only check reads it.
 		c.Cluster = &cluster
 	}
 	return c

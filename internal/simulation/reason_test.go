@@ -72,14 +72,11 @@ func (s *ReasonSuite) TestEveryPendingReasonCostsOneWriteAndOneToClear(c *check.
 		}
 		w.pass(time.Hour)
 		for _, wait := range waits {
-			why, key := w.explain(wait.id), "activity"
+			why := w.explain(wait.id)
 			c.Check(why.Reason, check.Equals, wait.reason, check.Commentf(wait.text))
 			c.Check(why.Quote, check.Matches, regexp.QuoteMeta(wait.text)+";?")
-			if wait.reason == dispatch.ReasonJobHeld {
-				key = "warning"
-			}
 			c.Assert(w.notes(wait.id), check.HasLen, 1)
-			c.Check(w.notes(wait.id)[0], check.Matches, `\{"`+key+`":".*`+regexp.QuoteMeta(why.Sentence)+".*"+regexp.QuoteMeta(wait.text)+".*")
+			c.Check(w.notes(wait.id)[0], check.Matches, `\{.*"warning":".*`+regexp.QuoteMeta(why.Sentence)+".*"+regexp.QuoteMeta(wait.text)+".*")
 			_ = w.cluster.SetPendReason(wait.job, "")
 		}
 		w.pass(3 * settle)

@@ -128,6 +128,8 @@ func (s *Server) answer(req *request) ([]byte, error) {
 			"kind": "discovery#restDescription", "revision": "20250402", "packageVersion": "3.2.1",
 			"uuidPrefix": s.opts.Cluster, "maxItemsPerResponse": s.opts.MaxItemsPerResponse,
 		}), nil
+	case s.restart.refusal() != nil:
+		return nil, s.restart.refusal()
 	case req.who == "":
 		return nil, &refusal{http.StatusUnauthorized, "Not logged in"}
 	case req.kind == KindToken:

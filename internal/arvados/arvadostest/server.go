@@ -74,6 +74,7 @@ type Server struct {
 	feed        Feed
 	subscribers []*subscriber
 	lastLogID   int
+	restart     databaseRestart
 }
 
 // New returns a cluster with no containers.

@@ -1,15 +1,23 @@
 package probes
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
+	"fmt"
+	"maps"
+	"net/url"
 	"os"
+	"slices"
+	"strings"
+	"time"
 
 	"github.com/lsf-dispatch/lsf-dispatch/config"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/arvados"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/check"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/service"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/service/endpoint"
 )
 
 func (c *checkup) tryArvados(ctx context.Context) lockState {
@@ -30,8 +38,11 @@ func (c *checkup) tryArvados(ctx context.Context) lockState {
 		return lockUnknown
 	}
 	c.Section("Arvados")
-	if upstream != nil && c.Probe(ctx, "API and token", func(ctx context.Context) check.Finding { return tryAPI(ctx, cfg, upstream) }) {
+	if upstream != nil && c.Probe(ctx, "API and token", func(ctx context.Context) check.Finding { return tryAPI(ctx, cfg, upstream, c.Timeout/3) }) {
 		c.arvados = upstream
+	}
+	if endpoints, err := endpoint.All(cfg); err == nil { // Its error has been told.
+		c.Add("Workbench", judgeWorkbench(cfg, endpoints))
 	}
 	usable := c.Probe(ctx, "State directory", func(context.Context) check.Finding {
 		return tryDirectory(cfg.StateDir, "Set StateDir, or --state-dir, to a directory that the service can write to.")
@@ -59,9 +70,17 @@ func (c *checkup) tryArvados(ctx context.Context) lockState {
 	})
 }
 
-func tryAPI(ctx context.Context, cfg *config.Config, upstream *arvados.Upstream) check.Finding {
+// tryAPI believes that the token is bad only once it has been refused for patience.
+func tryAPI(ctx context.Context, cfg *config.Config, upstream *arvados.Upstream, patience time.Duration) check.Finding {
 	address := cfg.Cluster.Services.Controller.ExternalURL
 	err := upstream.Probe(ctx)
+	refusedAtFirst := arvados.TokenRefused(err)
+	for deadline := time.Now().Add(patience); arvados.TokenRefused(err) && time.Now().Before(deadline); {
+		err = upstream.Probe(ctx) // It pauses between its own tries.
+	}
+	if err == nil && refusedAtFirst {
+		return check.Pass("%s takes SystemRootToken as its root token, after refusing it at first, as it does when its database has restarted", address)
+	}
 	if err == nil {
 		return check.Pass("%s takes SystemRootToken as its root token", address)
 	}
@@ -69,4 +88,33 @@ func tryAPI(ctx context.Context, cfg *config.Config, upstream *arvados.Upstream)
 		return check.Fail(err.Error(), "Have this host trust the authority of the controller's certificate or, on a test cluster, set TLS.Insecure.")
 	}
 	return check.FailOf(err, "See that the controller is up and that this host can reach it, or correct Services.Controller.ExternalURL.")
+}
+
+// judgeWorkbench looks for each dispatcher among the addresses that the controller
+// asks why a container waits.
+func judgeWorkbench(cfg *config.Config, endpoints []endpoint.Endpoint) check.Finding {
+	asked := slices.Collect(maps.Keys(cfg.Cluster.Services.DispatchCloud.InternalURLs))
+	var missing []string
+	for _, e := range endpoints {
+		isIt := func(address string) bool { return strings.TrimSuffix(address, "/") == e.URL }
+		if cfg.Management.Listen != "" { // That does not say by what name others know this host.
+			isIt = func(address string) bool { return portOf(address) == portOf(e.URL) }
+		}
+		if !slices.ContainsFunc(asked, isIt) {
+			missing = append(missing, fmt.Sprintf("%q: {}", e.URL))
+		}
+	}
+	if missing == nil {
+		return check.Pass("the controller asks this dispatcher why a container waits")
+	}
+	return check.Warn("Services.DispatchCloud does not list every dispatcher, so Workbench cannot say why a Queued container waits",
+		"From Arvados 3.0, add "+strings.Join(missing, ", ")+" to Services.DispatchCloud.InternalURLs, with a host name that the controller can reach, and restart the controller.")
+}
+
+func portOf(address string) string {
+	u, err := url.Parse(address)
+	if err != nil {
+		return ""
+	}
+	return cmp.Or(u.Port(), map[string]string{"http": "80", "https": "443"}[u.Scheme])
 }
