@@ -131,7 +131,7 @@ func (s *ReasonSuite) TestEveryDeathHasItsCause(c *check.C) {
 		"TERM_FORCE_OWNER":     "was killed by its owner",
 		"TERM_ADMIN":           "was killed by an administrator",
 		"TERM_FORCE_ADMIN":     "was killed by an administrator",
-		"TERM_BUCKET_KILL":     "exited with code 137",
+		"TERM_BUCKET_KILL":     "was killed by its owner",
 		"TERM_PREEMPT":         "was preempted",
 		"TERM_EXTERNAL_SIGNAL": "was ended by signal 9",
 		"TERM_CPULIMIT":        "was killed for passing a limit",
