@@ -51,3 +51,6 @@ func (t *tokenRecord) explain(refusal error) error {
 
 // TokenRefused reports whether err is Arvados's 401, which may pass by itself.
 func TokenRefused(err error) bool { return statusOf(err) == http.StatusUnauthorized }
+
+// JobEnv returns the variables with which a job of that name can use the API.
+func (u *Upstream) JobEnv(name string) []string { return u.environment(name) }

@@ -23,8 +23,9 @@ func TrialName() string { return "check-trial-" + strings.ToLower(rand.Text()[:1
 // A Need is something that containers need of a host.
 type Need struct {
 	// Test is a shell command that succeeds if the host has it. It is given Arg as $1.
+	// All run in one shell, in order, so a Test may set a variable for later ones.
 	Test, Arg string
-	// Has and Lacks end the sentence "The job ...".
+	// Has and Lacks end the sentence "The job ...". Has is empty if it goes without saying.
 	Has, Lacks, Fix string
 }
 
@@ -36,6 +37,9 @@ type Trial struct {
 	// Image is for a back end that needs one.
 	Image string
 	Needs []Need
+	// Env is added to the job's environment, and Memory to the little that it asks for.
+	Env    []string
+	Memory int64
 	// Poll is the time between two looks, Settle how long the scheduler may take
 	// to show a job, and Patience how long the job has to end.
 	Poll, Settle, Patience time.Duration
@@ -99,8 +103,8 @@ func (t *trial) spec() dispatch.Spec {
 		args = append(args, need.Arg)
 	}
 	return dispatch.Spec{
-		Size:    dispatch.Size{CPUs: 1, Memory: 256 * units.MiB, Scratch: 64 * units.MiB},
-		RunTime: 5 * time.Minute, Image: t.Image, Report: "/dev/null", Env: []string{"CHECK_TRIAL=" + t.Name},
+		Size:    dispatch.Size{CPUs: 1, Memory: 256*units.MiB + t.Memory, Scratch: 64 * units.MiB},
+		RunTime: 5 * time.Minute, Image: t.Image, Report: "/dev/null", Env: append([]string{"CHECK_TRIAL=" + t.Name}, t.Env...),
 		Command: append([]string{"sh", "-c", script.String() + "exit 0", "sh"}, args...),
 	}
 }
@@ -210,7 +214,9 @@ func (t *trial) ending() Finding {
 		if job.ExitKnown && int(job.ExitCode) == firstNeed+i {
 			return Fail(who+" "+need.Lacks, need.Fix)
 		}
-		has, fixes = append(has, need.Has), append(fixes, need.Fix)
+		if fixes = append(fixes, need.Fix); need.Has != "" {
+			has = append(has, need.Has)
+		}
 	}
 	switch {
 	case job.Cause == "":

@@ -76,7 +76,7 @@ func (s *Suite) TestCheckNamesWhatIsBrokenWithArvados(c *check.C) {
 
 	s.write(c, "config.yml", with(managementToken, `""`))
 	at.lsf.Inject("lshosts", 1, fakelsf.Fault{Kind: fakelsf.NotInstalled})
-	c.Check(s.check(c, checks.Warning), check.Matches, `(?s).*ManagementToken is not set.* => Set it .*Host sizes: there is no lshosts.* => .*InstanceTypes.`)
+	c.Check(s.check(c, checks.Warning), check.Matches, `(?s).*ManagementToken is not set.* => Set it .*Workbench: .*DispatchCloud.*Host sizes: there is no lshosts.* => .*InstanceTypes.`)
 	_, err := os.Stat(filepath.Join(s.dir, "state"))
 	c.Check(os.IsNotExist(err), check.Equals, true, check.Commentf("check created the state directory"))
 }
@@ -145,11 +145,19 @@ func (s *Suite) TestCheckAndItsTrialBesideARunningDispatcher(c *check.C) {
 		s.write(c, "config.yml", strings.Replace(at.config(p.Address(c)), "Containers: {",
 			"Containers: {CrunchRunCommand: "+program+", LSF: {BsubArgumentsList: [-J, '%U']}, ", 1))
 	}
+	install := func(name, script string) {
+		c.Assert(os.WriteFile(filepath.Join(s.dir, name), []byte("#!/bin/sh\n"+script+"\n"), 0o700), check.IsNil)
+	}
+	s.env = append(s.env, strings.Replace(s.env[len(s.env)-1], "PATH=", "PATH="+s.dir+":", 1))
+	install("arv-mount", `test "$ARVADOS_API_TOKEN" = `+arvadostest.RootToken)
+	install("docker", "true")
 	with("sh")
 	c.Check(s.check(c, checks.Info, "--trial"), check.Matches, `(?s)Cluster lock: held by a running dispatcher.*\nPort: in use.*`)
+	install("arv-mount", "false")
+	c.Check(s.check(c, checks.Failure, "--trial"), check.Matches, `Result: the job on node\d cannot start arv-mount => .*`)
 	with("no-crunch-run")
 	c.Check(s.check(c, checks.Failure, "--trial"), check.Matches, `Result: the job on node\d did not find no-crunch-run => Install crunch-run.*`)
-	c.Check(cluster.Jobs(), check.HasLen, 2)
+	c.Check(cluster.Jobs(), check.HasLen, 3)
 	c.Check(p.Log(), check.Not(check.Matches), `(?s).*check-trial.*`)
 }
 

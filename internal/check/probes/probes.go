@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/lsf-dispatch/lsf-dispatch/config"
-	"github.com/lsf-dispatch/lsf-dispatch/dispatch"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/arvados"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/check"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/service"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/service/endpoint"
@@ -25,7 +25,7 @@ type Options struct {
 type checkup struct {
 	*check.Run
 	Options
-	arvados dispatch.Upstream // Set once it has answered.
+	arvados *arvados.Upstream // Set once it has answered.
 }
 
 // Try adds to run what it finds in each part of the set-up.

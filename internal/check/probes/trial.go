@@ -22,11 +22,11 @@ func (c *checkup) sendTrial(ctx context.Context, backend dispatch.Backend, name 
 	case !c.Program.Launch.UsesRunner():
 		trial.Image = cmp.Or(cfg.Kubernetes.DefaultImage, "busybox")
 	case cfg.Cluster != nil:
-		program := cfg.Cluster.Containers.CrunchRunCommand
-		trial.Needs = []check.Need{{
-			Test: `command -v "$1" >/dev/null`, Arg: program, Has: "found " + program, Lacks: "did not find " + program,
-			Fix: "Install crunch-run on every node, on the PATH that sudo gives to jobs, or give its full path in Containers.CrunchRunCommand.",
-		}}
+		trial.Needs = arvadosNeeds(cfg.Cluster, c.arvados != nil)
+		trial.Memory = cfg.Cluster.Containers.ReserveExtraRAM // That is what arv-mount gets beside a container.
+		if c.arvados != nil {
+			trial.Env = c.arvados.JobEnv(name)
+		}
 	default:
 		// A node may have a directory of the same name that is its own.
 		shared := service.SharedDir(cfg)
