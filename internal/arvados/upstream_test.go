@@ -195,7 +195,6 @@ func (*Suite) TestLoad(c *check.C) {
 		s.cluster.TLS.Insecure = true
 		id := s.arvados.Add(fake.Request{
 			VCPUs: 4, RAM: 8 << 30, KeepCacheRAM: 1 << 30, Tmp: 10 << 30, GPUs: 2, MaxRunTime: time.Hour, Supervisor: true, Partitions: []string{"fast"},
-			User: "zzzzz-tpzed-000000000000000", Image: "5289303298011ba2079154d2df38f170+216", ChecksLock: true,
 		})
 		specs, err := s.Load(s.ctx, []dispatch.Container{{ID: id}, {ID: "zzzzz-dz642-000000000000404"}})
 		s.ok(err)
