@@ -109,7 +109,9 @@ func serving(c *check.C, addr net.Addr, test func(l *pipes)) {
 		l := &pipes{addr: addr, conns: make(chan net.Conn), closed: make(chan struct{}), held: map[net.Conn]bool{}}
 		guard := Guard{
 			Tokens: []Token{{"sesame", Operator}}, Needs: Operator,
-			Refuse: func(w http.ResponseWriter, _ *http.Request, err error) { http.Error(w, err.Error(), 401) },
+			Refuse: func(w http.ResponseWriter, _ *http.Request, err error) {
+				http.Error(w, err.Error(), http.StatusUnauthorized)
+			},
 		}
 		ctx, stop := context.WithCancel(ctx)
 		var wg sync.WaitGroup

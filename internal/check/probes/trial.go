@@ -42,7 +42,7 @@ func (c *checkup) sendTrial(ctx context.Context, backend dispatch.Backend, name 
 		}}
 	}
 	failures, warnings := c.Count(check.Failure), c.Count(check.Warning)
-	c.Run.Try(ctx, trial)
+	c.Try(ctx, trial)
 	// Only the built-in queue's retries depend on the scheduler's limit.
 	if c.Program.Launch.UsesRunner() && cfg.Cluster == nil && c.Count(check.Failure) == failures && c.Count(check.Warning) == warnings {
 		c.Section("Second trial job")
