@@ -38,9 +38,7 @@ func (s *service) runnerCommand(ctx context.Context, shared string) ([]string, e
 	if err != nil {
 		return nil, fmt.Errorf("cannot find this program's path, which jobs must run: %w", err)
 	}
-	path, err := hang.CallLong(ctx, hang.NewGuard(nil), func() (string, error) {
-		return publish(self, filepath.Join(shared, fmt.Sprintf("runners-%d", os.Geteuid())))
-	})
+	path, err := publishUnlessHung(ctx, self, filepath.Join(shared, fmt.Sprintf("runners-%d", os.Geteuid())))
 	switch {
 	case ctx.Err() != nil:
 		return nil, ctx.Err()
@@ -88,6 +86,28 @@ func (r *runnerCopy) mend() error {
 	}
 	r.log.Warnf("put back %s, which jobs run and which had gone", r.path)
 	return nil
+}
+
+// publishUnlessHung gives up on a directory that does not answer. The copying
+// itself may take as long as it needs, unless ctx ends.
+func publishUnlessHung(ctx context.Context, program, dir string) (string, error) {
+	_, err := hang.Call(ctx, hang.NewGuard(nil), func() (fs.FileInfo, error) { return os.Stat(dir) })
+	if errors.Is(err, hang.ErrHung) {
+		return "", err
+	}
+	var path string
+	done := make(chan error, 1)
+	go func() {
+		var err error
+		path, err = publish(program, dir)
+		done <- err
+	}()
+	select {
+	case err := <-done:
+		return path, err
+	case <-ctx.Done():
+		return "", ctx.Err()
+	}
 }
 
 // publish copies a program into dir under a name that follows from its content.
