@@ -154,6 +154,9 @@ type TES struct {
 	// WritableDirectories are allowed too, and a task can change a directory
 	// input that lies in one.
 	WritableDirectories []string
+	// AllowedOptions names the LSF options that tasks may give: any of project,
+	// user_group, app, resources, per_host and bsub_args.
+	AllowedOptions []string
 	// Lenient gives every task the rules that Nextflow's get.
 	Lenient bool
 	// OutputsAfterFailure delivers a task's outputs though an executor has failed.

@@ -11,6 +11,11 @@ import (
 
 func (c *Config) validateTES() error {
 	tes := c.Standalone.TES
+	options := []string{"project", "user_group", "app", "resources", "per_host", "bsub_args"}
+	if i := slices.IndexFunc(tes.AllowedOptions, func(name string) bool { return !slices.Contains(options, name) }); i >= 0 {
+		return c.errorf(fmt.Sprintf("Standalone.TES.AllowedOptions[%d]", i), "%q is not an option", tes.AllowedOptions[i]).
+			Fix("use one of " + strings.Join(options, ", "))
+	}
 	if i := slices.Index(tes.AllowedDirectories, ""); i >= 0 {
 		return c.errorf(fmt.Sprintf("Standalone.TES.AllowedDirectories[%d]", i), "the path is empty").Fix("remove the item")
 	}

@@ -26,16 +26,16 @@ func ParseDirective(line string) ([]Option, error) {
 	} else if start == "" {
 		return nil, nil
 	}
-	words, err := splitWords(line[len(start)-1:])
+	words, err := SplitWords(line[len(start)-1:])
 	if err != nil {
 		return nil, err
 	}
 	return Parse(words)
 }
 
-// splitWords splits at white space, up to a # that starts a word. A quote counts
+// SplitWords splits at white space, up to a # that starts a word. A quote counts
 // only at the start of a word, so that done("a") and model=='x' keep theirs.
-func splitWords(text string) (words []string, err error) {
+func SplitWords(text string) (words []string, err error) {
 	for {
 		if text = strings.TrimLeft(text, " \t"); text == "" || text[0] == '#' {
 			return words, nil

@@ -38,9 +38,10 @@ func (s *service) withTES(view *standalone.View, queueAPI http.Handler) http.Han
 	}
 	service := tes.Handler(tes.Options{
 		Queue: view, AllowedDirectories: allowed, AllowedBuckets: settings.S3.AllowedBuckets,
-		Rules: document.Rules{Lenient: settings.Lenient, OutputsAfterFailure: settings.OutputsAfterFailure},
-		Pulls: pulls,
-		Name:  program.Name, Version: release, Scheduler: program.Scheduler,
+		AllowedOptions: settings.AllowedOptions,
+		Rules:          document.Rules{Lenient: settings.Lenient, OutputsAfterFailure: settings.OutputsAfterFailure},
+		Pulls:          pulls,
+		Name:           program.Name, Version: release, Scheduler: program.Scheduler,
 	})
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		switch {

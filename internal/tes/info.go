@@ -2,10 +2,8 @@ package tes
 
 import (
 	"cmp"
-	"maps"
 	"net/http"
 	"net/url"
-	"slices"
 )
 
 func (s server) description() string { return "Runs tasks in containers, as " + s.Scheduler + " jobs." }
@@ -42,7 +40,7 @@ func (s server) serviceInfo(r *http.Request) (any, error) {
 		ID: s.Name, Name: s.Name, Description: s.description(), Version: cmp.Or(s.Version, "unknown"),
 		Type:         serviceType{Group: "org.ga4gh", Artifact: "tes", Version: "1.1.0"},
 		Organization: organization{Name: site.Hostname(), URL: site.String()},
-		Storage:      s.storage(), Parameters: slices.Sorted(maps.Keys(parameters)),
+		Storage:      s.storage(), Parameters: supported(s.AllowedOptions).names(),
 	}, nil
 }
 

@@ -69,7 +69,7 @@ var keyEscapes = strings.NewReplacer("%", "%25", "=", "%3D")
 // requestFor returns the queue's task for a TES task. Its command and image are
 // the first executor's, for people to read. The rules are the site's, which the
 // task may change.
-func requestFor(t document.Task, rules document.Rules) (task.Request, error) {
+func requestFor(t document.Task, rules document.Rules, allowedOptions ...string) (task.Request, error) {
 	r := task.Request{Name: t.Name, Command: t.Executors[0].Command, Image: t.Executors[0].Image, CPUs: t.Resources.CPUCores}
 	for _, key := range slices.Sorted(maps.Keys(t.Tags)) {
 		r.Tags = append(r.Tags, keyEscapes.Replace(key)+"="+t.Tags[key])
@@ -83,12 +83,14 @@ func requestFor(t document.Task, rules document.Rules) (task.Request, error) {
 	}
 	rules.Lenient = rules.Lenient || t.FromNextflow()
 	stored := document.Stored{Task: t, Rules: rules}
-	if err := applyTags(wishes{&r, &stored.Rules}, t.Tags); err != nil {
+	known := supported(allowedOptions)
+	if err := known.applyTags(wishes{&r, &stored.Rules}, t.Tags); err != nil {
 		return r, err
 	}
-	if stored.Warnings, err = applyParameters(wishes{&r, &stored.Rules}, t.Resources); err != nil {
+	if stored.Warnings, err = known.applyParameters(wishes{&r, &stored.Rules}, t.Resources); err != nil {
 		return r, err
 	}
+	stored.Warnings = append(stored.Warnings, known.ignoredTags(t.Tags)...)
 	var encoded bytes.Buffer
 	encoder := json.NewEncoder(&encoded)
 	encoder.SetEscapeHTML(false)
@@ -102,7 +104,7 @@ func requestFor(t document.Task, rules document.Rules) (task.Request, error) {
 // fieldFor returns what TES calls a field of the queue's.
 func fieldFor(field string) string {
 	switch {
-	case parameters[field] != nil:
+	case parameters[field] != nil, lsfOptions[field] != nil:
 		return document.Key(parametersField, field)
 	case field == "cpus":
 		return "resources.cpu_cores"
@@ -131,10 +133,10 @@ func bytesOf(field string, gigabytes float64) (int64, error) {
 }
 
 // applyTags reads the tags that stand for backend parameters.
-func applyTags(w wishes, tags map[string]string) error {
-	for _, name := range slices.Sorted(maps.Keys(parameters)) {
+func (p parameterSet) applyTags(w wishes, tags map[string]string) error {
+	for _, name := range p.names() {
 		if value := tags[tagPrefix+name]; value != "" {
-			if err := parameters[name](w, value); err != nil {
+			if err := p[name](w, value); err != nil {
 				return task.Errorf(task.Invalid, document.Key("tags", tagPrefix+name), "%v", err)
 			}
 		}
@@ -144,15 +146,15 @@ func applyTags(w wishes, tags map[string]string) error {
 
 // applyParameters removes from the resources the keys that are not supported,
 // and returns a warning about them.
-func applyParameters(w wishes, resources document.Resources) (warnings []string, err error) {
-	supported := "the supported keys are " + strings.Join(slices.Sorted(maps.Keys(parameters)), ", ")
+func (p parameterSet) applyParameters(w wishes, resources document.Resources) (warnings []string, err error) {
+	supported := "the supported keys are " + strings.Join(p.names(), ", ")
 	var ignored []string
 	seen := map[string]bool{}
 	for _, key := range slices.Sorted(maps.Keys(resources.BackendParameters)) {
 		field, name, value := document.Key(parametersField, key), strings.ToLower(key), resources.BackendParameters[key]
-		switch set := parameters[name]; {
+		switch set := p[name]; {
 		case set == nil && resources.BackendParametersStrict:
-			return nil, task.Errorf(task.Invalid, field, "is not supported, and backend_parameters_strict is set; %s", supported)
+			return nil, task.Errorf(task.Invalid, field, "is not supported, and backend_parameters_strict is set; %s", notAllowed(key)+supported)
 		case set == nil:
 			ignored = append(ignored, key)
 			delete(resources.BackendParameters, key)
@@ -166,7 +168,7 @@ func applyParameters(w wishes, resources document.Resources) (warnings []string,
 		}
 	}
 	if ignored != nil {
-		warnings = []string{fmt.Sprintf("Ignored the backend parameters %.100q; %s.", ignored[:min(len(ignored), 20)], supported)}
+		warnings = []string{fmt.Sprintf("Ignored the backend parameters %.100q; %s.", ignored[:min(len(ignored), 20)], notAllowed(ignored...)+supported)}
 	}
 	return warnings, nil
 }

@@ -31,6 +31,8 @@ type Options struct {
 	AllowedDirectories []string
 	// AllowedBuckets hold all that it may name in object storage.
 	AllowedBuckets []string
+	// AllowedOptions names the LSF options that a task may give as parameters.
+	AllowedOptions []string
 	// Rules hold for each task that asks for no others.
 	Rules document.Rules
 	// Pulls is nil if the back end pulls images itself.
@@ -83,7 +85,7 @@ func (s server) create(r *http.Request) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	request, err := requestFor(t, s.Rules)
+	request, err := requestFor(t, s.Rules, s.AllowedOptions...)
 	if err == nil {
 		err = s.staging.fit(&request, t)
 	}
