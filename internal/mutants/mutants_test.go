@@ -113,9 +113,6 @@ func (*Suite) TestTheSeedsCatchEveryMutant(c *check.C) {
 		out, err := cmd.CombinedOutput()
 		return string(out), err
 	}
-	out, err := simulate("", "-check.f", "TestSeeds|TestOrdeals")
-	c.Assert(err, check.IsNil, check.Commentf("with no bug planted:\n%s", out))
-
 	planted, caught := 0, 0
 	for _, m := range all {
 		if !regexp.MustCompile(*plant).MatchString(m.name) {
@@ -123,13 +120,17 @@ func (*Suite) TestTheSeedsCatchEveryMutant(c *check.C) {
 		}
 		planted++
 		out, _ := simulate(m.name, "-check.f", m.by.test, "-seeds", strconv.Itoa(m.by.seeds), "-until-broken", m.breaks)
-		verdict := regexp.MustCompile(`(?m)^seed \d+ breaks ` + regexp.QuoteMeta(strconv.Quote(m.breaks)) + `.{0,120}`).FindString(out)
-		if verdict == "" {
+		verdict := regexp.MustCompile(`(?m)^seed (\d+) breaks ` + regexp.QuoteMeta(strconv.Quote(m.breaks)) + `.{0,120}`).FindStringSubmatch(out)
+		if verdict == nil {
 			c.Errorf("%q survives: no seed breaks %q\n%.1000s", m.name, m.breaks, out)
 			continue
 		}
+		if out, err := simulate("", "-check.f", m.by.test, "-seed", verdict[1]); err != nil {
+			c.Errorf("seed %s fails without %q too:\n%.1000s", verdict[1], m.name, out)
+			continue
+		}
 		caught++
-		fmt.Printf("%s: %s\n", m.name, verdict)
+		fmt.Printf("%s: %s\n", m.name, verdict[0])
 	}
 	fmt.Printf("%d of %d mutants caught\n", caught, planted)
 	c.Check(planted, check.Not(check.Equals), 0)
