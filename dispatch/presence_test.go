@@ -113,8 +113,9 @@ func (s *Suite) TestStrayJobs(c *check.C) {
 	}{
 		{"our own", factsOf(Locked, jobs(queue.Pending)), true, false},
 		{"one before ours", factsOf(Locked, jobs(queue.Pending)), false, true},
-		{"one beside ours, which is not listed yet", factsOf(Locked, jobs(queue.Pending), sought(queue.Accepted, 0)), true, true},
+		{"one beside ours, which is not listed yet", factsOf(Locked, jobs(queue.Pending), sought(queue.Accepted, 0), func(f *facts) { f.alive[0].ID = "2" }), true, true},
 		{"two that started", factsOf(Running, jobs(queue.Running, queue.Running)), true, true},
+		{"one that ran it, while ours found it taken", factsOf(Running, jobs(queue.Running), func(f *facts) { f.ended = &queue.Job{ID: "2", Host: "a"} }), true, true},
 		{"a pending copy of one that runs", factsOf(Running, jobs(queue.Running, queue.Pending)), true, false},
 	} {
 		c.Check(hasStrayJob(tc.facts.State, &tc.facts.jobSet, tc.submitted), check.Equals, tc.want, check.Commentf(tc.name))

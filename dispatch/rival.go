@@ -41,14 +41,20 @@ func (v rivalry) over(now moment, r *rules) bool {
 // scheduler accepted from us. A mere pending copy of a running job is left out:
 // a rival submits only for what is Locked, and that copy can be killed in time.
 func hasStrayJob(state State, jobs *jobSet, submitted bool) bool {
-	count := len(jobs.alive)
-	if state == Running {
-		count -= len(pending(jobs.alive))
-	}
-	for _, s := range jobs.searches {
-		if s.job.Phase == queue.Accepted && state == Locked {
-			count++
+	ids := map[string]bool{}
+	for _, job := range jobs.alive {
+		if state == Locked || job.Phase != queue.Pending {
+			ids[job.ID] = true
 		}
 	}
-	return count > 1 || count == 1 && !submitted
+	for _, s := range jobs.searches {
+		if s.job.Phase == queue.Accepted {
+			ids[s.job.ID] = true
+		}
+	}
+	// Of two that start, the later finds its container taken and ends at once.
+	if job := jobs.ended; job != nil && job.Host != "" && job.Cause != queue.CauseUnwanted {
+		ids[job.ID] = true
+	}
+	return len(ids) > 1 || len(ids) == 1 && !submitted
 }

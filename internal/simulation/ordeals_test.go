@@ -111,7 +111,7 @@ func aCrowdNeverStarts(w *world, r *rand.Rand) {
 
 func aCrowdWaitsForAClosedQueue(w *world, r *rand.Rand) {
 	_ = w.cluster.SetQueue("other", fakelsf.QueueClosed)
-	crowd := w.addCrowd(r, 510, plan{queue: "other"})
+	crowd := w.addCrowd(r, 560, plan{queue: "other"})
 	id := w.add(plan{priority: 1})
 	w.expect(w.awaitState(id, dispatch.Complete, 8), noOneWaits, "work for an open queue is %s", w.state(id))
 	w.expect(w.count(dispatch.Locked) < 16, outagesAreFree, "%d are locked for a closed queue", w.count(dispatch.Locked))

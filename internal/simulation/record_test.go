@@ -112,7 +112,9 @@ func (w *world) stories() (all []*story) {
 		all = append(all, byID[id])
 	}
 	for _, s := range w.steps {
-		byID[s.id].steps = append(byID[s.id].steps, s)
+		if story := byID[s.id]; story != nil { // The dispatcher may have asked for anything.
+			story.steps = append(story.steps, s)
+		}
 	}
 	for _, ev := range w.history {
 		if s := byID[jobName(ev.Command)]; s != nil {
