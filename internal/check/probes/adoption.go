@@ -29,7 +29,7 @@ func tryAdoption(ctx context.Context, upstream dispatch.Upstream, backend dispat
 		report = check.Fail
 	}
 	return report(
-		fmt.Sprintf("the submit user has no job for %d of %s, such as %s, and the service would cancel those",
+		fmt.Sprintf("the submit user has no job for %d of %s, such as %s, and the service would cancel those unless LSF shows it another user's",
 			len(jobless), english.Plural(running, "running container", ""), jobless[0]),
 		"Run: bjobs -u all -J "+jobless[0]+". If it is another user's, keep that one as the submit user until its jobs have ended. If it has no job, cancelling is right.")
 }
