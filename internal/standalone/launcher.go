@@ -126,7 +126,7 @@ func (l ThroughRunner) finish(ctx context.Context, s *Store, r *record, how disp
 
 // inquire finds out more about a job's end, if the scheduler's word says little.
 func (l ThroughRunner) inquire(ctx context.Context, s *Store, r *record, job queue.Job) queue.Job {
-	cutShort := r.Result == nil || r.Result.Interrupted
+	cutShort := s.evidence(r, nil).toldToStop() || r.Result == nil && job.Cause != ""
 	switch {
 	case job.Cause == queue.CauseVanished:
 		// The scheduler forgets a job within hours, but its report stays.
@@ -134,7 +134,7 @@ func (l ThroughRunner) inquire(ctx context.Context, s *Store, r *record, job que
 		if reported, ok := l.Scheduler.ReadReport(report, r.attempt().JobID); ok {
 			return reported
 		}
-	case cutShort && job.Cause != "" && !namesCause(job) && job.Text == "":
+	case cutShort && !namesCause(job) && job.Text == "":
 		ctx, cancel := context.WithTimeout(ctx, s.inquiryTime())
 		defer cancel()
 		if l.Scheduler.WasRequeued(ctx, job.ID) {
