@@ -56,14 +56,23 @@ var (
 	signalRequested = regexp.MustCompile(`Signal <(\w+)> requested by`)
 )
 
-// WasRequeued reports whether the last that anyone asked of a job was to
-// requeue it. volclava shows such a job as EXIT for a moment, and only bhist
-// tells that from a kill. Where bhist cannot tell, the answer is false.
-func (b *Backend) WasRequeued(ctx context.Context, id string) bool {
+// LastRequest returns what a person last asked to have done to a job:
+// [queue.CauseOwner] for a kill, whoever asked, [queue.CausePreempted] for a
+// requeue, and otherwise "". volclava's bjobs shows both as a plain EXIT, the
+// requeue for a moment, and only bhist tells them apart.
+func (b *Backend) LastRequest(ctx context.Context, id string) (cause queue.Cause) {
 	if !validID(id) {
-		return false
+		return ""
 	}
 	r := b.run(ctx, command{argv: []string{"bhist", "-l", id}})
-	requests := signalRequested.FindAllStringSubmatch(wrappedLine.ReplaceAllString(r.stdout, ""), -1)
-	return len(requests) > 0 && strings.HasPrefix(requests[len(requests)-1][1], "REQUEUE")
+	// The history may begin with earlier jobs of the same id.
+	latest := r.stdout[max(strings.LastIndex(r.stdout, "Job <"+id+">,"), 0):]
+	for _, request := range signalRequested.FindAllStringSubmatch(wrappedLine.ReplaceAllString(latest, ""), -1) {
+		if strings.HasPrefix(request[1], "REQUEUE") {
+			cause = queue.CausePreempted
+		} else if request[1] == "KILL" {
+			cause = queue.CauseOwner
+		}
+	}
+	return cause
 }

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"strings"
 	"sync"
 	"time"
 
@@ -13,14 +12,16 @@ import (
 
 	"github.com/lsf-dispatch/lsf-dispatch/dispatch"
 	"github.com/lsf-dispatch/lsf-dispatch/fakelsf"
-	"github.com/lsf-dispatch/lsf-dispatch/internal/node/runner"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/standalone"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/standalone/task"
 	"github.com/lsf-dispatch/lsf-dispatch/lsf"
 	"github.com/lsf-dispatch/lsf-dispatch/queue"
 )
 
-const usersSecret = "hunter2hunter2"
+const (
+	usersSecret = "hunter2hunter2"
+	storeID     = "abc123"
+)
 
 // builtInSite is the real store on a real directory. It lives and dies with
 // the dispatcher, while runners go on writing to its shared directory.
@@ -29,9 +30,19 @@ type builtInSite struct {
 	dir   string
 	store *standalone.Store // Nil while the service is down.
 
-	mu     sync.Mutex
-	latest map[string]step
-	starts map[string]int
+	shared *sharedFS
+	// thorough is set if LSF tells the truth, so that every cause can be checked.
+	thorough bool
+	// tasks holds each acknowledged task, as it was last seen.
+	tasks       map[string]task.Task
+	killed      map[string][]kill
+	oldDatabase []byte
+
+	mu       sync.Mutex
+	latest   map[string]step
+	habits   map[string]habits
+	runs     map[string][]*run
+	recorded map[string]string // The latest job id that was stored.
 }
 
 func onBuiltInQueue(w *world) site {
@@ -39,22 +50,68 @@ func onBuiltInQueue(w *world) site {
 	if err != nil {
 		panic(err)
 	}
-	return &builtInSite{w: w, dir: dir, latest: map[string]step{}, starts: map[string]int{}}
+	return &builtInSite{
+		w: w, dir: dir, shared: &sharedFS{visibleAt: map[string]time.Time{}}, tasks: map[string]task.Task{}, killed: map[string][]kill{},
+		latest: map[string]step{}, habits: map[string]habits{}, runs: map[string][]*run{}, recorded: map[string]string{},
+	}
 }
 
 func (s *builtInSite) mostAttempts() int { return 5 }
 
-func (s *builtInSite) close() { _ = os.RemoveAll(s.dir) }
+func (s *builtInSite) close() {
+	s.checkVerdicts()
+	_ = os.RemoveAll(s.dir)
+}
 
 func (s *builtInSite) secrets(string) []string { return []string{usersSecret} }
 
+// options are those of a process that lasts until ctx ends.
+func (s *builtInSite) options(ctx context.Context, log logrus.FieldLogger) standalone.Options {
+	launcher := standalone.ThroughRunner{Command: []string{"run"}}
+	if s.thorough {
+		launcher.Scheduler = presentBackend{s.w}
+	}
+	return standalone.Options{
+		StateDir: s.dir, Launcher: launcher, SettleTime: settle, Logger: log, FS: mount{sharedFS: s.shared, alive: ctx},
+		ID: storeID, ScanInterval: about(s.w.chance("scan"), 4*time.Second), Volatile: true,
+	}
+}
+
+// presentBackend is the world's back end, which is made after the store.
+type presentBackend struct{ w *world }
+
+func (b presentBackend) Hosts(ctx context.Context) ([]dispatch.Size, error) {
+	return b.w.backend.Hosts(ctx)
+}
+
+func (b presentBackend) Inspect(ctx context.Context, jobs []queue.Job) ([]queue.Job, error) {
+	return b.w.backend.Inspect(ctx, jobs)
+}
+
+func (b presentBackend) QueueLimits(ctx context.Context, name string) (int64, time.Duration, error) {
+	return b.w.backend.QueueLimits(ctx, name)
+}
+
+func (b presentBackend) LastRequest(ctx context.Context, id string) queue.Cause {
+	return b.w.backend.LastRequest(ctx, id)
+}
+
+func (presentBackend) ReadReport([]byte, string) (queue.Job, bool) { return queue.Job{}, false }
+
 func (s *builtInSite) open(ctx context.Context, log logrus.FieldLogger) (dispatch.Upstream, lsf.Settings, func()) {
-	store, err := standalone.Open(standalone.Options{
-		StateDir: s.dir, Launcher: standalone.ThroughRunner{Command: []string{"run"}}, SettleTime: settle, Logger: log,
-		ID: "abc123", ScanInterval: about(s.w.chance("scan"), 4*time.Second), Volatile: true,
-	})
+	store, err := standalone.Open(s.options(ctx, log))
+	// It refuses to start on a shared directory that hangs or is full.
+	for tries := 0; err != nil && tries < 100; tries++ {
+		time.Sleep(poll)
+		store, err = standalone.Open(s.options(ctx, log))
+	}
 	if err != nil {
 		panic(err)
+	}
+	s.takeStock(store)
+	var settings lsf.Settings
+	if s.w.setup.cluster.Dialect == fakelsf.Volclava {
+		settings.Template = []string{"-J", "%U", "-M", "%M"}
 	}
 	s.store = store
 	var wg sync.WaitGroup
@@ -72,8 +129,9 @@ func (s *builtInSite) open(ctx context.Context, log logrus.FieldLogger) (dispatc
 			s.look(store.Upstream(), byJob, "", unfinished...)
 		}
 	})
-	return watchedQueue{store.Upstream(), s}, lsf.Settings{}, func() {
+	return watchedQueue{store.Upstream(), s}, settings, func() {
 		wg.Wait()
+		s.takeStock(store)
 		s.store = nil
 		_ = store.Close()
 	}
@@ -112,12 +170,24 @@ func (s *builtInSite) add(p plan) string {
 	case givesUp:
 		r.Retries = 1
 	}
+	luck := s.w.chance("habits")
+	if s.thorough && luck.IntN(2) == 0 {
+		r.Retries = 1
+	}
 	receipt, err := s.store.Submit(context.Background(), task.Batch{Dir: "/", Env: task.Strings{"PASSWORD=" + usersSecret}, Tasks: []task.Request{r}})
 	if err != nil {
 		panic(err)
 	}
-	s.look(s.store.Upstream(), byUser, "", receipt.IDs...)
-	return receipt.IDs[0]
+	id := receipt.IDs[0]
+	if _, taken := s.tasks[id]; taken {
+		s.w.violate(nothingIsLost, id, time.Now(), "its id was given to a second task")
+	}
+	s.tasks[id] = task.Task{}
+	s.mu.Lock()
+	s.habits[id] = habits{traps: luck.IntN(2) == 0, hog: s.thorough && luck.IntN(6) == 0}
+	s.mu.Unlock()
+	s.look(s.store.Upstream(), byUser, "", id)
+	return id
 }
 
 // setPriority cancels or retries, which is all that this queue's users can do.
@@ -132,56 +202,6 @@ func (s *builtInSite) setPriority(id string, priority int) {
 		_, _ = s.store.Retry(context.Background(), task.Retry{Selection: one})
 	}
 	s.look(s.store.Upstream(), byUser, "", id)
-}
-
-// job plays the runner.
-func (s *builtInSite) job(ctx context.Context, p *fakelsf.Process) int {
-	plan := s.w.plan(p.Name)
-	s.mu.Lock()
-	s.starts[p.Name]++
-	first := s.starts[p.Name] == 1
-	s.mu.Unlock()
-	ignored := plan.ignoredSignals
-	spend := func(d time.Duration) (exit int) {
-		for done := time.After(d); ; {
-			select {
-			case <-done:
-				return 0
-			case <-ctx.Done():
-				return 137
-			case sig := <-p.Signals:
-				if !sleep(ctx, about(s.w.chance("signal", p.Name), time.Millisecond)) {
-					return 137
-				}
-				if ends(sig) {
-					if ignored--; ignored < 0 {
-						return 128 + int(sig)
-					}
-				}
-			}
-		}
-	}
-	if exit := spend(plan.setup); exit != 0 || p.Script == "" {
-		return max(exit, 1)
-	}
-	words := strings.Fields(p.Script)
-	attempt, err := runner.Claim(strings.Trim(words[len(words)-1], "'"), runner.Options{Host: p.Host, JobID: fmt.Sprint(p.ID), Volatile: true})
-	if errors.Is(err, runner.ErrClaimed) {
-		return 0
-	} else if err != nil {
-		return runner.ExitSetup
-	}
-	result := runner.Result{ExitCode: spend(plan.work)}
-	switch {
-	case result.ExitCode == 137 || plan.flaw == diesRunning:
-		return 137
-	case result.ExitCode != 0:
-		result.Signal, result.Interrupted = result.ExitCode-128, true
-	case plan.flaw == givesUp && first:
-		result.ExitCode = 3
-	}
-	_ = attempt.Finish(result)
-	return max(result.ExitCode, spend(plan.cleanup))
 }
 
 // watchedQueue records what the dispatcher does to the store, and spoils its
@@ -259,6 +279,16 @@ func (u watchedQueue) write(ctx context.Context, c dispatch.Container, why dispa
 
 func (u watchedQueue) Lock(ctx context.Context, c dispatch.Container) (dispatch.Container, error) {
 	return u.write(ctx, c, dispatch.Outcome{}, func() (dispatch.Container, error) { return u.Upstream.Lock(ctx, c) })
+}
+
+func (u watchedQueue) RecordJob(ctx context.Context, c dispatch.Container, jobID string) error {
+	err := u.Upstream.RecordJob(ctx, c, jobID)
+	u.site.mu.Lock()
+	defer u.site.mu.Unlock()
+	if err == nil {
+		u.site.recorded[c.ID] = jobID
+	}
+	return err
 }
 
 func (u watchedQueue) Start(ctx context.Context, c dispatch.Container, job queue.Job) (dispatch.Container, error) {

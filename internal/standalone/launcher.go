@@ -56,7 +56,7 @@ func (ThroughRunner) prepare(s *Store, order runner.Order) error {
 }
 
 func (l ThroughRunner) describe(s *Store, t *tx, r *record, ref runner.Ref, spec dispatch.Spec) (_ dispatch.Spec, err error) {
-	spec.Image, spec.Dir = "", ""
+	spec.Image, spec.Dir, spec.ChecksLock = "", "", true
 	spec.Command = append(slices.Clone(l.Command), s.shared.OrderPath(ref))
 	spec.Report = s.shared.File(ref, task.Report)
 	spec.SubmitterEnv, err = t.submitterEnv(r)
@@ -119,27 +119,11 @@ func (l ThroughRunner) finish(ctx context.Context, s *Store, r *record, how disp
 		return containerOf(c.ID, r), err
 	}
 	if l.Scheduler != nil {
-		how.Job = l.inquire(ctx, s, r, r.wordOn(how.Job))
+		job, over := s.inquire(ctx, l.Scheduler, r, how.Job)
+		if !over {
+			return r.container(), nil
+		}
+		how.Job = job
 	}
 	return s.conclude(ctx, c, how, nil)
-}
-
-// inquire finds out more about a job's end, if the scheduler's word says little.
-func (l ThroughRunner) inquire(ctx context.Context, s *Store, r *record, job queue.Job) queue.Job {
-	cutShort := s.evidence(r, nil).toldToStop() || r.Result == nil && job.Cause != ""
-	switch {
-	case job.Cause == queue.CauseVanished:
-		// The scheduler forgets a job within hours, but its report stays.
-		report, _ := s.shared.FS.ReadFile(s.shared.File(r.ref(), task.Report))
-		if reported, ok := l.Scheduler.ReadReport(report, r.attempt().JobID); ok {
-			return reported
-		}
-	case cutShort && !namesCause(job) && job.Text == "":
-		ctx, cancel := context.WithTimeout(ctx, s.inquiryTime())
-		defer cancel()
-		if l.Scheduler.WasRequeued(ctx, job.ID) {
-			job.Cause = queue.CausePreempted
-		}
-	}
-	return job
 }

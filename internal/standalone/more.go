@@ -14,21 +14,6 @@ import (
 
 // This file finds how much more a task can have after a limit has killed it.
 
-// Scheduler is what a back end may know beyond its jobs.
-type Scheduler interface {
-	dispatch.Sizer
-	// QueueLimits returns the most that a job may ask of a queue, or zero for no limit.
-	QueueLimits(ctx context.Context, name string) (memory int64, runTime time.Duration, err error)
-	// WasRequeued reports whether a job that shows as ended is to start again.
-	WasRequeued(ctx context.Context, id string) bool
-	// ReadReport returns how the job with that id ended, by its report, if that tells.
-	ReadReport(report []byte, id string) (queue.Job, bool)
-}
-
-// inquiryTime bounds a question to the scheduler. The dispatcher gives a whole
-// call twice the settle time, unless it is told otherwise.
-func (s *Store) inquiryTime() time.Duration { return s.opts.SettleTime }
-
 // most returns what a task can ask for at most, as far as is known. Only after
 // a limit's kill is that worth asking the scheduler. What it fails to tell is
 // found out when it refuses the next job.
@@ -44,7 +29,7 @@ func (s *Store) most(ctx context.Context, r *record, queueName string, cause que
 	if scheduler == nil || cause != queue.CauseMemoryLimit && cause != queue.CauseRunLimit {
 		return most
 	}
-	ctx, cancel := context.WithTimeout(ctx, s.inquiryTime())
+	ctx, cancel := s.inquiry(ctx)
 	defer cancel()
 	if queueName = cmp.Or(queueName, r.request.Queue); queueName != "" {
 		if memory, runTime, err := scheduler.QueueLimits(ctx, queueName); err == nil {

@@ -69,8 +69,10 @@ func (s *Store) evidence(r *record, job *queue.Job) evidence {
 // neverRan reports whether a job's end shows that its runner did not get as
 // far as the command, or could not be run itself.
 func neverRan(job queue.Job) bool {
-	return job.ExitKnown && job.ExitCode >= runner.ExitSetup && job.ExitCode <= runner.ExitNotFound ||
-		job.Host == "" && namesCause(job)
+	if namesCause(job) { // Its exit code may be that of a second start.
+		return job.Host == ""
+	}
+	return job.ExitKnown && job.ExitCode >= runner.ExitSetup && job.ExitCode <= runner.ExitNotFound
 }
 
 // conclude ends the attempt that c names, whose job is over, unless it is too
@@ -193,6 +195,8 @@ func (r *record) sentence(e evidence, v verdict, ending string) string {
 		return fmt.Sprintf("Its job%s was requeued or preempted by the scheduler.", where)
 	case a.Cause == queue.CauseOwner && v.inferred:
 		return fmt.Sprintf("Its job%s was killed with the signal that bkill sends; the scheduler does not say by whom.", where)
+	case a.Cause == queue.CauseOwner && e.job.Text == "":
+		return fmt.Sprintf("Its job%s was killed by its owner or an administrator.", where)
 	case a.Cause != queue.CauseUnwanted && v.inferred:
 		return fmt.Sprintf("Its job%s %s, to judge by the runner's measures.", where, facts.Phrase())
 	case r.Purged && e.result == nil && !namesCause(*e.job):

@@ -137,15 +137,14 @@ func (e evidence) awaitsRecord() bool {
 	switch {
 	case !e.started, e.inPod, e.requeued():
 		return false
-	case namesCause(*e.job) && e.job.Cause != queue.CauseHostLost:
-		return false // It was cut short. On a host that was lost it may have come to its end.
 	case e.stop != nil:
 		// A runner that was told to stop never exits with 0. So it is likely
 		// that the job started again, and found nothing to do.
 		return e.jobDone() && !e.cancelling && e.waited < max(e.settle, fileSystemLag)
 	case e.result != nil:
 		return false
-	case e.jobDone():
+	case e.jobDone(), e.job.Cause == queue.CauseOther && e.job.Text == "":
+		// The scheduler tells nothing against the command, so all rests on the records.
 		return e.waited < max(e.settle, fileSystemLag)
 	}
 	return e.waited < e.settle

@@ -62,6 +62,7 @@ var (
 	// noReason is how volclava reports every failure.
 	noReason  = lsfSays(queue.CauseOther)
 	forgotten = lsfSays(queue.CauseVanished)
+	settled   = waited(time.Minute)
 	sigint    = got(syscall.SIGINT)
 )
 
@@ -128,11 +129,12 @@ var verdicts = []struct {
 		given(exit(0), firstRunner).waits(),
 		given(sigint, startedAgain).waits(),
 	}},
-	{"The job is over, and a record that could matter has not shown", "Wait: five minutes if the job is DONE, else the settle time.", []example{
+	{"The job is over, and a record that could matter has not shown", "Wait: five minutes if the scheduler gives no cause or failing exit code, else the settle time.", []example{
 		given(jobDone, waited(299*time.Second)).waits(),
 		given(exit(0), sigint, jobDone, waited(299*time.Second)).waits(),
+		given(lsfSays(queue.CausePreempted), waited(59*time.Second)).waits(),
 		given(forgotten, waited(59*time.Second)).waits(),
-		given(noReason, waited(59*time.Second)).waits(),
+		given(noReason, waited(299*time.Second)).waits(),
 	}},
 	{"Exit 0 after nothing but SIGUSR1, and the job is DONE", "Succeeded.", []example{
 		given(exit(0), got(syscall.SIGUSR1), jobDone).then(task.Succeeded, ""),
@@ -140,13 +142,13 @@ var verdicts = []struct {
 	}},
 	{"You cancelled the task", "Cancelled.", []example{
 		given(exit(0), sigint, cancelling, jobDone).then(task.Cancelled, queue.CauseOwner),
-		given(cancelling, lsfSays(queue.CauseMemoryLimit)).then(task.Cancelled, queue.CauseMemoryLimit),
+		given(sigint, cancelling, lsfSays(queue.CauseMemoryLimit)).then(task.Cancelled, queue.CauseMemoryLimit),
 		given(unstarted, cancelling, lsfSays(queue.CauseUnwanted)).then(task.Cancelled, queue.CauseUnwanted),
 	}},
 	{"A person killed the job, pending or running", "Failed, whatever the exit code, and not tried again.", []example{
 		given(exit(0), sigint, lsfSays(queue.CauseOwner)).then(task.Failed, queue.CauseOwner),
 		given(exit(0), firstRunner, lsfSays(queue.CauseOwner)).then(task.Failed, queue.CauseOwner),
-		given(peak(2*gib), lsfSays(queue.CauseAdmin)).then(task.Failed, queue.CauseAdmin),
+		given(peak(2*gib), lsfSays(queue.CauseAdmin), settled).then(task.Failed, queue.CauseAdmin),
 		given(unstarted, lsfSays(queue.CauseOwner)).then(task.Failed, queue.CauseOwner),
 		given(exit(0), sigint, noReason).then(task.Failed, queue.CauseOwner),
 		given(sigint, peak(gib*9/10), forgotten).then(task.Failed, queue.CauseOwner),
@@ -163,16 +165,16 @@ var verdicts = []struct {
 	}},
 	{"A memory or time limit", "A new attempt with more, while there is more to be had.", []example{
 		given(exit(1), lsfSays(queue.CauseMemoryLimit)).getsMemory(2 * gib),
-		given(noMemoryAsked, peak(3*gib), lsfSays(queue.CauseMemoryLimit)).getsMemory(6 * gib),
-		given(lsfSays(queue.CauseMemoryLimit), func(e *evidence) { e.most.memory = gib + 5 }).getsMemory(gib + 5),
+		given(noMemoryAsked, peak(3*gib), settled, lsfSays(queue.CauseMemoryLimit)).getsMemory(6 * gib),
+		given(sigint, lsfSays(queue.CauseMemoryLimit), func(e *evidence) { e.most.memory = gib + 5 }).getsMemory(gib + 5),
 		given(exit(130), sigint, peak(gib), noReason).getsMemory(2 * gib),
 		given(exit(137), peak(gib), lsfSays(queue.CauseSignal)).getsMemory(2 * gib),
 		given(exit(0), got(syscall.SIGUSR2), lsfSays(queue.CauseRunLimit)).getsHours(2),
 		given(exit(0), got(syscall.SIGUSR2), ranFor(20*time.Minute), noReason).getsHours(2),
 		given(exit(0), got(syscall.SIGUSR1), ranFor(59*time.Minute), jobDone).getsHours(2),
-		given(lsfSays(queue.CauseMemoryLimit), func(e *evidence) { e.most.memory = gib }).then(task.Failed, queue.CauseMemoryLimit),
-		given(lsfSays(queue.CauseRunLimit), func(e *evidence) { e.asked.time = 0 }).then(task.Failed, queue.CauseRunLimit),
-		given(lsfSays(queue.CauseRunLimit), func(e *evidence) { e.spent.MoreTime = 3 }).then(task.Failed, queue.CauseRunLimit).spends(allowances{MoreTime: 3}),
+		given(sigint, lsfSays(queue.CauseMemoryLimit), func(e *evidence) { e.most.memory = gib }).then(task.Failed, queue.CauseMemoryLimit),
+		given(settled, lsfSays(queue.CauseRunLimit), func(e *evidence) { e.asked.time = 0 }).then(task.Failed, queue.CauseRunLimit),
+		given(settled, lsfSays(queue.CauseRunLimit), func(e *evidence) { e.spent.MoreTime = 3 }).then(task.Failed, queue.CauseRunLimit).spends(allowances{MoreTime: 3}),
 	}},
 	{"The command never started", "A new attempt, free of charge. The fifth in all fails the task.", []example{
 		given(unstarted, jobDone).then(task.Queued, ""),

@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"strconv"
 	"strings"
+	"syscall"
 	"time"
 
 	"github.com/lsf-dispatch/lsf-dispatch/dispatch"
@@ -148,7 +149,10 @@ func (d Dir) Void(r Ref) (started bool, err error) {
 	if err = d.FS.MakeDir(path); err == nil {
 		return false, nil
 	}
-	if info, statErr := d.FS.Lstat(path); statErr == nil && info.Mode().IsRegular() {
+	// A claim that is in the way and that this host does not see yet is a node's.
+	info, statErr := d.FS.Lstat(path)
+	inTheWay := errors.Is(err, fs.ErrExist) || errors.Is(err, syscall.ENOTDIR)
+	if statErr == nil && info.Mode().IsRegular() || inTheWay && errors.Is(statErr, fs.ErrNotExist) {
 		return true, nil
 	}
 	return false, err

@@ -51,7 +51,8 @@ func (m *Meter) Usage() Usage {
 	return m.usage
 }
 
-func (m *Meter) add(u Usage) {
+// Add counts what a command has used.
+func (m *Meter) Add(u Usage) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.usage = Usage{PeakMemory: max(m.usage.PeakMemory, u.PeakMemory), CPUTime: m.usage.CPUTime + u.CPUTime}
@@ -87,7 +88,7 @@ func (m *Meter) sample(command int) {
 	if m.ownsProcess {
 		root = os.Getpid()
 	}
-	m.add(Usage{PeakMemory: proctree.Resident(root)})
+	m.Add(Usage{PeakMemory: proctree.Resident(root)})
 	m.reapOrphans(command)
 }
 
@@ -116,5 +117,5 @@ func (m *Meter) addEnded(u *syscall.Rusage) {
 	if runner := proctree.OwnResident(os.Getpid()); m.ownsProcess && peak > runner {
 		peak += runner
 	}
-	m.add(Usage{PeakMemory: peak, CPUTime: time.Duration(u.Utime.Nano() + u.Stime.Nano())})
+	m.Add(Usage{PeakMemory: peak, CPUTime: time.Duration(u.Utime.Nano() + u.Stime.Nano())})
 }
