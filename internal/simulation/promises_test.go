@@ -54,7 +54,7 @@ func (w *world) verdict() string {
 	var report strings.Builder
 	told := map[promise]bool{}
 	for _, v := range w.found {
-		if told[v.promise] {
+		if told[v.promise] || w.only != nil && !slices.Contains(w.only, v.promise) {
 			continue
 		}
 		told[v.promise] = true

@@ -185,8 +185,13 @@ func (s *builtInSite) putBackOldDatabase() {
 func verdictSetup(seed uint64) setup {
 	r := rand.New(rand.NewPCG(seed, 3))
 	lag, dialect := pick(r, 0, 0, settle/2, 3*time.Minute), pick(r, fakelsf.IBM, fakelsf.IBM, fakelsf.Volclava)
+	// The other promises are not made to a task whose files are taken from it.
+	only := []promise{trueVerdicts, nothingIsLost, noLeftovers, onlyOurs, secretsStayPut}
+	if dialect != fakelsf.Volclava { // It says EXIT of a job that it is requeueing.
+		only = append(only, oneJob)
+	}
 	return setup{
-		seed: seed, quiet: !*tellAll, cluster: fakelsf.Options{Hosts: hosts(3, 2), ScheduleDelay: about(r, pick(r, 0, 2*poll)), Dialect: dialect},
+		only: only, seed: seed, quiet: !*tellAll, cluster: fakelsf.Options{Hosts: hosts(3, 2), ScheduleDelay: about(r, pick(r, 0, 2*poll)), Dialect: dialect},
 		site: func(w *world) site {
 			s := onBuiltInQueue(w).(*builtInSite)
 			s.shared.lag, s.thorough = lag, true
@@ -248,47 +253,7 @@ func verdictStorm(w *world) {
 	w.settleWithin(calmPolls)
 }
 
-// TestVerdictSeeds takes the same flags as TestSeeds.
-func (*SeedSuite) TestVerdictSeeds(c *check.C) {
-	first, count := max(*firstSeed, 1), *seedCount
-	if count == 0 {
-		if count = 30; *firstSeed != 0 {
-			count = 1
-		} else if testing.Short() {
-			count = 6
-		}
-	}
-	tasks, runs, faults, failures := 0, 0, 0, 0
-	for seed := first; seed < first+count; seed++ {
-		w := simulate(rootT, verdictSetup(seed), verdictStorm)
-		tasks += len(w.ids)
-		for _, all := range w.site.(*builtInSite).runs {
-			runs += len(all)
-		}
-		for _, n := range w.struck {
-			faults += n
-		}
-		// The other promises are not made to a task whose files are taken from it.
-		stories := w.stories()
-		for _, s := range stories {
-			if w.setup.cluster.Dialect != fakelsf.Volclava { // It says EXIT of a job that it is requeueing.
-				w.checkOneJob(s)
-			}
-		}
-		if len(w.found) > 0 {
-			v := w.found[0]
-			failures++
-			fmt.Printf("seed %d breaks %q: %s\n", seed, v.promise, v.what)
-			if i := slices.Index(w.ids, v.id); i >= 0 {
-				fmt.Print(w.tell(stories[i]))
-			}
-		}
-		if *tellAll {
-			fmt.Print(w.tellAll(), w.log.String())
-		}
-	}
-	if *seedCount > 0 {
-		fmt.Printf("%d seeds, %d tasks, %d runs of a command, %d faults; %d seeds broke a promise\n", count, tasks, runs, faults, failures)
-	}
-	c.Check(failures, check.Equals, 0, check.Commentf("replay one with: go test ./internal/simulation -check.f VerdictSeeds -seed N -story"))
+// TestVerdicts runs one seed for every five that are asked for.
+func (*SeedSuite) TestVerdicts(c *check.C) {
+	runSeeds(c, 20, 5, func(t *testing.T, seed uint64) *world { return simulate(t, verdictSetup(seed), verdictStorm) })
 }

@@ -94,6 +94,8 @@ type setup struct {
 	retry   time.Duration // MinRetryPeriod.
 	quiet   bool          // Log at the default level, not at debug.
 
+	only []promise // If set, no other is checked.
+
 	keepsJobs bool // The back end lists ended jobs until they are released.
 	oneQueue  bool // The dispatcher is told that all containers go to one queue.
 	replaces  bool // Arvados gives a request three containers, as it does by default.
