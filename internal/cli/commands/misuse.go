@@ -52,6 +52,9 @@ func (a *app) suggestForSubmit(cmd *cobra.Command, err error) error {
 // missingDashes is the error for arguments that do not follow "--".
 func missingDashes(args []string) error {
 	line := terminal.ShellLine(args)
+	if strings.HasPrefix(args[0], "done(") || strings.HasPrefix(args[0], "ended(") {
+		return errors.New("-w is short for --wait here; for bsub's -w 'done(ID)', say --after ID")
+	}
 	if len(args) == 1 && hasDirectives(args[0]) {
 		return fmt.Errorf("that is a job script, and for its #BSUB lines to count, use: submit --script %s", line)
 	}

@@ -62,7 +62,7 @@ func (s *Suite) TestPlaceholdersAndKeysReachEveryField(c *check.C) {
 	c.Check(s.wouldQueue(c, "-J {s} -- echo {s}"), check.DeepEquals, []task.Request{{Name: "{s}", Command: []string{"echo", "{s}"}}})
 }
 
-func (s *Suite) TestMisuseOfEach(c *check.C) {
+func (s *Suite) TestMisuseOfSubmit(c *check.C) {
 	s.write(c, "s.csv", "sample,reads\na,1\n,2\n")
 	s.write(c, "head.csv", "sample\n")
 	for args, want := range map[string]string{
@@ -75,6 +75,7 @@ func (s *Suite) TestMisuseOfEach(c *check.C) {
 		"--each s.csv -- echo {smaple}":       `in the command: \{smaple\} names no column; did you mean \{sample\}`,
 		"--each s.csv -J {read} -- a {reads}": `in --name: \{read\} names no column`,
 		"--each s.csv -M {reads} -- a":        `line 2: --memory: the size 1 needs a unit`,
+		"-w 'done(a)' -- a":                   `for bsub's -w 'done\(ID\)', say --after ID`,
 		"-M {reads} -- a":                     `--memory "\{reads\}": a placeholder needs --each`,
 	} {
 		testkit.Has(c, s.exits(c, 1, "submit --dry-run "+args).stderr, want)
