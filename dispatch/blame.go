@@ -45,6 +45,12 @@ func (b *blame) gatesFor(route string, from origin) (gates [4]*gate) {
 	return gates
 }
 
+// closedFor reports whether refusals have closed a gate before a queue.
+func (b *blame) closedFor(route string) bool {
+	q := b.queues[route]
+	return b.outage.closed() || q != nil && q.closed()
+}
+
 // letThrough records that a candidate passes its gates.
 func (b *blame) letThrough(c *candidate, now moment) {
 	for _, g := range b.gatesFor(c.route, c.origin) {

@@ -151,6 +151,10 @@ func (b *blame) died(d earlyDeath, record deathRecord, quote string, hostCount i
 	l.holdAgainstHost(d, b.rules)
 	l.avoidSuspects(hostCount, d.at, b.rules)
 	if l.avoids(d.job.Host) {
+		// A job that went there even so may have no other host, and must back off.
+		if d.submittedAt > l.hosts[d.job.Host].avoidedAt {
+			record.excused++
+		}
 		return record, true
 	}
 	record.excused++
@@ -176,14 +180,14 @@ func (b *blame) holdAgainstSite(d earlyDeath, quote string) {
 	}
 	for _, g := range []*gate{&l.site, &s.gate} {
 		g.remember(d.container, d.shape, d.at)
-		g.trouble = t
+		g.trouble = max(g.trouble, t) // One free death does not make the next probe free.
 	}
 	switch {
 	case l.site.closed() || l.siteWitnesses() >= witnessesNeeded:
-		l.site.close(b.words.dying(quote, t, false), t, d.at, b.rules)
+		l.site.close(b.words.dying(quote, l.site.trouble, false), l.site.trouble, d.at, b.rules)
 		s.why = Explanation{} // One gate is enough.
 	case len(s.victims) >= witnessesNeeded:
-		s.close(b.words.dying(quote, t, true), t, d.at, b.rules)
+		s.close(b.words.dying(quote, s.trouble, true), s.trouble, d.at, b.rules)
 	}
 }
 

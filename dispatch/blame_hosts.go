@@ -137,8 +137,13 @@ func (l *deathLedger) expireHosts(now moment, r *rules) {
 // order. Beside those that all avoid, these are the hosts where it has died
 // itself, or where its origin has lost a container, if that leaves it one of the
 // usable hosts. Where it goes then tells whether the host or the container is at fault.
-func (l *deathLedger) keepOff(container string, from origin, record deathRecord, usable int) []string {
+//
+// A job that cannot be withdrawn must not be left with no host at all.
+func (l *deathLedger) keepOff(container string, from origin, record deathRecord, usable int, withdrawable bool) []string {
 	avoided := l.avoided()
+	if !withdrawable && usable > 0 && len(avoided) >= usable {
+		return nil
+	}
 	if record.steeredInVain {
 		return avoided
 	}

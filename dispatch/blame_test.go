@@ -134,11 +134,16 @@ func (s *Suite) TestWhenADeathIsTheContainersOwn(c *check.C) {
 
 func (s *Suite) TestWhereAJobIsSteered(c *check.C) {
 	die := dies("x", "a", nobody, costNothing, 1)
-	keepOff := func(t *trial, o origin, usable int) []string { return t.deaths.keepOff("x", o, t.records["x"], usable) }
+	keepOff := func(t *trial, o origin, usable int) []string {
+		return t.deaths.keepOff("x", o, t.records["x"], usable, true)
+	}
 	c.Check(keepOff(play(die), nobody, 4), check.HasLen, 0)
 	c.Check(keepOff(play(die, die), nobody, 4), check.DeepEquals, []string{"a"})
 	c.Check(keepOff(play(die, die), nobody, 1), check.HasLen, 0)
 	c.Check(keepOff(play(die, die, starts("a", nobody)), nobody, 4), check.HasLen, 0)
+	avoided := play(starts("b", nobody), each(nobody, costNothing, 1, "a", "a", "a"))
+	c.Check(keepOff(avoided, nobody, 1), check.DeepEquals, []string{"a"})
+	c.Check(avoided.deaths.keepOff("x", nobody, deathRecord{}, 1, false), check.HasLen, 0)
 	loss := each(annsImage, costContainer, 1, "a")
 	c.Check(keepOff(play(loss), annsImage, 4), check.DeepEquals, []string{"a"})
 	c.Check(keepOff(play(loss), from("bob", "b"), 4), check.HasLen, 0)
@@ -152,6 +157,11 @@ func (s *Suite) TestAHostThatIsStillBadIsAvoidedAtOnceAndForLonger(c *check.C) {
 	each(nobody, costNothing, 1, "a")(t)
 	c.Assert(t.deaths.avoided(), check.DeepEquals, []string{"a"})
 	c.Check(t.deaths.hosts["a"].until.since(t.now), check.Equals, time.Hour)
+}
+
+func (s *Suite) TestAFreeDeathDoesNotLoosenACostlyGate(c *check.C) {
+	t := play(starts("b", annsImage), each(annsImage, costContainer, 1, "a", "b", "c"), each(annsImage, costNothing, 127, "d"))
+	c.Check(t.deaths.site.trouble, check.Equals, costlyDeaths)
 }
 
 func TestOneOriginNeverBlamesAHostOrTheSite(t *testing.T) {

@@ -179,7 +179,7 @@ func wantedWithJob(f *facts) decision {
 	case f.rules.PendingTime > 0 && f.pendedFor >= f.rules.PendingTime && countsAsPending(job):
 		return decision{action: cancel, reason: ReasonPendingTooLong}
 	case job.Wait != queue.WaitHeld && needsProtection(f),
-		f.shutOut && f.spec != nil && f.spec.ChecksLock && findsNoHost(job.Wait) && f.stuckFor >= shutOutSettles*f.rules.settle:
+		f.shutOut && f.spec.withdrawableAt(f.Attempt) && findsNoHost(job.Wait) && f.stuckFor >= shutOutSettles*f.rules.settle:
 		return decision{action: unlock, reason: ReasonWithdrawn}
 	}
 	return decision{action: wait, reason: reason, recheckAt: recheckOfJob(f, job)}
@@ -207,7 +207,7 @@ func pendingCopies(f *facts, job queue.Job) []queue.Job {
 // needsProtection reports whether a job that has yet to start should be taken
 // back. Its container is unlocked first, so that no kill can hit work that runs.
 func needsProtection(f *facts) bool {
-	return f.endangered && f.State == Locked && f.spec != nil && f.spec.ChecksLock && f.Attempt <= lastAttemptToProtect
+	return f.endangered && f.State == Locked && f.spec.withdrawableAt(f.Attempt) && f.Attempt <= lastAttemptToProtect
 }
 
 // recheckOfJob says when time alone may end the wait of a listed job.
@@ -217,7 +217,7 @@ func recheckOfJob(f *facts, job queue.Job) moment {
 		return f.now
 	case job.Phase != queue.Pending:
 		return 0
-	case f.State == Running, f.excluded, f.endangered, job.Wait == queue.WaitNoHost, job.Wait == queue.WaitNever:
+	case f.State == Running, f.excluded && findsNoHost(job.Wait), f.endangered, job.Wait == queue.WaitNoHost, job.Wait == queue.WaitNever:
 		return f.now
 	case f.rules.PendingTime > 0 && countsAsPending(job):
 		// The watch can catch up by a poll interval or two, but runs no faster than the clock.

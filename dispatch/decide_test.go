@@ -146,6 +146,7 @@ func (s *Suite) TestDecide(c *check.C) {
 		{"kept off hosts, on a site with no sizes", Locked, []fact{waiting(queue.WaitNoHost, settle), unsizedSite, shutOut}, wait, ReasonNoSuitableHost, ""},
 
 		{"kept off the only hosts that suit it", Locked, []fact{waiting(queue.WaitNoHost, 3*settle), shutOut}, unlock, ReasonWithdrawn, ""},
+		{"kept off them, near its last attempt", Locked, []fact{waiting(queue.WaitNoHost, ages), shutOut, func(f *facts) { f.spec.MaxAttempts = 2 }}, wait, ReasonNoSuitableHost, ""},
 		{"kept off hosts, on a busy cluster", Locked, []fact{waiting(queue.WaitBusy, ages), shutOut}, wait, ReasonClusterBusy, ""},
 		{"pending beside a host that destroys", Locked, []fact{waiting(queue.WaitBusy, 0), endangered}, unlock, ReasonWithdrawn, ""},
 		{"accepted beside such a host", Locked, []fact{sought(queue.Accepted, 0), endangered}, unlock, ReasonWithdrawn, ""},

@@ -80,7 +80,8 @@ func (d *Dispatcher) SetLimits(limits Limits) {
 	defer d.mu.Unlock()
 	d.opts.Limits = limits
 	if l := d.loop; l != nil {
-		l.rules.Limits, l.relabel, l.nextSubmit = limits, true, 0
+		l.rules.Limits, l.nextSubmit = limits, 0
+		l.relabel, l.reroute = true, true
 		l.touchHeld()
 		signal(l.kick)
 	}

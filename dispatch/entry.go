@@ -73,20 +73,20 @@ type setbacks struct {
 	failedAt   moment   // When it was last refused, or its job last died.
 	refusal    *refusal // Nil once a job is accepted, and in each new attempt.
 	deaths     deathRecord
-	excluded   []string // The hosts that its latest job was told to keep off.
+	keptOff    []string // The hosts that its latest job was told to keep off.
 	releasedAt moment   // When its kept jobs were last released.
 }
 
-// past returns the entry's setbacks, to be read.
-func (e *entry) past() setbacks {
+// readSetbacks returns a copy of the entry's setbacks.
+func (e *entry) readSetbacks() setbacks {
 	if e.setbacks == nil {
 		return setbacks{}
 	}
 	return *e.setbacks
 }
 
-// setback returns them to be changed.
-func (e *entry) setback() *setbacks {
+// editSetbacks returns them to be changed.
+func (e *entry) editSetbacks() *setbacks {
 	if e.setbacks == nil {
 		e.setbacks = &setbacks{}
 	}
@@ -97,7 +97,7 @@ func (e *entry) setback() *setbacks {
 func (e *entry) beginAttempt(next attempt) {
 	e.attempt = next
 	if e.setbacks != nil {
-		e.setbacks.refusal, e.setbacks.excluded = nil, nil
+		e.setbacks.refusal, e.setbacks.keptOff = nil, nil
 	}
 }
 

@@ -70,6 +70,12 @@ func (c Container) nextAttempt() int {
 // onOneHost is what a single host must have to take part in the job.
 func (s *Spec) onOneHost() Size { return cmp.Or(s.PerHost, s.Size) }
 
+// withdrawableAt reports whether an attempt's pending job may be taken back. That
+// spends the attempt, so it must leave the container two more.
+func (s *Spec) withdrawableAt(attempt int) bool {
+	return s != nil && s.ChecksLock && (s.MaxAttempts == 0 || attempt+2 <= s.MaxAttempts)
+}
+
 func (f *facts) supervisor() bool { return f.spec != nil && f.spec.Supervisor }
 
 func (f *facts) killable() []queue.Job { return f.jobSet.killable(f.now, f.rules.polls(2)) }

@@ -30,6 +30,7 @@ type jobView struct {
 	vanished int      // Wanted containers whose jobs are missing.
 
 	finder      Finder   // Nil unless jobs may be another user's, and can be looked for.
+	looking     int      // Looks under way: none or one.
 	failedLooks int      // In a row.
 	ofOthers    []*entry // Held containers whose jobs are another user's.
 }
@@ -115,10 +116,10 @@ func (l *loop) refreshJobs() {
 		l.reviewSearches()
 		l.touchDue(l.now())
 		l.relabel = true
+		if len(amongOthers) > 0 && j.looking == 0 {
+			l.work(&j.looking, nil, func() func() { return l.lookAmongOthers(amongOthers) })
+		}
 	})
-	if err == nil && len(amongOthers) > 0 {
-		l.lookAmongOthers(amongOthers)
-	}
 }
 
 // mostFailedLooks is after how many failures in a row, each beside a listing
@@ -126,13 +127,14 @@ func (l *loop) refreshJobs() {
 const mostFailedLooks = 12
 
 // lookAmongOthers asks whether another user has jobs named for some containers.
-func (l *loop) lookAmongOthers(ids []string) {
+// That can be slow, so it has a worker of its own and holds up no snapshot.
+func (l *loop) lookAmongOthers(ids []string) (apply func()) {
 	var users map[string]string
 	err := l.calls.command("find", func(ctx context.Context) (err error) {
 		users, err = l.jobs.finder.Find(ctx, ids)
 		return err
 	})
-	l.update(func() {
+	return func() {
 		j := &l.jobs
 		if err == nil {
 			j.failedLooks = 0
@@ -152,7 +154,7 @@ func (l *loop) lookAmongOthers(ids []string) {
 			}
 			l.touch(e)
 		}
-	})
+	}
 }
 
 // absorb takes in a job that is new or has changed.

@@ -20,6 +20,7 @@ type admission struct {
 	earlierJobsShown bool              // See room.
 
 	relabel       bool // Every candidate's reason is to be brought up to date.
+	reroute       bool // So is its queue, since the back end's rules may have changed.
 	needsMoreWork bool // There is room to submit, but all in line must wait.
 }
 
@@ -79,7 +80,7 @@ func (l *loop) candidates(yield func(*entry) bool) {
 }
 
 func (e *entry) candidate() candidate {
-	past := e.past()
+	past := e.readSetbacks()
 	return candidate{
 		id: e.ID, attempt: e.Attempt, locked: e.State == Locked, spec: e.spec, origin: e.origin, route: e.route,
 		lockedAt: e.lockedAt, retryAt: e.retryAt, restedAt: max(e.waitingSince, past.failedAt),
@@ -88,28 +89,30 @@ func (e *entry) candidate() candidate {
 }
 
 // refreshCandidates puts first whoever failed longest ago, so that probes rotate.
-// It finds each one's queue afresh, since the rules may have changed, and notes
-// at which gates work waits.
+// It also notes at which gates work waits.
 func (l *loop) refreshCandidates(now moment) {
 	l.retries = slices.DeleteFunc(l.retries, func(e *entry) bool {
 		e.inRetries = e.want == submit
 		return !e.inRetries
 	})
 	slices.SortStableFunc(l.retries, func(a, b *entry) int {
-		return cmp.Or(cmp.Compare(a.past().failedAt, b.past().failedAt), cmp.Compare(b.Priority, a.Priority))
+		return cmp.Or(cmp.Compare(a.readSetbacks().failedAt, b.readSetbacks().failedAt), cmp.Compare(b.Priority, a.Priority))
 	})
 	for e := range l.candidates {
 		l.rival = l.rival.afterWait(now)
 		if e.spec == nil {
 			continue
 		}
-		e.route = l.opts.Backend.QueueFor(*e.spec)
+		if l.reroute {
+			e.route = l.opts.Backend.QueueFor(*e.spec)
+		}
 		for _, g := range l.blame.gatesFor(e.route, e.origin) {
 			if g != nil {
 				g.activeAt = now
 			}
 		}
 	}
+	l.reroute = false
 }
 
 func (l *loop) room() room {

@@ -113,7 +113,7 @@ func (l *loop) passAt(at moment) {
 // tick does what is due once a poll interval, whatever the views are doing.
 func (l *loop) tick() {
 	now := l.now()
-	l.tickedAt, l.relabel = now, true
+	l.tickedAt, l.relabel, l.reroute = now, true, true
 	l.pools.failures, l.pools.notesLeft, l.promotionsLeft = 0, notesPerPoll, promotionsPerPoll
 	l.touchDue(now)
 	l.pools.queueDueNotes(now)

@@ -52,7 +52,7 @@ func (l *loop) jobsOf(e *entry) jobSet { return e.with(l.jobs.snapshot.Of(e.ID),
 
 // facts gathers what a decision on an entry depends on.
 func (l *loop) facts(e *entry) facts {
-	now, past := l.now(), e.past()
+	now, past := l.now(), e.readSetbacks()
 	f := facts{
 		rules: &l.rules, now: now, Container: e.Container, currency: e.currency,
 		spec: e.spec, inLine: e.inLine, retryAt: e.retryAt, endedByUs: e.cancelledByUs(),
@@ -60,13 +60,13 @@ func (l *loop) facts(e *entry) facts {
 		jobSet: l.jobsOf(e), listedAt: l.jobs.began, listingFresh: l.jobs.fresh(now, &l.rules), releasedAt: past.releasedAt,
 		stuckFor: l.jobs.watch.since(e.pendingTimer.waitSince, &l.rules), pendedFor: e.pendingTimer.total(l.jobs.watch),
 
-		refusal: past.refusal, earlyDeaths: past.deaths.excused, excluded: len(past.excluded) > 0, withdrawn: e.withdrawn && !e.started,
+		refusal: past.refusal, earlyDeaths: past.deaths.excused, excluded: len(past.keptOff) > 0, withdrawn: e.withdrawn && !e.started,
 		hosts: &l.hosts, deadlock: l.deadlock, starter: l.reportsStarts, rival: l.rival.suspected(),
 	}
 	deaths := &l.blame.deaths
 	f.keepLock = e.deathExcused && l.blame.keepsLock(e.origin, e.ended.Host, past.deaths.excused, e.Attempt)
 	f.endangered = l.dangerAt != 0 && f.awaitsStart() && deaths.dangerSince(e.origin) > e.submittedAt
-	f.shutOut = slices.ContainsFunc(past.excluded, func(host string) bool { return !deaths.avoids(host) })
+	f.shutOut = slices.ContainsFunc(past.keptOff, func(host string) bool { return !deaths.avoids(host) })
 	f.needsSpec = e.sampled && e.ours() || f.limitsNeedSpec() || e.origin == unknownOrigin && l.hasDeathToJudge(e, &f.jobSet)
 	return f
 }

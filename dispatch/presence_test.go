@@ -121,3 +121,9 @@ func (s *Suite) TestStrayJobs(c *check.C) {
 		c.Check(hasStrayJob(tc.facts.State, &tc.facts.jobSet, tc.submitted), check.Equals, tc.want, check.Commentf(tc.name))
 	}
 }
+
+func (s *Suite) TestAWaitIsTimedFromItsFirstListingEvenWithNoReason(c *check.C) {
+	w := watch{now: reading(time.Hour), runBegan: 1}
+	timer := pendingTimer{}.after(queue.Job{Phase: queue.Accepted}, newWatch(), 0).after(queue.Job{Phase: queue.Pending}, w, 0)
+	c.Check(w.since(timer.waitSince, usualRules()), check.Equals, time.Duration(0))
+}

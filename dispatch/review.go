@@ -64,7 +64,7 @@ func (l *loop) hasDeathToJudge(e *entry, jobs *jobSet) bool {
 	case "", queue.CauseVanished:
 		// It may well have run, with the record of its start still on its way. An
 		// upstream that keeps such records finds that out in Unlock.
-		inTrouble := l.blame.keepsLock(e.origin, e.ended.Host, e.past().deaths.excused+1, 0)
+		inTrouble := l.blame.keepsLock(e.origin, e.ended.Host, e.readSetbacks().deaths.excused+1, 0)
 		if l.reportsStarts && e.State == Locked && !inTrouble {
 			return false
 		}
@@ -82,7 +82,7 @@ func (l *loop) hasDeathToJudge(e *entry, jobs *jobSet) bool {
 
 // judgeDeath tells blame of an early death, and takes in what it makes of it.
 func (l *loop) judgeDeath(e *entry) {
-	now, past := l.now(), e.setback()
+	now, past := l.now(), e.editSetbacks()
 	d := earlyDeath{container: e.ID, shape: e.submittal().shape, job: *e.ended, submittedAt: e.submittedAt, at: now}
 	switch {
 	case e.lost:
@@ -93,7 +93,7 @@ func (l *loop) judgeDeath(e *entry) {
 	}
 	e.deathJudged, past.failedAt = true, now
 	past.deaths, e.deathExcused = l.blame.died(d, past.deaths, l.words.death(e, d.job).String(), l.hosts.count)
-	if e.deathExcused && !l.blame.deaths.avoids(d.job.Host) {
+	if e.deathExcused {
 		e.retryAt = max(e.retryAt, now.plus(past.deaths.pause(d.cost, &l.rules)))
 	}
 	l.relabel, l.hostsToFollow = true, true

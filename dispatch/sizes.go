@@ -56,8 +56,8 @@ func (h hostSizes) fit(need Size) hostsize.Fit {
 
 // usableBy returns how many hosts a container's job may be steered among. Where
 // that is not known, steering is risked only if it can be taken back.
-func (h hostSizes) usableBy(s *Spec) (count int) {
-	if len(h.kinds) == 0 && s.ChecksLock {
+func (h hostSizes) usableBy(s *Spec, withdrawable bool) (count int) {
+	if len(h.kinds) == 0 && withdrawable {
 		return math.MaxInt
 	}
 	for host, n := range h.alike {

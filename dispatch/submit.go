@@ -119,9 +119,10 @@ func (l *loop) submission(e *entry) *Submission {
 		return nil
 	}
 	e.submittedAt = l.now()
-	avoid := l.blame.deaths.keepOff(e.ID, e.origin, e.past().deaths, l.hosts.usableBy(e.spec))
+	withdrawable := e.spec.withdrawableAt(e.Attempt)
+	avoid := l.blame.deaths.keepOff(e.ID, e.origin, e.readSetbacks().deaths, l.hosts.usableBy(e.spec, withdrawable), withdrawable)
 	if len(avoid) > 0 || e.setbacks != nil {
-		e.setback().excluded = avoid
+		e.editSetbacks().keptOff = avoid
 	}
 	return &Submission{Container: e.ID, Attempt: e.Attempt, Spec: *e.spec, Avoid: avoid}
 }
@@ -180,7 +181,8 @@ func (l *loop) accepted(e *entry) {
 
 // refused records that a submission made no job.
 func (l *loop) refused(e *entry, err *SubmitError) {
-	past := e.setback()
+	past, wasClosed := e.editSetbacks(), l.blame.closedFor(e.route)
 	story := l.blame.refused(e.submittal(), err, *cmp.Or(past.refusal, &refusal{}), l.now())
-	past.refusal, past.failedAt, l.relabel = &story, story.at, true
+	past.refusal, past.failedAt = &story, story.at
+	l.relabel = l.relabel || wasClosed != l.blame.closedFor(e.route)
 }

@@ -39,7 +39,7 @@ type Container struct {
 	// it, one that goes from Locked back to Queued has died before its start.
 	Ran bool
 	// NeverRan is set on a Cancelled container that is known never to have
-	// started. If its job failed too, that job is taken to have cancelled it.
+	// started. If its job had a host, that job is taken to have cancelled it.
 	NeverRan bool
 	// Noted is set if it is known to carry a note from [Upstream.Note].
 	Noted bool
@@ -80,6 +80,8 @@ type Spec struct {
 	// ChecksLock is set if a job cannot start the container once its attempt is
 	// over. Such a container may be unlocked while its job still pends.
 	ChecksLock bool
+	// MaxAttempts is how many attempts the upstream allows, if it has a limit.
+	MaxAttempts int
 	// Image and Dir are where Command runs. Only a back end that runs Command in
 	// an image itself acts on them.
 	Image, Dir string

@@ -64,7 +64,7 @@ func (w watch) since(from reading, r *rules) time.Duration {
 // A pendingTimer follows how long a job has waited, and for what.
 type pendingTimer struct {
 	wait      queue.Wait
-	waitSince reading // Since when the job has shown that wait.
+	waitSince reading // Since when the job has shown that wait, if it pends.
 
 	countingFrom reading       // Since when it has pended, or zero while that does not count.
 	counted      time.Duration // How long it had pended before.
@@ -81,7 +81,10 @@ func (t pendingTimer) total(w watch) time.Duration {
 // after returns the timer once a snapshot has shown job. A slow listing can show
 // a job that was submitted after it began, so its duration does not count.
 func (t pendingTimer) after(job queue.Job, w watch, listingTook time.Duration) pendingTimer {
-	if job.Wait != t.wait {
+	switch {
+	case job.Phase != queue.Pending:
+		t.wait, t.waitSince = "", 0
+	case job.Wait != t.wait || t.waitSince == 0:
 		t.wait, t.waitSince = job.Wait, w.now
 	}
 	switch {

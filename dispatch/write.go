@@ -55,7 +55,7 @@ func (e *entry) noteUnlock(reason Reason) {
 		return
 	}
 	e.withdrawn = true
-	if past := e.setbacks; past != nil && len(past.excluded) > 0 && findsNoHost(e.pendingTimer.wait) {
+	if past := e.setbacks; past != nil && len(past.keptOff) > 0 && findsNoHost(e.pendingTimer.wait) {
 		past.deaths.steeredInVain = true
 	}
 }
@@ -113,7 +113,7 @@ func (l *loop) release(t task) {
 				t.entry.retryAt = l.now().plus(l.rules.poll)
 				return
 			}
-			t.entry.setback().releasedAt = l.now()
+			t.entry.editSetbacks().releasedAt = l.now()
 			l.metrics.acted(release)
 		}
 	})

@@ -119,6 +119,7 @@ func (u *Upstream) spec(d demand) dispatch.Spec {
 		User:        d.User,
 		Image:       d.Image,
 		ChecksLock:  true, // crunch-run cannot make a container Running that is not Locked.
+		MaxAttempts: site.MaxDispatchAttempts,
 		Partitions:  d.Scheduling.Partitions,
 		Preemptible: d.Scheduling.Preemptible,
 		Supervisor:  d.Scheduling.Supervisor,
