@@ -9,6 +9,7 @@ import (
 	"slices"
 
 	"github.com/lsf-dispatch/lsf-dispatch/internal/spill"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/standalone/address"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/standalone/client"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/standalone/task"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/terminal"
@@ -35,7 +36,9 @@ func (o *submitOptions) showDraft(ctx context.Context, c *call, d *draft) error 
 		return nil
 	})
 	judge := c.queue.DryRun
-	if c.reach(ctx) != nil {
+	// With no sign of a service, there is none to wait for.
+	_, held := address.Lookup(c.address.StateDir)
+	if !held || c.reach(ctx) != nil {
 		judge = func(ctx context.Context, b task.Batch, tasks task.Requests) (task.Preview, error) {
 			return o.judgeAlone(ctx, c, b, tasks)
 		}
