@@ -9,10 +9,9 @@ import (
 	"strings"
 )
 
-const (
-	badJobName       words = "Bad job name"
-	reasonArrayLimit       = "The job array has reached its running element limit"
-)
+const badJobName words = "Bad job name"
+
+const reasonArrayLimit = "The job array has reached its running element limit"
 
 // array is the jobs of one bsub -J 'name[1-10]%2'. They share an id.
 type array struct {
