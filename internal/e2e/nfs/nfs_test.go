@@ -37,7 +37,9 @@ func (s *Suite) SetUpTest(c *check.C) {
 	}
 	*s = Suite{home: "/home/" + c.TestName()}
 	c.Assert(exec.Command("on", "login", "mkdir", s.home).Run(), check.IsNil)
-	s.ok(c, "login", `printf 'PollInterval: 1s\nSettleTime: 30s\nCommandTimeout: 2m\n' >/tmp/settings.yml`)
+	// With one shared directory for all, the runner is copied once.
+	settings := "PollInterval: 2s\nSettleTime: 30s\nCommandTimeout: 2m\nStandalone: {SharedDir: /home/shared}\n"
+	c.Assert(os.WriteFile("/tmp/settings.yml", []byte(settings), 0o600), check.IsNil)
 }
 
 func (s *Suite) TearDownTest(*check.C) {
@@ -200,7 +202,6 @@ func (s *Suite) TestOfTwoHostsThatStartTogetherOneServes(c *check.C) {
 }
 
 func (s *Suite) TestAServerThatStopsHoldsUpNoCommandAndNoStop(c *check.C) {
-	s.ok(c, "login", `echo "Standalone: {SharedDir: $HOME/shared}" >>/tmp/settings.yml`)
 	s.home = c.MkDir() // The state directory is local.
 	service := s.serve(c)
 	first := s.ok(c, "login", "lsf-dispatch submit --wait -- echo hello")
