@@ -11,6 +11,7 @@ import (
 	"path/filepath"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/lsf-dispatch/lsf-dispatch/dispatch"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/node/runner"
@@ -198,12 +199,17 @@ func (s *Store) catchUpWith(ctx context.Context, id string, done *Restored) erro
 	} else {
 		done.Adopted++
 	}
+	var started time.Time
+	if claim, err := s.shared.FS.Lstat(s.shared.File(latest, "claim")); over && err == nil && claim.Mode().IsRegular() {
+		started = claim.ModTime().UTC()
+	}
 	return commitOnly(ctx, s, func(t *tx) error {
 		r, err := t.find(id)
 		if err != nil {
 			return err
 		}
 		r.skipToAttempt(latest.Attempt, over)
+		r.attempt().StartedAt, r.attempt().EndedAt = started, started // Commands show no output of one that never started.
 		return t.save(r)
 	})
 }
