@@ -154,7 +154,11 @@ func (a *Attempt) execute(o Options, signals <-chan os.Signal, meter *Meter) Res
 		result = o.run(e)
 	}
 	a.record.EndedAt = time.Now().UTC()
-	l.finish()
+	step := lingerStep
+	if meter.ownsProcess { // A simulation must not depend on this host's load.
+		step *= time.Duration(overload())
+	}
+	l.finish(step)
 	meter.reapOrphans(0)
 
 	usage := meter.Usage()

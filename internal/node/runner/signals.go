@@ -2,9 +2,12 @@ package runner
 
 import (
 	"os"
+	"path/filepath"
 	"sync"
 	"syscall"
 	"time"
+
+	"golang.org/x/sys/unix"
 )
 
 // caught holds the signals that the runner outlives. It passes none on: the
@@ -23,7 +26,21 @@ func meansStop(s os.Signal) bool { return s != syscall.SIGUSR1 }
 const (
 	lingerStep  = 50 * time.Millisecond
 	lingerSteps = 4
+	// maxOverload bounds how many times longer it lingers on a busy host.
+	maxOverload = 15
 )
+
+// overload returns how many processes want each of this host's processors, and
+// at least one. The scheduler's daemon waits its turn among them between two signals.
+func overload() int {
+	var info unix.Sysinfo_t
+	cpus, _ := filepath.Glob("/sys/devices/system/cpu/cpu[0-9]*") // All, not only the job's.
+	if unix.Sysinfo(&info) != nil || len(cpus) == 0 {
+		return 1
+	}
+	load := int(info.Loads[0] >> unix.SI_LOAD_SHIFT)
+	return min(max(load/len(cpus), 1), maxOverload)
+}
 
 // Stop tells of the first signal that asked the job to end.
 type Stop struct {
@@ -79,11 +96,11 @@ func listen(signals <-chan os.Signal, meter *Meter, onStop func(Stop)) *listener
 }
 
 // finish waits for a signal that may be on its way, and then stops listening.
-func (l *listener) finish() {
+func (l *listener) finish(step time.Duration) {
 	for range lingerSteps {
 		select {
 		case <-l.stopped:
-		case <-time.After(lingerStep):
+		case <-time.After(step):
 		}
 	}
 	close(l.done)
