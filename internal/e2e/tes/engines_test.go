@@ -46,7 +46,7 @@ func (s *RealSuite) TestSnakemake(c *check.C) {
 func (s *RealSuite) TestToil(c *check.C) {
 	image := s.beginWithHostPython(c, "WritableDirectories: [DATA/toil]")
 	c.Check(s.sh(c, fmt.Sprintf(`set -e
-		mkdir %s/toil && cp %s .
+		mkdir %s/toil flow && cd flow && cp %s .
 		TOIL_AWS_ZONE=us-east-1a TOIL_APPLIANCE_SELF=%s /usr/bin/python3 squares.py file:%[1]s/toil/store \
 			--batchSystem tes --tesEndpoint %[4]s --tesBearerToken %s --setEnv TOIL_AWS_ZONE --retryCount 0 \
 			--defaultMemory 1G --defaultDisk 10M --disableCaching`+orShowTasks,
