@@ -31,7 +31,7 @@ func (s *WiringSuite) TestTasksAreTheQueuesOwn(c *check.C) {
 		Executors: []document.Executor{shell("debian", `echo hello; echo result >"$ROOT/out/file"`)},
 		Outputs:   []document.Output{{Path: "/out/file", URL: s.data + "/file"}},
 	})
-	s.await(c, id, "COMPLETE")
+	c.Check(s.await(c, id, "COMPLETE").Logs[0].Logs[0].Stdout, check.Equals, "hello\n")
 	c.Check(read(s.data, "file"), check.Equals, "result\n")
 	c.Check(s.sh(c, "lsf-dispatch list --tag run=7"), check.Matches, "(?s).*succeeded.*greeting.*")
 	c.Check(s.sh(c, "lsf-dispatch explain "+id), check.Matches, "(?s).*Image +debian\n.*")

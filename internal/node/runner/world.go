@@ -36,6 +36,9 @@ func (w *world) furnish(a *Attempt, e *Execution) error {
 	}
 	paths := pathsOf(e.Order, a.record.JobID)
 	e.Environ = environ(e.Order, paths, os.Environ())
+	if e.Document != nil {
+		return nil // It names its own files, and its executor reads the ends of the logs back.
+	}
 	if e.Script != "" {
 		e.ScriptPath = a.dir.File(e.Ref, scriptFile)
 		w.undo = append(w.undo, func() { _ = os.Remove(e.ScriptPath) })
