@@ -81,7 +81,9 @@ type LSF struct {
 	// MemoryPerSlot says what the site multiplies by a job's slots: "no",
 	// "reservation", "all", or "auto" to ask LSF.
 	MemoryPerSlot string
-	Routes        []Route
+	// SpotResource is the Boolean resource that marks spot hosts, if any.
+	SpotResource string
+	Routes       []Route
 }
 
 // Route adds bsub arguments for the containers that meet all its conditions.

@@ -28,12 +28,21 @@ func (c *Config) Validate() error {
 		c.validateChoice("Log.Level", strings.ToLower(c.Log.Level), "trace", "debug", "info", "warn", "warning", "error", "fatal", "panic"),
 		c.validateChoice("Log.Format", c.Log.Format, "json", "text", "plain"),
 		c.validateChoice("LSF.MemoryPerSlot", c.LSF.MemoryPerSlot, "no", "reservation", "all", "auto"),
-		c.validateTimes(), c.validatePort(), c.validateRoutes(), c.validateHosts(), c.validateUpstream(),
+		c.validateSpotResource(), c.validateTimes(), c.validatePort(), c.validateRoutes(), c.validateHosts(), c.validateUpstream(),
 	)
 }
 
 func (c *Config) errorf(key, format string, args ...any) advice.Cause {
 	return c.places.find(key).errorf(format, args...)
+}
+
+var resourceName = regexp.MustCompile(`^([A-Za-z]\w*)?$`)
+
+func (c *Config) validateSpotResource() error {
+	if !resourceName.MatchString(c.LSF.SpotResource) {
+		return c.errorf("LSF.SpotResource", "%.40q cannot name a resource", c.LSF.SpotResource).Fix("write one word, as lsf.shared has it")
+	}
+	return nil
 }
 
 func (c *Config) validateTimes() error {

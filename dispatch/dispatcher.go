@@ -17,6 +17,7 @@ type Dispatcher struct {
 	mu     sync.Mutex // Guards what follows, and all of the loop. No call is made under it.
 	opts   Options    // Only Limits changes.
 	paused bool
+	supply supply
 	loop   *loop // Nil on standby.
 }
 

@@ -33,6 +33,7 @@ type attempt struct {
 	sampled      bool // The search for a deadlock wants its spec.
 
 	started      bool // The container itself began to run.
+	hostLost     bool // A scaler says that its job's host is gone.
 	hostCredited bool // Its host has been noted as one that works.
 	lost         bool // It was cancelled while Locked, and neither by us nor by its user.
 	deathJudged  bool // Its job's early death has been counted.

@@ -127,7 +127,7 @@ func (p phrasebook) explain(e *entry, f *facts, reason Reason) Explanation {
 	case ReasonRefused:
 		return p.refused(reason, f.refusal.err)
 	case ReasonNoSuitableHost, ReasonTooBig:
-		if f.spec != nil {
+		if f.spec != nil && !f.prospect.addable {
 			return p.unsuited(why, f.spec, f.hosts)
 		}
 	}

@@ -37,6 +37,7 @@ type facts struct {
 	withdrawn   bool     // We gave it back while its job pended.
 
 	hosts    *hostSizes
+	prospect prospect // What a scaler can do for its job.
 	deadlock deadlock
 	starter  bool // The upstream must be told when a container starts.
 	rival    bool // Another dispatcher is at work with our credentials.
@@ -99,7 +100,7 @@ func (f *facts) limitsNeedSpec() bool {
 
 // outgrowsHosts reports whether every host is known to be too small.
 func (f *facts) outgrowsHosts() bool {
-	return f.spec != nil && !f.spec.Fits && len(f.hosts.kinds) > 0 && f.hosts.fit(f.spec.onOneHost()) == hostsize.TooSmall
+	return f.spec != nil && !f.spec.Fits && !f.prospect.addable && len(f.hosts.kinds) > 0 && f.hosts.fit(f.spec.onOneHost()) == hostsize.TooSmall
 }
 
 // tooBig reports whether a job that no host suits has waited long enough to be
@@ -109,7 +110,7 @@ func (f *facts) tooBig() bool {
 	// The hosts that it keeps off, or its own options, may be why none suits it.
 	otherCauses := f.excluded || len(f.spec.Arguments) > 0
 	switch fit := f.hosts.fit(f.spec.onOneHost()); {
-	case f.spec.Fits, fit == hostsize.Fits, otherCauses && !f.outgrowsHosts():
+	case f.spec.Fits, f.prospect.addable, fit == hostsize.Fits, otherCauses && !f.outgrowsHosts():
 		return false
 	case fit == hostsize.MayFit:
 		return f.stuckFor >= max(f.rules.unknownHostGrace, f.rules.settle)

@@ -181,7 +181,7 @@ func (l *loop) absorb(e *entry, job queue.Job) {
 
 // jobEnded records the end of a job, told or inferred.
 func (l *loop) jobEnded(e *entry, job queue.Job) {
-	job, news := e.end(job, e.Container, l.now())
+	job, news := e.end(l.supply.withLoss(e, job), e.Container, l.now())
 	e.justRead = false
 	if failed(job) && news && e.State != "" {
 		why := l.words.death(e, job)

@@ -37,6 +37,7 @@ type loop struct {
 	hosts    hostSizes
 	deadlock deadlock
 	rival    rivalry
+	demand   demandCache
 	pools    pools
 	admission
 	promotion
@@ -132,6 +133,7 @@ func (l *loop) tick() {
 		l.rival = rivalry{}
 	}
 
+	l.expireOutlooks()
 	l.seekDeadlock()
 	l.tidy(now, &l.rules)
 	l.logProblems()

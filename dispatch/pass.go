@@ -68,6 +68,10 @@ func (l *loop) facts(e *entry) facts {
 	f.endangered = l.dangerAt != 0 && f.awaitsStart() && deaths.dangerSince(e.origin) > e.submittedAt
 	f.shutOut = slices.ContainsFunc(past.keptOff, func(host string) bool { return !deaths.avoids(host) })
 	f.needsSpec = e.sampled && e.ours() || f.limitsNeedSpec() || e.origin == unknownOrigin && l.hasDeathToJudge(e, &f.jobSet)
+	if len(l.supply.kinds) > 0 && f.ours() && f.mayHaveJob() {
+		// The demand is counted by size, and a lost job judged by whether it is preemptible.
+		f.prospect, f.needsSpec = l.supply.prospect(e, f.job()), true
+	}
 	return f
 }
 
@@ -80,7 +84,7 @@ func (l *loop) evaluate(e *entry) {
 	f := l.facts(e)
 	d := decide(&f)
 	if d.reason != "" {
-		l.say(e, l.words.explain(e, &f, d.reason))
+		l.say(e, f.prospect.addTo(l.words.explain(e, &f, d.reason)))
 	}
 	isNew := d.action != e.want
 	e.want = d.action

@@ -21,6 +21,8 @@ Usage:
   fakectl clear                       drop the faults that have not struck yet
   fakectl daemon up|down|stalled      set the state of mbatchd
   fakectl host NAME ok|closed|unreachable|down
+  fakectl join NAME CPUS MEMORY_MIB [RESOURCE...]
+  fakectl leave NAME                  drop a host, and end its jobs
   fakectl queue NAME open|closed|inactive
   fakectl end ID CODE [TERM_REASON]   end a job at once
   fakectl suspend|resume|requeue ID   do to a job what LSF may do by itself
@@ -81,6 +83,10 @@ func (c *Cluster) obey(out io.Writer, verb string, args []string) error {
 		return c.SetDaemon(DaemonState(args[0]))
 	case verb == "host" && n == 2:
 		return c.SetHost(args[0], HostState(args[1]))
+	case verb == "join" && n >= 3:
+		return c.addHostFromShell(args[0], args[1:])
+	case verb == "leave" && n == 1:
+		return c.RemoveHost(args[0])
 	case verb == "queue" && n == 2:
 		return c.SetQueue(args[0], QueueState(args[1]))
 	case verb == "clear" && n == 0:

@@ -35,7 +35,11 @@ func (t *templates) arguments(whole values, avoid []string) []string {
 	if v.spec.Report != "" && !slices.Contains(args, "-o") && !slices.Contains(args, "-oo") {
 		args = append(args, "-o", v.spec.Report)
 	}
-	return avoiding(withOwn(args, own, v.spreads()), avoid)
+	args = withOwn(args, own, v.spreads())
+	if t.spotResource != "" && !v.spec.Preemptible {
+		args = selecting(args, []string{"!" + t.spotResource})
+	}
+	return avoiding(args, avoid)
 }
 
 // defaultArguments selects hosts only by their fixed sizes, so that a cluster
@@ -117,8 +121,7 @@ var (
 	anySection    = regexp.MustCompile(`\b[a-z]+\s*\[|$`)
 )
 
-// avoiding keeps a job off hosts. It extends a resource requirement that is
-// there, since some relatives of LSF take only one.
+// avoiding keeps a job off hosts.
 func avoiding(args, hosts []string) []string {
 	var terms []string
 	for _, host := range hosts {
@@ -126,6 +129,12 @@ func avoiding(args, hosts []string) []string {
 			terms = append(terms, "hname!='"+host+"'")
 		}
 	}
+	return selecting(args, terms)
+}
+
+// selecting adds conditions on a job's hosts. It extends a resource requirement
+// that is there, since some relatives of LSF take only one.
+func selecting(args, terms []string) []string {
 	if terms == nil {
 		return args
 	}

@@ -29,6 +29,9 @@ type Settings struct {
 	// MemoryPerSlot says what this site multiplies by the number of CPUs.
 	// Empty means [PerSlotNo].
 	MemoryPerSlot MemoryPerSlot
+	// SpotResource is the Boolean resource that marks spot hosts, if the cluster
+	// has one. Only preemptible work may run on them.
+	SpotResource string
 }
 
 // MemoryPerSlot says which amounts a site counts once for each slot of a job.

@@ -226,6 +226,7 @@ type templates struct {
 	main, gpu, extra          template
 	routes                    []parsedRoute
 	perSlot                   MemoryPerSlot
+	spotResource              string
 }
 
 type parsedRoute struct {
@@ -238,6 +239,7 @@ func compile(s Settings) (*templates, error) {
 		useDefault:    s.Template == nil,
 		useDefaultGPU: s.Template == nil && s.GPUArguments == nil,
 		perSlot:       cmp.Or(s.MemoryPerSlot, PerSlotNo),
+		spotResource:  s.SpotResource,
 	}
 	if !slices.Contains([]MemoryPerSlot{PerSlotNo, PerSlotReservation, PerSlotAll, PerSlotAuto}, t.perSlot) {
 		return nil, advice.Errorf("MemoryPerSlot is %q", t.perSlot).Fix("it must be auto, no, reservation or all")

@@ -145,6 +145,45 @@ paths:
         "204": {description: The host is no longer avoided.}
         default: {$ref: "#/components/responses/Error"}
 
+  /manage/v1/demand:
+    get:
+      operationId: demand
+      summary: The work that more hosts would start
+      description: >
+        Jobs that pend for want of room, and the work behind them that
+        Limits.PendingJobs holds back. Holds, dependencies and the scheduler's
+        limits are left out. After a restart, a pending job is counted only once
+        a scaler has reported.
+      responses:
+        "200":
+          description: At most 1,000 groups, the largest first.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [groups]
+                properties:
+                  groups:
+                    type: array
+                    items:
+                      type: object
+                      required: [need, count]
+                      properties:
+                        need: {$ref: "#/components/schemas/Need"}
+                        count: {type: integer}
+        default: {$ref: "#/components/responses/Error"}
+
+  /manage/v1/supply:
+    put:
+      operationId: supply
+      summary: A scaler's report, which replaces the one before
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: "#/components/schemas/Supply"}}}
+      responses:
+        "204": {description: The report is taken.}
+        default: {$ref: "#/components/responses/Error"}
+
   /manage/v1/openapi.yaml:
     get:
       operationId: openapi
@@ -388,6 +427,41 @@ components:
           properties:
             time: {type: string, format: date-time}
             state: {$ref: "#/components/schemas/State"}
+
+    Need:
+      type: object
+      required: [size, queue, preemptible]
+      properties:
+        size: {$ref: "#/components/schemas/Size"}
+        queue: {type: string}
+        preemptible: {type: boolean}
+
+    Supply:
+      type: object
+      properties:
+        kinds:
+          description: The nodes that can be added. Work that one would hold is never too_big. They outlast a restart.
+          type: array
+          items:
+            type: object
+            required: [size, spot]
+            properties:
+              size: {$ref: "#/components/schemas/Size"}
+              queues: {type: array, items: {type: string}, description: "With none, it serves every queue."}
+              spot: {type: boolean}
+        outlooks:
+          description: What waiting users are told, for five minutes.
+          type: array
+          items:
+            type: object
+            required: [need, text]
+            properties:
+              need: {$ref: "#/components/schemas/Need"}
+              text: {type: string}
+        lost:
+          description: Hosts whose instances are gone. Their jobs end as host_lost or, if they are preemptible, as preempted.
+          type: array
+          items: {type: string}
 
     AvoidedHost:
       type: object

@@ -20,7 +20,7 @@ const (
 	metricsJSONPath = "/metrics.json"
 )
 
-// Limits on requests. No route reads a body.
+// Limits on requests. Only a scaler's report has a body.
 const (
 	maxURLBytes  = 4 << 10
 	maxBodyBytes = 4 << 10
@@ -50,6 +50,8 @@ func (s *Server) routes() []route {
 		{http.MethodPost, apiRoot + "/containers/:container/cancel", s.action("cancel", s.cancel)},
 		{http.MethodGet, apiRoot + "/avoided-hosts", s.avoidedHosts},
 		{http.MethodPost, apiRoot + "/avoided-hosts/:host/release", s.action("release", s.release)},
+		{http.MethodGet, apiRoot + "/demand", s.demand},
+		{http.MethodPut, supplyPath, s.supply},
 	}
 }
 
@@ -119,8 +121,8 @@ func (busy slots) withinLimits(handle httpapi.Handler, w http.ResponseWriter, r 
 	if len(r.RequestURI) > maxURLBytes {
 		return errorf(CauseTooLarge, "the URL is longer than %d bytes", maxURLBytes)
 	}
-	if r.ContentLength > maxBodyBytes {
-		return errorf(CauseTooLarge, "the body is longer than %d bytes, and no route needs one", maxBodyBytes)
+	if r.ContentLength > maxBodyBytes && r.URL.Path != supplyPath {
+		return errorf(CauseTooLarge, "the body is longer than %d bytes, and this route needs none", maxBodyBytes)
 	}
 	// Slow readers and slow cancels must not make the service look dead.
 	if r.URL.Path == pingPath {

@@ -63,6 +63,7 @@ func lsfSettings(cfg *config.Config) lsf.Settings {
 		GPUArguments:   cfg.LSF.BsubGPUArguments,
 		ExtraArguments: cfg.LSF.ExtraBsubArguments,
 		MemoryPerSlot:  lsf.MemoryPerSlot(cfg.LSF.MemoryPerSlot),
+		SpotResource:   cfg.LSF.SpotResource,
 	}
 	for _, r := range cfg.LSF.Routes {
 		settings.Routes = append(settings.Routes, lsf.Route{

@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/signal"
 	"slices"
+	"strings"
 	"sync/atomic"
 	"syscall"
 	"time"
@@ -32,6 +33,7 @@ type service struct {
 	backend    Backend
 	dispatcher *dispatch.Dispatcher
 	pause      *pause
+	supply     *supply
 	// background is set if the log is to leave the terminal once the start is sure.
 	background bool
 	// lockTrouble says why the cluster lock cannot be reached, if so.
@@ -114,8 +116,9 @@ func (s *service) openDispatcher(opts dispatch.Options, pauseFile string) error 
 	opts.Logger, opts.Registry = s.log, s.metrics
 	s.dispatcher = dispatch.New(opts)
 	s.pause = &pause{file: pauseFile, apply: s.dispatcher.SetPaused}
+	s.supply = &supply{file: strings.TrimSuffix(pauseFile, "paused") + "supply.json", apply: s.dispatcher.SetSupply}
 	_, err := s.pause.restore()
-	return err
+	return errors.Join(err, s.supply.restore())
 }
 
 func (s *service) openManagement(upstream string, containers manage.Containers, token string) *manage.Server {
@@ -142,9 +145,12 @@ type operated struct {
 	*dispatch.Dispatcher
 	lockTrouble   func() error
 	storeProblems func() []dispatch.Explanation
+	supply        *supply
 }
 
-func (s *service) operated() operated { return operated{s.dispatcher, s.lockTrouble, s.storeProblems} }
+func (s *service) operated() operated {
+	return operated{s.dispatcher, s.lockTrouble, s.storeProblems, s.supply}
+}
 
 // Status tells a standby that waits its turn from one that cannot reach the
 // lock, in which case perhaps nobody dispatches.

@@ -18,7 +18,7 @@ import (
 func SpecOf(r task.Request) dispatch.Spec {
 	return dispatch.Spec{
 		Size: r.Size(), PerHost: r.HostShare(), Arguments: bsubargs.Words(r.Bsub()...),
-		Name: r.FullName(), RunTime: r.TimeLimit.Duration(), Queue: r.Queue, Supervisor: r.Supervisor,
+		Name: r.FullName(), RunTime: r.TimeLimit.Duration(), Queue: r.Queue, Supervisor: r.Supervisor, Preemptible: r.Preemptible,
 		Image: r.Image, Dir: string(r.Dir), Command: r.Command, Env: r.Env,
 	}
 }

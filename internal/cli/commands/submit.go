@@ -83,6 +83,7 @@ each row. A cell always arrives as text, so a placeholder needs no quotes.`,
 	f.StringArrayVar(&o.After, "after", nil, "run only once the task with this `ID` has succeeded (repeatable)")
 	f.IntVar(&o.Priority, "priority", 0, fmt.Sprintf("a `NUMBER` from -%d to %[1]d; higher goes first", task.MaxPriority))
 	f.IntVar(&o.Retries, "retries", 0, "try a failed task again this `NUMBER` of times")
+	f.BoolVar(&o.Preemptible, "preemptible", false, "the task may use spot nodes, and runs again if its node is lost")
 	f.BoolVar(&o.Supervisor, "supervisor", false, "the task is a workflow runner, which waits for other tasks")
 	f.StringVar(&o.dir, "dir", "", "run in `DIRECTORY` instead of this one")
 	f.StringArrayVarP((*[]string)(&o.Env), "env", "e", nil, "set `NAME=VALUE`, or pass on NAME (repeatable)")

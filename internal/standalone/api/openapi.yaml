@@ -197,6 +197,7 @@ components:
           type: array
           items: {type: string}
         image: {type: string}
+        preemptible: {type: boolean, description: "It may use spot nodes, and runs again if its node is lost."}
         supervisor: {type: boolean, description: It is a workflow runner that waits for other tasks.}
         index: {type: integer, minimum: 0, description: "Its place in an array, from 1. It becomes LSB_JOBINDEX."}
         project: {type: string, description: "bsub's -P. This field and those after it are refused on Kubernetes."}

@@ -78,6 +78,8 @@ type Request struct {
 	Image string   `json:"image,omitempty"`
 	// Supervisor marks a workflow runner, which waits for other tasks.
 	Supervisor bool `json:"supervisor,omitempty"`
+	// Preemptible lets it use spot nodes, and run again if its node is lost.
+	Preemptible bool `json:"preemptible,omitempty"`
 	// Index is the task's place in an array, from 1. It becomes LSB_JOBINDEX.
 	Index int `json:"index,omitempty"`
 	Options
