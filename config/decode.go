@@ -97,7 +97,7 @@ func (d *document) decodeStruct(v *value, out reflect.Value, key string) error {
 		}
 		at := d.at(item.line, join(key, shown(item.key)))
 		if !d.arvados {
-			return at.errorf("unknown key").Fix("%s", suggest(item.key, known))
+			return at.errorf("unknown key").Fix("%s", d.suggest(item.key, known))
 		}
 		// Arvados has many keys that are not ours to judge.
 		if i := slices.IndexFunc(known, func(k string) bool { return strings.EqualFold(k, item.key) }); i >= 0 {
@@ -126,6 +126,8 @@ func keysOf(t reflect.Type) []string {
 // The items of a list are written [] and the names in a map NAME.
 func allKeys(t reflect.Type, parent string) []string {
 	switch t.Kind() {
+	case reflect.Pointer:
+		return allKeys(t.Elem(), parent)
 	case reflect.Slice:
 		return allKeys(t.Elem(), parent+"[]")
 	case reflect.Map:
@@ -143,14 +145,14 @@ func allKeys(t reflect.Type, parent string) []string {
 
 // suggest names the key that was probably meant: a near one among its
 // siblings, else the same one in another section.
-func suggest(key string, siblings []string) string {
+func (d *document) suggest(key string, siblings []string) string {
 	bare := strings.NewReplacer("_", "", "-", "", ".", "").Replace(strings.ToLower(shown(key)))
 	distance := func(k string) int { return levenshtein.ComputeDistance(bare, strings.ToLower(k)) }
 	nearest := slices.MinFunc(siblings, func(a, b string) int { return distance(a) - distance(b) })
 	if distance(nearest) <= max(2, len(bare)/3) {
 		return "did you mean " + nearest + "?"
 	}
-	elsewhere := slices.DeleteFunc(allKeys(reflect.TypeFor[Config](), ""), func(full string) bool {
+	elsewhere := slices.DeleteFunc(allKeys(d.keys, ""), func(full string) bool {
 		return distance(strings.ReplaceAll(full, ".", "")) > 0 && distance(full[strings.LastIndex(full, ".")+1:]) > 0
 	})
 	if len(elsewhere) > 0 {

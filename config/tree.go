@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"io"
+	"reflect"
 	"regexp"
 	"slices"
 	"strconv"
@@ -64,6 +65,7 @@ type document struct {
 	file string
 	// arvados asks for Arvados's reading wherever ours is stricter or kinder.
 	arvados  bool
+	keys     reflect.Type // The struct that the file is read into.
 	root     *value
 	values   int
 	places   places
@@ -71,7 +73,7 @@ type document struct {
 }
 
 func parseDocument(file string, data []byte) (*document, error) {
-	d := &document{file: file, root: &value{kind: null}, places: places{"": {file: file}}}
+	d := &document{file: file, keys: reflect.TypeFor[Config](), root: &value{kind: null}, places: places{"": {file: file}}}
 	if len(data) > maxBytes {
 		return nil, d.at(0, "").errorf("the file is over the limit of %d MiB", maxBytes>>20).Fix("is it the right one?")
 	}

@@ -103,6 +103,7 @@ func unnamed(t types.Type) types.Type {
 
 // settings lists the keys of our file and of Arvados's, which are the fields of two structs.
 func settings(t *tree, f *facts) error {
+	f.addKeys("cloud-nodes ", t.source("internal/cloud").types.Scope().Lookup("Settings").Type())
 	for name, file := range map[string]string{"Config": "", "Cluster": "Clusters.ID."} {
 		if object := t.source("config").types.Scope().Lookup(name); object != nil {
 			f.addKeys(file, object.Type())
@@ -113,6 +114,9 @@ func settings(t *tree, f *facts) error {
 
 func (f *facts) addKeys(key string, t types.Type) {
 	if spell(t) != "encoding/json.RawMessage" {
+		if _, section := pointee(t).Underlying().(*types.Struct); section {
+			t = pointee(t)
+		}
 		switch under := t.Underlying().(type) {
 		case *types.Struct:
 			for i := range under.NumFields() {

@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/lsf-dispatch/lsf-dispatch/internal/cli"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/cli/cloudcli"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/cli/kubecli"
 )
 
@@ -29,6 +30,7 @@ var fakelsfWords = []struct{ pkg, declaration, prefix string }{
 func commands(t *tree, f *facts) error {
 	f.addCommand(cli.Root(cli.LSF()))
 	f.addCommand(cli.Root(kubecli.Program()))
+	f.addCommand(cloudcli.Root())
 	for _, w := range fakelsfWords {
 		for _, word := range t.source(w.pkg).words(w.declaration) {
 			f.addf("%s%s", w.prefix, word)

@@ -11,7 +11,7 @@ import (
 )
 
 // helpers know nothing of the product, so any package may import them.
-var helpers = []string{"internal/advice", "internal/bsubargs", "internal/hang", "internal/hostsize", "internal/httpapi", "internal/jobenv", "internal/private", "internal/proctree", "internal/shell", "internal/shrink", "internal/spill", "internal/terminal", "internal/units", "internal/version"}
+var helpers = []string{"internal/advice", "internal/bsubargs", "internal/capacity", "internal/hang", "internal/hostsize", "internal/httpapi", "internal/jobenv", "internal/private", "internal/proctree", "internal/shell", "internal/shrink", "internal/spill", "internal/terminal", "internal/units", "internal/version"}
 
 var adapters = []string{"lsf", "internal/arvados", "internal/kube", "internal/manage", "internal/standalone", "internal/tes", "internal/node"}
 
@@ -35,6 +35,9 @@ var mayImport = map[string][]string{
 	"internal/check/kubeprobes": {"dispatch", "internal/check", "internal/kube", "internal/service"},
 	"internal/check/probes":     append([]string{"config", "dispatch", "queue", "internal/check", "internal/service", "internal/survey"}, adapters...),
 	"internal/cli":              append([]string{"config", "dispatch", "queue", "internal/check", "internal/service"}, adapters...),
+	"internal/cloud":            {"config"},
+	"internal/cli/cloudcli":     {"internal/cloud", "internal/check"},
+	"cmd/cloud-nodes":           {"internal/cli/cloudcli"},
 	"cmd/lsf-dispatch":          {"internal/cli"},
 	"cmd/kube-dispatch":         {"internal/cli"},
 	"fakelsf":                   {},
@@ -80,8 +83,11 @@ func (s *Suite) TestFakeLSFSharesNoParser(c *check.C) {
 }
 
 func (s *Suite) TestServicesLinkNoFake(c *check.C) {
+	const sdks = `github.com/aws/.*|cloud.google.com/.*` // `make demo` must not have to compile them.
 	const fakes = `testing|gopkg.in/check.v1|k8s.io/client-go/.*/fake|` + module + `(fakelsf|.*test)(/.*)?`
-	for program, unwanted := range map[string]string{"cmd/kube-dispatch": fakes, "cmd/lsf-dispatch": fakes + `|k8s.io/.*`} {
+	for program, unwanted := range map[string]string{
+		"cmd/cloud-nodes": fakes, "cmd/fakelsf": sdks, "cmd/kube-dispatch": fakes + "|" + sdks, "cmd/lsf-dispatch": fakes + `|k8s.io/.*|` + sdks,
+	} {
 		linked := s.tree.source(program).Deps
 		c.Check(linked, check.Not(check.HasLen), 0)
 		for _, path := range linked {

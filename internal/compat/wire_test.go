@@ -19,7 +19,7 @@ import (
 // those that speak another system's protocol.
 func (t *tree) ours() []*source {
 	return slices.DeleteFunc(slices.Clone(t.sources), func(s *source) bool {
-		return within(s.name, "internal/arvados", "internal/kube", "lsf", "fakelsf", "config")
+		return within(s.name, "internal/arvados", "internal/cloud/gce", "internal/kube", "lsf", "fakelsf", "config")
 	})
 }
 
