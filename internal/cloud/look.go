@@ -136,6 +136,9 @@ func (s *Scaler) lookAtCluster(ctx context.Context) error {
 		if host.Jobs > 0 && !n.used {
 			delete(s.obstacles.emptyNodes, n.Marks.Pool)
 		}
+		if n.mayBeForerunners(host, began, s.settings) {
+			host.Ready = false
+		}
 		n.observe(host, inCluster, began, elapsed)
 		s.obstacles.judgeBoot(n, s.settings)
 	}

@@ -231,6 +231,15 @@ func decideMember(n *node, c circumstances, s *Settings) (Action, Reason) {
 	return wait, Idle
 }
 
+// mayBeForerunners reports whether a young node's host may only look ready. An
+// earlier instance of its name leaves the host closed, and LSF takes up to
+// deadHostLag to notice that it is dead.
+func (n *node) mayBeForerunners(host Host, now time.Time, s *Settings) bool {
+	const deadHostLag = 150 * time.Second
+	young := now.Sub(n.Launched) < min(deadHostLag, s.BootTime*3/4)
+	return young && n.Phase == Alive && host.Closed && host.Jobs == 0 && !n.sawOpen && n.leaving == ""
+}
+
 // inheritsClosure reports whether a new node has found its host closed, as an
 // earlier instance of the same name left it.
 func (n *node) inheritsClosure() bool { return n.host.Closed && n.sawBooting && !n.sawOpen }
