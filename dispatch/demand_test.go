@@ -43,7 +43,10 @@ func (s *Suite) TestAJobOnALostHostIsNotKilledByAPerson(c *check.C) {
 		"it had succeeded":        {"new", true, true, "", ""},
 		"a later host, same name": {"old", false, true, queue.CauseAdmin, queue.CauseAdmin},
 	} {
-		e := &entry{attempt: attempt{hostLost: row.marked}, request: request{spec: &Spec{Preemptible: row.preemptible}}}
-		c.Check(known.withLoss(e, queue.Job{Host: row.host, Cause: row.cause}).Cause, check.Equals, row.want, check.Commentf("%s", name))
+		e := &entry{request: request{spec: &Spec{Preemptible: row.preemptible}}}
+		if row.marked {
+			e.editSetbacks().lostJob = "7"
+		}
+		c.Check(known.withLoss(e, queue.Job{ID: "7", Host: row.host, Cause: row.cause}).Cause, check.Equals, row.want, check.Commentf("%s", name))
 	}
 }

@@ -33,7 +33,6 @@ type attempt struct {
 	sampled      bool // The search for a deadlock wants its spec.
 
 	started      bool // The container itself began to run.
-	hostLost     bool // A scaler says that its job's host is gone.
 	hostCredited bool // Its host has been noted as one that works.
 	lost         bool // It was cancelled while Locked, and neither by us nor by its user.
 	deathJudged  bool // Its job's early death has been counted.
@@ -76,6 +75,7 @@ type setbacks struct {
 	deaths     deathRecord
 	keptOff    []string // The hosts that its latest job was told to keep off.
 	releasedAt moment   // When its kept jobs were last released.
+	lostJob    string   // The id of its job whose host a scaler says is gone.
 }
 
 // readSetbacks returns a copy of the entry's setbacks.

@@ -67,7 +67,9 @@ func (l *loop) followSupply(old supply, lost []string) {
 		switch e := l.entries[job.Container]; {
 		case e == nil || !job.Alive():
 		case job.Phase != queue.Pending:
-			e.hostLost = e.hostLost || slices.Contains(lost, job.Host)
+			if slices.Contains(lost, job.Host) {
+				e.editSetbacks().lostJob = job.ID
+			}
 		case newKinds || old.prospect(e, job) != l.supply.prospect(e, job):
 			l.touch(e)
 		}
@@ -108,7 +110,8 @@ func (p prospect) addTo(why Explanation) Explanation {
 // scheduler, the scaler that ends such a job is just an administrator.
 func (s *supply) withLoss(e *entry, job queue.Job) queue.Job {
 	at, lost := s.lostAt[job.Host]
-	if !failed(job) || !e.hostLost && (!lost || time.Since(at) >= lossWindow) {
+	marked := job.ID != "" && e.readSetbacks().lostJob == job.ID
+	if !failed(job) || !marked && (!lost || time.Since(at) >= lossWindow) {
 		return job
 	}
 	job.Cause, job.Text = queue.CauseHostLost, "Its cloud instance is gone"
