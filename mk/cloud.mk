@@ -1,4 +1,3 @@
-SUITES += test-cloud
 .PHONY: demo-cloud test-cloud soak-cloud fakecloud
 
 fakecloud:

@@ -72,8 +72,11 @@ func decide(v view, s *Settings) decision {
 
 	var d decision
 	minimum, shared := minimumNodes(v.nodes, s), sharedNames(v.nodes)
+	namesUnknown := len(v.launches) > 0 || slices.ContainsFunc(v.nodes, func(n *node) bool { return n.Phase == Alive && n.Address == "" })
 	for _, n := range v.nodes {
-		c := circumstances{now: v.now, lookBegan: v.lookBegan, wanted: wanted[n], minimum: minimum[n], nameShared: n.inCluster && shared[n.host.Name]}
+		c := circumstances{
+			now: v.now, lookBegan: v.lookBegan, wanted: wanted[n], minimum: minimum[n], nameShared: n.inCluster && shared[n.host.Name], namesUnknown: namesUnknown,
+		}
 		action, reason := decideNode(n, c, s)
 		d.steps = append(d.steps, step{n, action, reason})
 	}

@@ -89,6 +89,8 @@ type circumstances struct {
 	minimum   bool // Its pool needs it for MinNodes.
 	// nameShared is set if a gone node and a living one have one host name.
 	nameShared bool
+	// namesUnknown is set while the cloud has yet to tell some living node's name.
+	namesUnknown bool
 }
 
 // decideNode is the policy for one node.
@@ -148,6 +150,8 @@ func decideGone(n *node, c circumstances) Action {
 		return forget
 	case !n.hostIsDead(c.now):
 		return wait
+	case c.namesUnknown && !n.justLost(c.now):
+		return wait // One of those may be about to join under this name.
 	case n.host.Jobs > 0 && !n.lossReported && n.goneFor < lossPatience:
 		return wait // Else the dispatcher would take the jobs as killed by a person.
 	}
