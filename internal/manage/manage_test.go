@@ -44,7 +44,7 @@ func (s *Suite) reconfigure(change func(*manage.Options)) {
 
 // send makes a request with the given Authorization header, if any.
 func (s *Suite) send(method, target, authorization string) *httptest.ResponseRecorder {
-	req, reply := httptest.NewRequest(method, target, nil), httptest.NewRecorder()
+	req, reply := httptest.NewRequest(method, target, strings.NewReader(map[string]string{http.MethodPut: "{}"}[method])), httptest.NewRecorder()
 	if authorization != "" {
 		req.Header.Set("Authorization", authorization)
 	}
