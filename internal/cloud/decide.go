@@ -54,7 +54,7 @@ func decide(v view, s *Settings) decision {
 	offerRoom := func(leaving bool) {
 		for _, n := range v.nodes {
 			kind, known := s.kindOf(n.Marks.Pool, n.Market)
-			seemsEmpty := v.now.Sub(n.lastEmpty) < s.polls(demandLagPolls)
+			seemsEmpty := !n.joined || v.now.Sub(n.lastEmpty) < s.polls(demandLagPolls)
 			if known && n.staying() && seemsEmpty && (n.leaving != "") == leaving {
 				wanted[n] = work.placeOn(kind)
 			}

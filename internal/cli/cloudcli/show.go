@@ -25,7 +25,7 @@ func (r run) status() (*cloud.Status, error) {
 	ctx, cancel := r.bounded()
 	defer cancel()
 	status, err := serve.NewClient(r.settings).Status(ctx)
-	if !errors.Is(err, httpapi.ErrNoService) {
+	if starting := err == nil && status.At.IsZero(); !starting && !errors.Is(err, httpapi.ErrNoService) {
 		return status, err
 	}
 	options, err := r.options(io.Discard)
@@ -36,7 +36,7 @@ func (r run) status() (*cloud.Status, error) {
 	if err != nil {
 		return nil, err
 	}
-	fmt.Fprintln(r.errOut, "No service runs here, so idle times are counted from now.")
+	fmt.Fprintln(r.errOut, "No service has looked yet, so idle times are counted from now.")
 	return scaler.Plan(r.ctx), nil
 }
 
