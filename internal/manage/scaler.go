@@ -4,7 +4,7 @@ import (
 	"encoding/json"
 	"net/http"
 
-	"github.com/lsf-dispatch/lsf-dispatch/internal/capacity"
+	"github.com/lsf-dispatch/lsf-dispatch/dispatch/capacity"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/httpapi"
 )
 

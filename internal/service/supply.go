@@ -10,8 +10,8 @@ import (
 	"path/filepath"
 	"sync"
 
+	"github.com/lsf-dispatch/lsf-dispatch/dispatch/capacity"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/advice"
-	"github.com/lsf-dispatch/lsf-dispatch/internal/capacity"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/private"
 )
 

@@ -14,7 +14,7 @@ import (
 	"github.com/sirupsen/logrus/hooks/test"
 
 	"github.com/lsf-dispatch/lsf-dispatch/dispatch"
-	"github.com/lsf-dispatch/lsf-dispatch/internal/capacity"
+	"github.com/lsf-dispatch/lsf-dispatch/dispatch/capacity"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/manage"
 )
 
