@@ -14,7 +14,7 @@ func (c *Config) validateTES() error {
 	options := []string{"project", "user_group", "app", "resources", "per_host", "bsub_args"}
 	if i := slices.IndexFunc(tes.AllowedOptions, func(name string) bool { return !slices.Contains(options, name) }); i >= 0 {
 		return c.errorf(fmt.Sprintf("Standalone.TES.AllowedOptions[%d]", i), "%q is not an option", tes.AllowedOptions[i]).
-			Fix("use one of " + strings.Join(options, ", "))
+			Fix("use one of %s", strings.Join(options, ", "))
 	}
 	if i := slices.Index(tes.AllowedDirectories, ""); i >= 0 {
 		return c.errorf(fmt.Sprintf("Standalone.TES.AllowedDirectories[%d]", i), "the path is empty").Fix("remove the item")
