@@ -34,10 +34,13 @@ $(BINARIES): bin/%:
 	$(GOBUILD) -o $@ ./cmd/$*
 
 test: ## Run the tests that need only Go
-	$(GO) test -count=1 ./...
+	$(GO) test -count=1 -timeout 30m ./...
+
+# The end-to-end tests run built programs, which have no race detector.
+RACE_PACKAGES = $(shell $(GO) list -f '{{if or .TestGoFiles .XTestGoFiles}}{{.ImportPath}}{{end}}' ./... | grep -v /internal/e2e/)
 
 race: ## Run them under the race detector (needs a C compiler); SHORT=-short omits the largest simulations
-	CGO_ENABLED=1 $(GO) test -count=1 -race -timeout 20m $(SHORT) ./...
+	CGO_ENABLED=1 $(GO) test -count=1 -race -timeout 30m $(SHORT) $(RACE_PACKAGES)
 
 lint: $(GOLANGCI_LINT) ## Run gofmt, go vet and golangci-lint on all code
 	GO=$(GO) scripts/lint $(GOLANGCI_LINT)

@@ -107,8 +107,8 @@ func (s *Suite) TestCheckNamesWhatIsBrokenWithTheBuiltInQueue(c *check.C) {
 	}
 	for want, file := range map[string]string{
 		`File: .*config.yml:1: .*Limts.* => .*Limits.*`:                "Limts: {}",
-		`Store: .*is not a queue's database => Restore it.*`:           store("junk", "junk"),
-		`Store: .*it has format 99, .* => Run the newer version.*`:     store("new", "SQLite format 3\x00"+strings.Repeat("\x00", 47)+"\x63"),
+		`Store: .*is not a queue's database => .restore FILE.*`:        store("junk", "junk"),
+		`Store: .*it has format 99, .* => Run the newer version.*`:     store("new", "SQLite format 3\x00"+strings.Repeat("\x00", 47)+"\x63"+strings.Repeat("\x00", 36)),
 		`Shared directory: cannot write .* => Set Standalone.Shared.*`: "Standalone: {SharedDir: config.yml/shared}",
 		`Tasks' user: jobs would run as no-one, .* => Remove LSF.*`:    "LSF: {SudoUser: no-one}",
 	} {
