@@ -95,7 +95,7 @@ func (s *Store) apply(t *tx, news runner.Record) error {
 		if err := t.exec(`INSERT OR REPLACE INTO results VALUES (?, ?, ?)`, r.seq, news.Attempt, []byte(result.Document)); err != nil {
 			return err
 		}
-		result.Document = nil
+		result.Document = []byte("{}") // The verdict needs to know only that there was one.
 	}
 	if present {
 		r.Result = &result

@@ -56,7 +56,7 @@ func (t *tx) takePlace(r *record) error {
 	if err := t.scanRow(`SELECT most, taken FROM limits WHERE name = ?`, []any{r.Limit}, &most, &taken); err != nil {
 		return err
 	}
-	if taken < most {
+	if taken < most || held(r.state) { // A restore can find one under way that had no place.
 		return t.exec(`UPDATE limits SET taken = taken + 1 WHERE name = ?`, r.Limit)
 	}
 	r.state, r.FullAt = task.Waiting, most

@@ -231,7 +231,7 @@ func (r *record) skipToAttempt(number int, over bool) {
 	const lost = "What became of it was lost when the queue was restored."
 	asked := r.asked()
 	r.reopen()
-	r.progress = progress{Attempts: r.Attempts, Memory: r.Memory, TimeLimit: r.TimeLimit}
+	r.progress = progress{Attempts: r.Attempts, Memory: r.Memory, TimeLimit: r.TimeLimit, limited: r.limited}
 	for len(r.Attempts) < number {
 		if len(r.Attempts) > 0 && r.attempt().Sentence == "" {
 			r.attempt().Sentence = lost

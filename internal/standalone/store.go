@@ -36,7 +36,7 @@ type Options struct {
 	SharedDir string
 	// Launcher is how tasks are started.
 	Launcher Launcher
-	// SettleTime is how late a result may show: a minute by default.
+	// SettleTime is how long a failed job's records are awaited: a minute by default.
 	SettleTime time.Duration
 	// Retention is how long finished tasks are kept. Zero is for ever.
 	Retention time.Duration

@@ -103,7 +103,7 @@ func judge(e evidence) verdict {
 	case v.cause == queue.CauseRunLimit:
 		// With no limit of its own it met the queue's, which no request can pass.
 		again = double(&v.ask.time, e.asked.time, e.most.time, &v.spent.MoreTime)
-	case !e.started && (v.cause == "" || v.cause == queue.CauseUnwanted):
+	case !e.started && (v.cause == "" && e.job.Phase != queue.Ended || v.cause == queue.CauseUnwanted):
 		again = true // The dispatcher has given it back, and nothing went wrong.
 	case !e.started, e.result != nil && e.result.SiteFault:
 		v.spent.FalseStarts++

@@ -129,7 +129,7 @@ var verdicts = []struct {
 		given(exit(0), firstRunner).waits(),
 		given(sigint, startedAgain).waits(),
 	}},
-	{"The job is over, and a record that could matter has not shown", "Wait: five minutes if the scheduler gives no cause or failing exit code, else the settle time.", []example{
+	{"The job is over, and a record that could matter has not shown", "Wait: five minutes if the scheduler lists it with no cause or failing exit code, else the settle time.", []example{
 		given(jobDone, waited(299*time.Second)).waits(),
 		given(exit(0), sigint, jobDone, waited(299*time.Second)).waits(),
 		given(lsfSays(queue.CausePreempted), waited(59*time.Second)).waits(),
@@ -177,7 +177,8 @@ var verdicts = []struct {
 		given(settled, lsfSays(queue.CauseRunLimit), func(e *evidence) { e.spent.MoreTime = 3 }).then(task.Failed, queue.CauseRunLimit).spends(allowances{MoreTime: 3}),
 	}},
 	{"The command never started", "A new attempt, free of charge. The fifth in all fails the task.", []example{
-		given(unstarted, jobDone).then(task.Queued, ""),
+		given(unstarted, func(e *evidence) { e.job = &queue.Job{Phase: queue.Pending} }).then(task.Queued, ""),
+		given(unstarted, func(e *evidence) { e.job = &queue.Job{Phase: queue.Ended} }).then(task.Queued, "").spends(allowances{FalseStarts: 1}),
 		given(unstarted, noReason).then(task.Queued, queue.CauseOther).spends(allowances{FalseStarts: 1}),
 		given(exit(125), siteFault).then(task.Queued, queue.CauseOther).spends(allowances{FalseStarts: 1}),
 		given(unstarted, noReason, func(e *evidence) { e.spent.FalseStarts = 4 }).then(task.Failed, queue.CauseOther).spends(allowances{FalseStarts: 5}),

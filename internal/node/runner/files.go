@@ -120,7 +120,7 @@ func dirOf(orderPath string, files FS) Dir {
 }
 
 // Post leaves an order for the runner. It is not synced: if it is lost, the
-// attempt merely never starts.
+// attempt counts as purged.
 func (d Dir) Post(o Order) error {
 	if err := d.FS.MakeDir(d.Task(o.Task)); err != nil {
 		return err
