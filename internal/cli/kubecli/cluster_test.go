@@ -24,7 +24,7 @@ import (
 )
 
 type ClusterSuite struct {
-	*service
+	*servedQueue
 	// shared is a directory that tasks see under the same name.
 	shared string
 }
@@ -33,7 +33,7 @@ var _ = check.Suite(&ClusterSuite{})
 
 func (s *ClusterSuite) SetUpTest(c *check.C) {
 	s.shared = c.MkDir()
-	s.service = startService(c, c.MkDir(), fmt.Sprintf(`
+	s.servedQueue = startService(c, c.MkDir(), fmt.Sprintf(`
 PollInterval: 500ms
 CommandTimeout: 1m
 Management: {Listen: "127.0.0.1:0"}

@@ -26,56 +26,56 @@ type tester interface {
 	Logf(format string, args ...any)
 }
 
-// service is the built program, on the cluster of scripts/kube-cluster, with
+// servedQueue is the built program, on the cluster of scripts/kube-cluster, with
 // the rights of the shipped RBAC.
-type service struct {
+type servedQueue struct {
 	tester
 	dir     string
 	process *exec.Cmd
 	log     bytes.Buffer
 }
 
-func startService(t tester, dir, settings string) *service {
+func startService(t tester, dir, settings string) *servedQueue {
 	if os.Getenv("SERVICE_KUBECONFIG") == "" {
 		t.Fatalf("these tests need the cluster that `make test-kube` starts")
 	}
-	s := &service{tester: t, dir: dir}
+	s := &servedQueue{tester: t, dir: dir}
 	s.must(os.WriteFile(filepath.Join(dir, "config.yml"), []byte(settings), 0o600))
 	s.start()
 	return s
 }
 
-func (s *service) must(err error) {
+func (s *servedQueue) must(err error) {
 	if err != nil {
 		s.Fatalf("%v", err)
 	}
 }
 
-func (s *service) command(args ...string) *exec.Cmd {
+func (s *servedQueue) command(args ...string) *exec.Cmd {
 	cmd := exec.Command(binaries.Path("kube-dispatch"), args...)
 	cmd.Env = append(os.Environ(), "KUBECONFIG="+os.Getenv("SERVICE_KUBECONFIG"),
 		"KUBE_DISPATCH_STATE_DIR="+filepath.Join(s.dir, "state"), "CAPTURED=from the submitter's shell")
 	return cmd
 }
 
-func (s *service) start() {
+func (s *servedQueue) start() {
 	s.process = s.command("serve", "--config", filepath.Join(s.dir, "config.yml"), "--default-image", busybox)
 	s.process.Stderr = &s.log
 	s.must(s.process.Start())
 	s.await("the service", func() bool { return s.command("status").Run() == nil })
 }
 
-func (s *service) kill() {
+func (s *servedQueue) kill() {
 	_ = s.process.Process.Kill()
 	_ = s.process.Wait()
 }
 
-func (s *service) close() {
+func (s *servedQueue) close() {
 	s.kill()
 	s.Logf("the service's log:\n%s", &s.log)
 }
 
-func (s *service) output(cmd *exec.Cmd) string {
+func (s *servedQueue) output(cmd *exec.Cmd) string {
 	var stderr bytes.Buffer
 	cmd.Stderr = &stderr
 	out, err := cmd.Output()
@@ -85,12 +85,14 @@ func (s *service) output(cmd *exec.Cmd) string {
 	return strings.TrimSpace(string(out))
 }
 
-func (s *service) run(args ...string) string { return s.output(s.command(args...)) }
+func (s *servedQueue) run(args ...string) string { return s.output(s.command(args...)) }
 
 // kubectl runs as the cluster's administrator.
-func (s *service) kubectl(args ...string) string { return s.output(exec.Command("kubectl", args...)) }
+func (s *servedQueue) kubectl(args ...string) string {
+	return s.output(exec.Command("kubectl", args...))
+}
 
-func (s *service) await(what string, done func() bool) {
+func (s *servedQueue) await(what string, done func() bool) {
 	for deadline := time.Now().Add(3 * time.Minute); !done(); time.Sleep(200 * time.Millisecond) {
 		if time.Now().After(deadline) {
 			s.Fatalf("gave up waiting for %s", what)
@@ -99,17 +101,17 @@ func (s *service) await(what string, done func() bool) {
 }
 
 // submit queues a shell command, for an image that has no bash, and returns the task's id.
-func (s *service) submit(script string, flags ...string) string {
+func (s *servedQueue) submit(script string, flags ...string) string {
 	return s.run(append(append([]string{"submit"}, flags...), "--", script)...)
 }
 
-func (s *service) task(id string) (t task.Task) {
+func (s *servedQueue) task(id string) (t task.Task) {
 	s.must(json.Unmarshal([]byte(s.run("list", "--json", id)), &t))
 	return t
 }
 
 // reach waits until a task is in a state, which must not be passed over.
-func (s *service) reach(id string, state task.State) (t task.Task) {
+func (s *servedQueue) reach(id string, state task.State) (t task.Task) {
 	s.await(id+" to be "+string(state), func() bool {
 		t = s.task(id)
 		return t.State == state || t.State.Finished()
@@ -121,6 +123,6 @@ func (s *service) reach(id string, state task.State) (t task.Task) {
 }
 
 // objects names the Jobs, pods and Secrets that the service has made.
-func (s *service) objects() []string {
+func (s *servedQueue) objects() []string {
 	return strings.Fields(s.kubectl("get", "jobs,pods,secrets", "-l", "kube-dispatch/job", "-o", "name"))
 }
