@@ -17,10 +17,14 @@ var (
 	// A shell takes a number that starts with 0 for octal.
 	wholeNumber = regexp.MustCompile(`^-?(?:0|[1-9]\d{0,17})$`)
 
-	// rereaders hand their arguments to a shell whose quoting we cannot see, or
-	// read them as the names of variables, in which bash runs commands.
-	rereaders = []string{"ssh", "su", "sg", "watch", "parallel", "bsub", "lsrun", "blaunch", "trap", "alias", "csh", "tcsh", "fish", "read", "unset"}
-	awks      = []string{"awk", "gawk", "mawk", "nawk"}
+	// rereaders hand their arguments or their input to a shell whose quoting we cannot see.
+	rereaders = []string{"ssh", "su", "sg", "runuser", "watch", "parallel", "bsub", "lsrun", "blaunch", "csh", "tcsh", "fish"}
+	// rereadingBuiltins do so too, or read their arguments as the names of variables, in which bash runs commands.
+	rereadingBuiltins = []string{"trap", "alias", "read", "unset"}
+	awks              = []string{"awk", "gawk", "mawk", "nawk"}
+
+	// commandOption is how most programs are given a command to run.
+	commandOption = regexp.MustCompile(`^(?:-[a-z]*c|--command|--wrap)$`)
 
 	awkEscaper      = strings.NewReplacer(`\`, `\\`, `"`, `\"`, "\n", `\n`)
 	awkValueEscaper = strings.NewReplacer(`\`, `\\`, "\n", `\n`)
@@ -58,31 +62,43 @@ func (c *Compiler) onlyPlain(where string, marked ...string) {
 // studyArguments encodes the cells in those arguments that their program reads
 // as code. depth counts the shells that have read them already.
 func (c *Compiler) studyArguments(args []string, depth int) error {
-	if len(args) == 0 {
+	if args = withoutPrefixes(args); len(args) == 0 {
 		return nil
 	}
 	if args[0] == "eval" {
 		return c.studyCommand(strings.Join(args[1:], " "), depth+1)
 	}
-	// A program such as env or timeout runs one that is named later on.
-	programs := args[:1]
-	if shell.Launches(args[0]) && !shell.IsShell(args[0]) {
-		programs = args
-	}
-	for i, program := range programs {
-		switch name := path.Base(program); {
-		case slices.Contains(rereaders, name):
+	// Any program may run one that is named later on, as env and taskset do.
+	command := shell.CommandArgument(args)
+	for i, arg := range args {
+		switch name := path.Base(arg); {
+		case i == command:
+			return c.studyCommand(arg, depth+1)
+		case handsToShell(args[i:]), i == 0 && slices.Contains(rereadingBuiltins, name):
 			c.onlyPlain("among the arguments of "+name, args[i+1:]...)
 			return nil
 		case slices.Contains(awks, name):
 			c.studyAwk(args[i+1:])
 			return nil
+		case i > 0 && commandOption.MatchString(args[i-1]) && strings.ContainsAny(arg, " \t\n;|&<>()"):
+			c.onlyPlain("in what seems to be a command, after "+args[i-1]+",", arg)
 		}
 	}
-	if i := shell.CommandArgument(args); i >= 0 {
-		return c.studyCommand(args[i], depth+1)
-	}
 	return nil
+}
+
+// withoutPrefixes drops the words that may stand before a builtin, as in "command eval".
+func withoutPrefixes(args []string) []string {
+	for len(args) > 0 && slices.Contains([]string{"command", "builtin", "-p", "--"}, args[0]) {
+		args = args[1:]
+	}
+	return args
+}
+
+// handsToShell reports whether a program with these arguments starts a shell whose quoting we cannot see.
+func handsToShell(args []string) bool {
+	name := path.Base(args[0])
+	return slices.Contains(rereaders, name) || (name == "flock" || name == "script") && slices.ContainsFunc(args, commandOption.MatchString)
 }
 
 // studyAwk escapes the cells that awk would read escapes in: those in its
@@ -121,7 +137,11 @@ func (c *Compiler) studyAwkProgram(program string) {
 		return ""
 	})
 	c.onlyPlain(`in awk's code, outside its "strings",`, outside)
-	if awkRunsCommands.MatchString(awkToken.ReplaceAllString(program, "")) {
+	if runsCommandsInAwk(program) {
 		c.onlyPlain("in an awk program that runs commands", program)
 	}
+}
+
+func runsCommandsInAwk(program string) bool {
+	return awkRunsCommands.MatchString(awkToken.ReplaceAllString(program, ""))
 }

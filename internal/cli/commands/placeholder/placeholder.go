@@ -123,6 +123,9 @@ func (c *Compiler) Command(shellWords []string, text string) (Template, error) {
 	}
 	if len(shellWords) == 0 || slices.ContainsFunc(shellWords, shell.IsShell) {
 		err = c.studyCommand(marked, 1)
+		if commandRunsUnseenCode(marked, 0) {
+			c.onlyPlain(besideUnseenCode, marked)
+		}
 	} else {
 		c.onlyPlain("in a command for "+shellWords[0], marked)
 	}
@@ -139,6 +142,9 @@ func (c *Compiler) Arguments(args []string) (templates []Template, err error) {
 	}
 	if err := c.studyArguments(marked, 0); err != nil {
 		return nil, err
+	}
+	if runsUnseenCode(marked, 0) {
+		c.onlyPlain(besideUnseenCode, marked...)
 	}
 	for _, text := range marked {
 		templates = append(templates, c.template(text))

@@ -54,6 +54,8 @@ var places = []struct {
 	{command: `sh -c "sh -c 'printf %s \"<{v}>\"'"`},
 	{command: `sh -c 'printf "<%s>" "$1"' sh {v}`},
 	{command: `eval printf "'<%s>'" {v}`},
+	{command: `command eval printf "'<%s>'" {v}`},
+	{command: `env sh -c 'printf "<%s>" {v}' watch`, mayRefuse: true},
 	{command: `echo | awk '{printf "%s", "<{v}>"}'`},
 	{command: `echo | awk -F , "/\"/ || 1 {printf \"%s\", \"<{v}>\"}"`},
 	{command: `awk -v x={v} 'BEGIN {printf "<%s>", x}'`},
@@ -146,6 +148,35 @@ func (*Suite) TestArgumentsGetTheCellAsItIs(c *check.C) {
 			c.Check(run(c.MkDir(), filled...), check.Equals, "<"+cell+">", check.Commentf("%q", filled))
 		}
 	}
+}
+
+func (*Suite) TestOnlyPlainCellsMayReachCode(c *check.C) {
+	const cell = "x; touch hit"
+	for _, command := range []string{
+		"bash -euo pipefail <<E\necho {v}\nE", "cat <<E | sh\necho {v}\nE", `echo echo {v} | bash -o pipefail`, `echo echo {v} | (nice bash -s a)`,
+		`echo echo {v} | sh -c sh`, `echo echo {v} | bash /dev/stdin`, `echo echo {v} | $SHELL`, `echo ls {v} | ssh -p 22 h`,
+		`echo {v} | xargs -I% sh -c "echo %"`, `find {v} -exec sh -c 'echo {}' \;`, `echo {v} | awk '{system("echo " $0)}'`,
+		`flock l -c "echo {v}"`, `c="echo {v}"; flock l -c "$c"`, `unheard-of --command "echo {v}"`, `$SHELL -ec "echo {v}"`,
+		`c="echo {v}"; eval "$c"`, `f() { eval "$1"; }; f {v}`, `c={v}; trap "echo $c" EXIT`, `sh -c 'eval "echo $1"' sh {v}`,
+		`bash -c "$(echo echo {v})"`, `eval "$(echo echo {v})"`, `bash <(echo echo {v})`, `. <(echo echo {v})`,
+		`taskset 1 ssh h echo {v}`, `c={v}; command eval echo "$c"`,
+	} {
+		_, err := fill(command, cell)
+		c.Check(err, check.ErrorMatches, `\{v\} is .* only letters, digits .*`, check.Commentf("%s", command))
+		_, err = fill(command, "x")
+		c.Check(err, check.IsNil, check.Commentf("%s", command))
+	}
+	for _, command := range []string{
+		`eval "$(micromamba shell hook -s bash)" && source "$rc"; a {v}`, `a {v}; source env.sh`, `bash -o pipefail run.sh {v}`, `gzip -c in/{v}.fq`,
+		`python train.py eval {v}`, `trap 'rm "$t"' EXIT; while read -r x; do a {v} "$x"; done`, `flock l a {v}`, `find . -name {v} | xargs ls`,
+	} {
+		_, err := fill(command, cell)
+		c.Check(err, check.IsNil, check.Commentf("%s", command))
+	}
+	templates, err := (&Compiler{Columns: []string{"v"}}).Arguments([]string{"sh", "-c", `eval "echo $1"`, "sh", "{v}"})
+	c.Assert(err, check.IsNil)
+	_, err = templates[4].Fill([]string{cell})
+	c.Check(err, check.NotNil)
 }
 
 func (*Suite) TestHowCommandsRead(c *check.C) {

@@ -6,8 +6,6 @@ import (
 	"strings"
 
 	"mvdan.cc/sh/v3/syntax"
-
-	"github.com/lsf-dispatch/lsf-dispatch/internal/cli/commands/shell"
 )
 
 // surroundings are the places in which quotes do not work as they do elsewhere.
@@ -111,13 +109,6 @@ func (p place) guard(s *slot) {
 			if inner == node.Hdoc {
 				s.check(fitsDocument)
 			}
-			if stmt, ok := p.up(n + 1).(*syntax.Stmt); ok && (inner == node.Hdoc || node.Op == syntax.WordHdoc) && readsCommands(stmt) {
-				s.onlyPlain("in what another shell reads as commands")
-			}
-		case *syntax.BinaryCmd:
-			if shell.IsPipe(node) && inner == node.X && readsCommands(node.Y) {
-				s.onlyPlain("in what another shell reads as commands")
-			}
 		case *syntax.UnaryTest:
 			if node.Op == syntax.TsVarSet {
 				s.onlyPlain("as a variable's name")
@@ -148,24 +139,4 @@ func fitsDocument(cell string) error {
 
 func isOption(arg *syntax.Assign) bool {
 	return arg.Naked && arg.Value != nil && strings.HasPrefix(arg.Value.Lit(), "-")
-}
-
-// readsCommands reports whether a command runs what comes on its standard input.
-func readsCommands(stmt *syntax.Stmt) bool {
-	call, ok := stmt.Cmd.(*syntax.CallExpr)
-	if !ok || len(call.Args) == 0 {
-		return false
-	}
-	args := shell.Texts(call.Args)
-	operands := slices.DeleteFunc(slices.Clone(args[1:]), func(arg string) bool { return strings.HasPrefix(arg, "-") })
-	endsInShell := len(operands) > 0 && shell.IsShell(operands[len(operands)-1])
-	switch program := args[0]; {
-	case shell.IsShell(program):
-		return len(operands) == 0 || slices.Contains(args, "-s")
-	case program == "ssh":
-		return len(operands) == 1 || endsInShell
-	case shell.Launches(program):
-		return endsInShell
-	}
-	return args[0] == "bsub"
 }
