@@ -21,7 +21,9 @@ var (
 	ofLSF = regexp.MustCompile(`^LS[BF]_`)
 	// looksSecret matches names that are kept from LSF, which stores a job's
 	// environment and shows it to administrators. The task gets them all the same.
-	looksSecret = regexp.MustCompile(`(?i)token|secret|passw|passphrase|credential|apikey|(^|_)(key|pass|pat)(_|$)`)
+	looksSecret = regexp.MustCompile(`(?i)token|secret|passw|passphrase|credential|apikey|(^|_)(key|pass|pat)(_|$)|_(pwd|auth)$`)
+	// holdsPassword matches a value with ://user:password@, which is kept from LSF too.
+	holdsPassword = regexp.MustCompile(`://[^\s/:]*:[^\s/]+@`)
 	// steersBsub matches what would send a job to a cluster that the service
 	// does not watch, or have bsub queue none, or several.
 	steersBsub = regexp.MustCompile(`^(LSF_(ENVDIR|SERVERDIR|BINDIR|LIBDIR|MASTER_LIST|SERVER_HOSTS)|EGO_.*|` +
@@ -69,7 +71,8 @@ func OfLSF(env []string) []string {
 func ForBsub(service, submitter []string) []string {
 	env := slices.DeleteFunc(slices.Clone(submitter), func(pair string) bool {
 		name := nameOf(pair)
-		return steersBsub.MatchString(name) || looksSecret.MatchString(name) && !ofLSF.MatchString(name)
+		isSecret := looksSecret.MatchString(name) || holdsPassword.MatchString(pair)
+		return steersBsub.MatchString(name) || isSecret && !ofLSF.MatchString(name)
 	})
 	given := namesOf(env)
 	var marks []string

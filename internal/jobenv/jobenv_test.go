@@ -32,6 +32,17 @@ func (*Suite) TestBsubGetsTheSubmittersVariablesButNoSecretAndNoOtherCluster(c *
 		"LSF_ENVDIR=/ours MY_TOKEN=services AWS_SECRET_ACCESS_KEY= BSUB_CHK_RESREQ=")
 }
 
+func (*Suite) TestPasswordsReachOnlyTheTask(c *check.C) {
+	const (
+		secret = "MYSQL_PWD=a GH_AUTH=b DATABASE_URL=postgres://u:pw@h CACHE=redis://:pw@h"
+		open   = "PWD=/a OLDPWD=/b SSH_AUTH_SOCK=/s LSF_AUTH=eauth REPO=ssh://git@h:22/a IMAGE=docker://h:5000/a@sha256:0"
+	)
+	own := strings.Fields(secret + " " + open)
+	job := ForBsub(service, own)
+	checkValues(c, job, "MYSQL_PWD= GH_AUTH= DATABASE_URL= CACHE= "+open)
+	checkValues(c, ForTask(own, job), secret)
+}
+
 func (*Suite) TestTaskGetsTheSubmittersAndTheNodesButNotTheServices(c *check.C) {
 	job := slices.DeleteFunc(ForBsub(service, submitter), func(pair string) bool { return nameOf(pair) == "TMPDIR" })
 	job = append(job, "PATH=/site:/mine", "OMP_NUM_THREADS=4", "TMPDIR=/scratch/7", "SITE=1", "LSB_JOBID=7")
