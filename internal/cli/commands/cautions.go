@@ -33,7 +33,7 @@ type cautions struct {
 	// opened holds the paths that turned out to be no job script.
 	opened map[string]bool
 
-	knowsOfPipelines, knowsOfDirectives, knowsOfBackground bool
+	knowsOfPipelines, knowsOfDirectives, knowsOfBackground, knowsOfArrays bool
 }
 
 func (c *cautions) add(format string, args ...any) {
@@ -54,9 +54,22 @@ func (c *cautions) say(call *call) {
 // look examines the request that was made from line, and that will run in dir.
 func (c *cautions) look(line taskfile.Task, r task.Request, dir string) {
 	c.lookForPipeline(line, r)
-	if c.seen++; c.seen > maxInspected {
-		return
+	c.lookForArray(r.Name)
+	if c.seen++; c.seen <= maxInspected {
+		c.inspect(line, dir)
 	}
+	c.lookForUnawaited(line)
+}
+
+func (c *cautions) lookForArray(name string) {
+	if !c.knowsOfArrays && namesArray(name) {
+		c.knowsOfArrays = true
+		c.add("the name %.60q makes one task and no array; for an array, submit its command alone with --array.", name)
+	}
+}
+
+// inspect looks for work that is left behind, and for #BSUB lines that will not count.
+func (c *cautions) inspect(line taskfile.Task, dir string) {
 	scripts, background := shell.ScriptsOfArgv(line.Argv), shell.Detaches(line.Argv)
 	if file, err := c.parser.Parse(line.Shell); err == nil && line.Shell != "" {
 		scripts, background = shell.Scripts(file), shell.LeavesWorkBehind(file)

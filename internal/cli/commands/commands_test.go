@@ -253,6 +253,46 @@ func (s *Suite) TestLinesOverrideFlags(c *check.C) {
 		"This would queue 2 tasks.\n")
 }
 
+// dryRun returns all that submit would say, with a file of this text as its first flag's value.
+func (s *Suite) dryRun(c *check.C, flag, text string, args ...string) string {
+	s.cfg.Cluster = nil
+	file := filepath.Join(c.MkDir(), "input")
+	c.Assert(os.WriteFile(file, []byte(text), 0o600), check.IsNil)
+	return s.ok(c, append([]string{"submit", "--dry-run", flag, file}, args...)...)
+}
+
+func (s *Suite) TestSubmitNotesWhatMayBeAMistake(c *check.C) {
+	const background, variable, array, sheet = "no wait or kill", "${sample} is", "--array", "sample,f\na,b\n"
+	for _, t := range []struct {
+		flag, text string
+		args       []string
+		note       string
+	}{
+		{"--file", "(sleep 4; touch LATE) & touch EARLY", nil, background},
+		{"--file", strings.Repeat("a\n", maxInspected) + "gzip a & gzip b", nil, background},
+		{"--file", `{"command": ["sh", "-c", "monitor & work"]}`, nil, background},
+		{"--file", "a & wait; bash -c 'b & c'", nil, background},
+		{"--file", "a & b; wait\nserver & client; kill $!\na && b 2>&1 'c & d'", nil, ""},
+		{"--each", sheet, []string{"--", "a {f} >${sample}.sam"}, variable},
+		{"--each", sheet, []string{"-o", "${sample}.log", "--", "a {f}"}, variable},
+		{"--each", sheet, []string{"-e", "sample={sample}", "--", "a ${sample} ${other}"}, ""},
+		{"--each", sheet, []string{"-J", "{sample}[1-10]", "--", "a"}, array},
+		{"--file", `{"command": "a", "name": "x[1-10]"}`, nil, array},
+		{"--file", `{"command": "a", "name": "x[1]"}`, nil, ""},
+	} {
+		out := s.dryRun(c, t.flag, t.text, t.args...)
+		for _, note := range []string{background, variable, array} {
+			c.Check(strings.Contains(out, note), check.Equals, note == t.note, check.Commentf("%q for %.60q %q", note, t.text, t.args))
+		}
+	}
+}
+
+func (s *Suite) TestAScriptsSlotsMaySpreadWhenAFlagCountsThem(c *check.C) {
+	out := s.dryRun(c, "--script", "#!/bin/sh\n#BSUB -n 8\nmpirun a\n", "-n", "64")
+	c.Check(out, check.Matches, `(?s).* -n 64 .*`)
+	c.Check(out, check.Not(check.Matches), `(?s).*(span\[|ncpus>=64).*`)
+}
+
 func (s *Suite) TestMeter(c *check.C) {
 	var out strings.Builder
 	m := &meter{w: &out, width: 80}

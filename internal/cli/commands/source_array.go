@@ -31,8 +31,8 @@ func (f *arrayFlag) Set(text string) (err error) {
 
 // checkArray refuses an array that would otherwise become something else in silence.
 func (o *submitOptions) checkArray() error {
-	name, list := bsubargs.CutArray(o.Name)
-	if _, err := bsubargs.ParseArray(list); (err == nil || strings.HasPrefix(list, "[0-")) && strings.ContainsAny(list, "-,%") {
+	if namesArray(o.Name) {
+		name, list := bsubargs.CutArray(o.Name)
 		flags := []string{"--array", strings.NewReplacer("[", "", "]", "").Replace(list)}
 		if name != "" {
 			flags = append(flags, "-J", name)
@@ -43,6 +43,16 @@ func (o *submitOptions) checkArray() error {
 		return errArrayOfMany
 	}
 	return nil
+}
+
+// namesArray reports whether a name was meant as bsub's -J 'x[1-100]' is.
+func namesArray(name string) bool {
+	if !strings.Contains(name, "[") {
+		return false
+	}
+	_, list := bsubargs.CutArray(name)
+	_, err := bsubargs.ParseArray(list)
+	return (err == nil || strings.HasPrefix(list, "[0-")) && strings.ContainsAny(list, "-,%")
 }
 
 var errArrayOfMany = errors.New("--array repeats one command or --script, so it does not go with --file or --each")

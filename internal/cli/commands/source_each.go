@@ -4,6 +4,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"os"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -31,12 +33,13 @@ func (o *submitOptions) eachSource(stdin io.Reader, args []string) source {
 }
 
 func (o *submitOptions) readSheet(file io.Reader, name string, args []string, yield func(taskfile.Task) bool) error {
-	var wanted []string
-	for _, arg := range args {
-		wanted = append(wanted, placeholder.Names(arg)...)
-	}
+	texts := slices.Clone(args)
 	for _, flag := range o.rowFlags {
-		wanted = append(wanted, placeholder.Names(flag.text)...)
+		texts = append(texts, flag.text)
+	}
+	var wanted []string
+	for _, text := range texts {
+		wanted = append(wanted, placeholder.Names(text)...)
 	}
 	rows, err := sheet.Open(file, name, wanted)
 	if err != nil {
@@ -71,7 +74,25 @@ func (o *submitOptions) readSheet(file io.Reader, name string, args []string, yi
 	if len(compiler.Strays) > 0 {
 		note("no column is named so, and these stay as they are: {" + strings.Join(compiler.Strays, "}, {") + "}")
 	}
+	if name := columnAsVariable(strings.Join(texts, " "), rows.Columns); name != "" {
+		note(fmt.Sprintf("${%s} is a shell's variable, and stays as it is; for the cell, write {%[1]s}", name))
+	}
 	return err
+}
+
+var bracedVariable = regexp.MustCompile(`\$\{(\w+)\}`)
+
+// columnAsVariable returns the first NAME in a ${NAME} that names a column, and
+// that neither the text nor the environment sets. It returns "" if there is none.
+func columnAsVariable(text string, columns []string) string {
+	for _, match := range bracedVariable.FindAllStringSubmatch(text, -1) {
+		name := match[1]
+		isSet := os.Getenv(name) != "" || regexp.MustCompile(`\b`+name+`=`).MatchString(text)
+		if !isSet && slices.ContainsFunc(columns, func(column string) bool { return sheet.Fold(column) == sheet.Fold(name) }) {
+			return name
+		}
+	}
+	return ""
 }
 
 // lookalikes are what word processors and web pages put for a space, a quote or a hyphen.

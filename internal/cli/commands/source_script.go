@@ -86,6 +86,9 @@ func (o *submitOptions) overridden(flags *pflag.FlagSet) (names []string) {
 func (o *submitOptions) underlay(s task.Request, flags *pflag.FlagSet) {
 	o.Name, o.Queue = cmp.Or(o.Name, s.Name), cmp.Or(o.Queue, s.Queue)
 	o.CPUs, o.GPUs, o.Spread = cmp.Or(o.CPUs, s.CPUs), cmp.Or(o.GPUs, s.GPUs), s.Spread
+	if o.CPUs > 1 && !o.inImage { // A script's slots may lie on several hosts, whoever counts them.
+		o.Spread = true
+	}
 	o.Memory, o.TimeLimit = cmp.Or(o.Memory, s.Memory), cmp.Or(o.TimeLimit, s.TimeLimit)
 	o.Project, o.UserGroup, o.App = cmp.Or(o.Project, s.Project), cmp.Or(o.UserGroup, s.UserGroup), cmp.Or(o.App, s.App)
 	o.InputFile, o.OutputFile, o.ErrorFile = cmp.Or(o.InputFile, s.InputFile), cmp.Or(o.OutputFile, s.OutputFile), cmp.Or(o.ErrorFile, s.ErrorFile)

@@ -50,6 +50,8 @@ type Sheet struct {
 	crEndsLines bool
 	// titleLine and paddedLine are the first with a title, and with spaces dropped. Each may be 0.
 	titleLine, paddedLine int
+	// unnamedLine is the first with text in a column that has no name, or 0.
+	unnamedLine int
 }
 
 // Open reads a sheet as far as its header, which is the row that has the most of
@@ -134,6 +136,9 @@ func (s *Sheet) Notes() (notes []string) {
 	if s.paddedLine > 0 {
 		notes = append(notes, fmt.Sprintf("spaces round a cell are dropped, as on line %d; to keep them, put the cell in quotes", s.paddedLine))
 	}
+	if s.unnamedLine > 0 {
+		notes = append(notes, fmt.Sprintf("line %d has text in a column with no name, which no task gets", s.unnamedLine))
+	}
 	return notes
 }
 
@@ -167,6 +172,8 @@ func (s *Sheet) row(line textfile.Line) ([]string, error) {
 		return nil, errors.New("cannot tell whether # starts a comment or a cell; delete the line, or put the cell in quotes")
 	case r.width() > len(s.header.cells):
 		return nil, fmt.Errorf("it has %d cells, and the header on line %d has %d; put quotes round a cell that holds a %s", r.width(), s.HeaderLine, columns, sep)
+	case r.width() > columns:
+		return nil, fmt.Errorf("%.40q is in column %d, which has no name on line %d; name it, or put quotes round a cell that holds a %s", r.cells[r.width()-1], r.width(), s.HeaderLine, sep)
 	case len(r.cells) < columns:
 		return nil, fmt.Errorf("it has only %d of the %d cells of the header on line %d; an empty cell needs its %s too", len(r.cells), columns, s.HeaderLine, sep)
 	case s.repeatsHeader(r):
@@ -178,6 +185,11 @@ func (s *Sheet) row(line textfile.Line) ([]string, error) {
 	}
 	if r.padded && s.paddedLine == 0 {
 		s.paddedLine = line.Number
+	}
+	for i := 1; i < columns && s.unnamedLine == 0; i++ { // R and pandas number the rows in a first column with no name.
+		if s.Columns[i] == "" && r.cells[i] != "" {
+			s.unnamedLine = line.Number
+		}
 	}
 	return r.cells[:columns], nil
 }

@@ -106,6 +106,12 @@ func (*Suite) TestWhatIsSetAsideIsNoted(c *check.C) {
 	_, notes, err := read("# c\nTitle\na,b\n1,2\n3 ,4\n", "", "a")
 	c.Check(err, check.IsNil)
 	c.Check(strings.Join(notes, "\n"), check.Matches, "line 3 is the header, so the text above it, from line 2, .*\nspaces round a cell are dropped, as on line 5.*")
+	_, notes, err = read("a,,b\n1,,2\n3,x,4\n", "", "a")
+	c.Check(err, check.IsNil)
+	c.Check(strings.Join(notes, "\n"), check.Matches, "line 3 has text in a column with no name.*")
+	_, notes, err = read("\"\",a,b,,\n1,x,y,,\n", "", "a") // As R writes the names of rows.
+	c.Check(err, check.IsNil)
+	c.Check(notes, check.HasLen, 0)
 	_, notes, _ = read("sep=,\n# c\n,\na,b\n\"3 \",4\n", "", "a")
 	c.Check(notes, check.HasLen, 0)
 }
@@ -114,6 +120,7 @@ func (*Suite) TestAmbiguousSheetsNameTheCause(c *check.C) {
 	for text, want := range map[string]string{
 		"":                          `it has no header.*`,
 		"a,b\n1,2,3\n4,5\n6\n":      "line 2: it has 3 cells, and the header on line 1 has 2; .* comma\nline 4: it has only 1 of the 2 cells.*",
+		"a,f,\nX,B,C.fq\n":          `line 2: "C.fq" is in column 3, which has no name on line 1.*`,
 		"a\n1,2\n":                  `line 2: it has 2 cells.*`,
 		"a\tb\n1,2\n":               `line 2: it has only 1 .* tab too`,
 		"a,b\n\"1\n\",2\n3,\"4\n5,": `line 4: a cell opens a " that never closes.*`,

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"path"
 	"regexp"
+	"slices"
 	"strings"
 	"unicode"
 
@@ -91,7 +92,7 @@ func (p *parser) parseCommand(line taskLine) (*Task, error) {
 	if p.bsubLine == 0 && shell.HandsToLSF(file) {
 		p.bsubLine = line.Number
 	}
-	p.trackState(line.Number, shell.OnlySetsState(file))
+	p.trackState(line.Number, file)
 	if strings.Contains(task.Shell, "\n") && commentCutsShort(task.Shell, file) {
 		return nil, errors.New(`a \ in a comment continues nothing; remove the \, or move the comment above the command`)
 	}
@@ -99,17 +100,36 @@ func (p *parser) parseCommand(line taskLine) (*Task, error) {
 }
 
 // trackState refuses the lines that only set state, once a line follows that
-// they were meant to prepare for. A file that only has such lines, as in
-// "source job1.sh", needs nothing to carry over.
-func (p *parser) trackState(line int, onlySetsState bool) {
-	if onlySetsState {
+// they were meant to prepare for. One that may do work too, as "source job1.sh"
+// may, only draws a note.
+func (p *parser) trackState(line int, file *syntax.File) {
+	switch {
+	case !shell.OnlySetsState(file):
+		for _, number := range p.stateLines {
+			p.faults.Add(number, errStateOnly)
+		}
+		p.stateLines, p.workFollowsDoubtful = nil, p.doubtfulLine > 0
+	case !runsOtherCode(file):
 		p.stateLines = append(p.stateLines, line)
-		return
+	case p.doubtfulLine == 0:
+		p.doubtfulLine = line
 	}
-	for _, number := range p.stateLines {
-		p.faults.Add(number, errStateOnly)
-	}
-	p.stateLines = nil
+}
+
+// runsOtherCode reports whether a command has a source, an eval or a $(...).
+func runsOtherCode(file *syntax.File) (found bool) {
+	syntax.Walk(file, func(node syntax.Node) bool {
+		switch node := node.(type) {
+		case *syntax.FuncDecl:
+			return false
+		case *syntax.CmdSubst, *syntax.ProcSubst:
+			found = true
+		case *syntax.CallExpr:
+			found = found || len(node.Args) > 0 && slices.Contains([]string{"source", ".", "eval"}, shell.Text(node.Args[0]))
+		}
+		return !found
+	})
+	return found
 }
 
 // splitOptions parts a command from the object of options that follows it.

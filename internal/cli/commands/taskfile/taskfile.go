@@ -99,6 +99,9 @@ type parser struct {
 	sawJSON, sawShell bool
 	// stateLines only set state, and no line that does work has followed yet.
 	stateLines []int
+	// doubtfulLine is the first that may either set state or do work, or 0.
+	doubtfulLine        int
+	workFollowsDoubtful bool
 	// shebangLine has #!, and bsubLine is the first to run bsub. Each may be 0.
 	shebangLine, bsubLine int
 }
@@ -165,6 +168,9 @@ func (p *parser) parseJSON(text string) (*Task, error) {
 func (p *parser) notes() (notes []string) {
 	if p.shebangLine > 0 && p.sawShell && p.count > 1 {
 		notes = append(notes, fmt.Sprintf("line %d starts with #!, yet each command is a task of its own, and they run in no set order; %s", p.shebangLine, useScript))
+	}
+	if p.workFollowsDoubtful {
+		notes = append(notes, fmt.Sprintf("line %d may only prepare its own shell, and each line has a shell of its own; if later lines need it, put it and && before each, or %s", p.doubtfulLine, useScript))
 	}
 	if p.bsubLine > 0 {
 		notes = append(notes, fmt.Sprintf("line %d runs bsub, so its task will succeed as soon as that job is queued; leave bsub out, and give its options to submit", p.bsubLine))

@@ -131,12 +131,18 @@ func (*Suite) TestWorkInTheBackgroundIsRefused(c *check.C) {
 
 func (*Suite) TestStateDoesNotCarryOver(c *check.C) {
 	for _, line := range []string{
-		`cd d`, `cd d || exit 1`, `cd d || { echo no; exit 1; }`, `mkdir -p d && cd d`, `pushd d >/dev/null`, `export A=1`, `A=1`, `A=$(date); B=2`, `A=(1 2)`,
-		`module load bwa`, `module -s purge; ml bwa`, `source env.sh`, `[ -f rc ] && . rc`, `if [[ -f rc ]]; then . rc; fi`, `conda activate e`,
-		`eval "$(conda shell.bash hook)"`, `set -euo pipefail`, `umask 002`, `ulimit -s unlimited`, `f() { a; }`, `exec >log 2>&1`, `trap a EXIT`, `wait`, `unset A`,
+		`cd d`, `cd d || exit 1`, `cd d || { echo no; exit 1; }`, `mkdir -p d && cd d`, `pushd d >/dev/null`, `export A=1`, `A=1`, `A=$HOME; B=2`, `A=(1 2)`,
+		`module load bwa`, `module -s purge; ml bwa`, `[ -d d ] && cd d`, `if [[ -d d ]]; then cd d; fi`, `f() { . rc; }`, `conda activate e`,
+		`set -euo pipefail`, `umask 002`, `ulimit -s unlimited`, `f() { a; }`, `exec >log 2>&1`, `trap a EXIT`, `wait`, `unset A`,
 	} {
 		_, err := read("#!/bin/bash\n" + line + "\n# c\nwork\n")
 		c.Check(err, check.ErrorMatches, `line 2: it only prepares its own shell.*--script`, check.Commentf("%s", line))
+	}
+	for _, line := range []string{`source run1.sh`, `cd d && . run1.sh`, `if [[ -f rc ]]; then . rc; fi`, `eval "$(conda shell.bash hook)"`, `A=$(work)`} {
+		tasks, notes, err := readWithNotes(line + "\nwork\n")
+		c.Check(err, check.IsNil)
+		c.Check(tasks, check.HasLen, 2)
+		c.Check(strings.Join(notes, "\n"), check.Matches, `line 1 may only prepare its own shell.*--script`, check.Commentf("%s", line))
 	}
 	tasks, err := read("source job1.sh\nsource job2.sh\n")
 	c.Check(err, check.IsNil)
