@@ -90,7 +90,8 @@ func aCrowdIsRefused(w *world, r *rand.Rand) {
 	n := pick(r, 150, 150, 400, 620)
 	w.calmFromNow(3 + n/75)
 	w.addCrowd(r, n, plan{flaw: overLimit})
-	for range 3 {
+	// A refusal that overlaps a success proves nothing, so a few may need several.
+	for round := 0; round < 3 || round < 8 && w.count(dispatch.Cancelled) < n; round++ {
 		w.awaitState(w.add(plan{priority: 1}), dispatch.Complete, 20)
 		w.pass(about(r, settle))
 	}
