@@ -79,7 +79,7 @@ func TestWhatNoDecisionDoes(t *testing.T) {
 			"touches another's container":       f.Foreign && d.action != wait && d.action != read && d.action != retire,
 			"writes without reading":            (d.action == unlock || d.action == cancel || d.action == finish) && !f.justRead,
 			"finishes beside a job":             d.action == finish && f.mayHaveJob(),
-			"unlocks beside a job that can run": d.action == unlock && f.mayHaveJob() && !(f.spec.ChecksLock && f.awaitsStart()),
+			"unlocks beside a job that can run": d.action == unlock && f.mayHaveJob() && (!f.spec.ChecksLock || !f.awaitsStart()),
 			"cancels a held Locked container":   d.action == cancel && f.Priority == 0 && f.State == Locked,
 			"gives up a lock beside a rival":    f.rival && (d.action == unlock || d.action == cancel),
 			"kills wanted work":                 wanted && (kills(queue.Running) || kills(queue.Unreachable)),

@@ -382,3 +382,29 @@ func (*Suite) TestLastingDamageIsAProblemWithAWayOut(c *check.C) {
 		c.Check(f.Problems(), check.HasLen, 1)
 	})
 }
+
+func (*Suite) TestARestoreKeepsALimitAndDoubtsWhatHasEndedSince(c *check.C) {
+	s := &site{c: c, root: c.MkDir()}
+	s.Options = Options{StateDir: s.path("state"), Launcher: ThroughRunner{Command: []string{"run"}}, Volatile: true}
+	var ids []string
+	withStore(c, s.Options, func(f *fixture) {
+		ids = f.addLimited(1, make([]task.Request, 4)...)
+		f.take(ids[0])
+	})
+	s.backUp("backup")
+	withStore(c, s.Options, func(f *fixture) {
+		f.claim(ids[0])
+		f.ok(f.claimed[ids[0]].Finish(runner.Result{}))
+		f.ok(f.collectAll(ctx))
+		f.take(ids[1])
+	})
+	done := s.restoreFrom(s.path("backup"))
+	c.Check([]int{done.Doubtful, done.Adopted}, check.DeepEquals, []int{1, 1})
+	withStore(c, s.Options, func(f *fixture) {
+		f.is(f.states(ids[:2]...))([]task.State{task.Failed, task.Submitted})
+		f.claim(ids[1])
+		f.ok(f.claimed[ids[1]].Finish(runner.Result{}))
+		f.ok(f.collectAll(ctx))
+		f.expectStates(ids, "failed succeeded queued waiting")
+	})
+}

@@ -233,7 +233,7 @@ func (*Suite) TestABigRetryReachesEachTaskOnceAndBeforeItRuns(c *check.C) {
 			f.run(ids[0], runner.Result{})
 			f.is(f.task(ids[61]).State)(task.Skipped)
 		})
-		f.is(f.task(ids[61]).State, f.specOf(ids[61]).Size.Memory)(task.Queued, int64(gib))
+		f.is(f.task(ids[61]).State, f.specOf(ids[61]).Memory)(task.Queued, int64(gib))
 	})
 }
 
@@ -335,5 +335,23 @@ func (*Suite) TestQueriesSpanWindowsAndGaps(c *check.C) {
 			slices.Reverse(newest)
 			f.is(newest)(tc.want)
 		}
+	})
+}
+
+func (*Suite) TestACancelReachesTheTasksOfABigSubmitThatAreNotStoredYet(c *check.C) {
+	withStore(c, smallSteps, func(f *fixture) {
+		var cancelling sync.WaitGroup
+		var change task.Change
+		begun := false
+		// Links are stored first, so for a while the batch has no task.
+		f.stepThrough(func() { f.addAll(append(slices.Repeat([]task.Request{after("b", "a")}, 99), after("a"))...) }, func() {
+			if !begun && f.decided() {
+				begun = true
+				cancelling.Go(func() { change, _ = f.CancelTasks(ctx, task.Selection{All: true}) })
+				synctest.Wait()
+			}
+		})
+		cancelling.Wait()
+		f.is(change)(task.Change{Matched: 100, Changed: 100})
 	})
 }

@@ -186,13 +186,26 @@ func (s *Store) catchUpWith(ctx context.Context, id string, done *Restored) erro
 		return err
 	}
 	latest := runner.Ref{Task: id, Attempt: latestAttempt(files)}
-	if latest.Attempt <= len(r.Attempts) {
+	known := latest.Attempt <= len(r.Attempts)
+	if known && (latest.Attempt < len(r.Attempts) || !held(r.state)) {
 		return nil
 	}
 	// An attempt keeps its order until the service has stored its end.
 	over, err := s.shared.Purged(latest)
 	if err != nil {
 		return err
+	}
+	if known { // It was under way at the backup.
+		if !over {
+			return nil
+		}
+		// If its order was merely purged, its records still tell.
+		if err := s.opts.Launcher.look(ctx, s, []runner.Ref{latest}); err != nil {
+			return err
+		}
+		if r, err = s.Upstream().peek(ctx, id); err != nil || !held(r.state) || r.Result != nil {
+			return err
+		}
 	}
 	if over {
 		done.Doubtful++

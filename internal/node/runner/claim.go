@@ -105,7 +105,7 @@ func (a *Attempt) Finish(r Result) error {
 
 func (a *Attempt) spool(kind string, record Record, sync bool) error {
 	write := func() error {
-		return writeJSON(a.dir.FS, filepath.Join(a.dir.spool(), record.Ref.record(kind)), record, sync)
+		return writeJSON(a.dir.FS, filepath.Join(a.dir.spool(), record.record(kind)), record, sync)
 	}
 	err := write()
 	if errors.Is(err, fs.ErrNotExist) {
