@@ -95,8 +95,9 @@ func (*Suite) TestReadmeOnItsOwn(c *check.C) {
 	h := newHome(c)
 	h.write(c, "bwa", "#!/bin/sh\necho bwa \"$@\"\n")
 	h.write(c, "commands.txt", "echo one\necho two\n")
+	h.write(c, "job.sh", "#!/bin/sh\n#BSUB -J step[1-3]\necho $LSB_JOBINDEX\n")
 	script := readmeExample(c, "--standalone") + "lsf-dispatch logs --follow --batch 1\nkill $!; wait\n"
-	testkit.Has(c, h.run(c, "exec fakelsf run -- sh -e "+h.write(c, "script", script), ""), `^All 2 tasks succeeded\.$`, `^bwa mem ref.fa reads.fq$`)
+	testkit.Has(c, h.run(c, "exec fakelsf run -- sh -e "+h.write(c, "script", script), ""), `^All 2 tasks succeeded\.$`, `^All 3 tasks succeeded\.$`, `^bwa mem ref.fa reads.fq$`)
 }
 
 func (*Suite) TestReadmeWithArvados(c *check.C) {
