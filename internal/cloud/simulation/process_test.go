@@ -353,6 +353,13 @@ func (s *site) with(do func()) {
 	do()
 }
 
+// sleep lets time pass. It then takes the lock once, so that the script sees
+// what the scaler wrote meanwhile.
+func (s *site) sleep(d time.Duration) {
+	time.Sleep(d)
+	s.with(func() {})
+}
+
 // await reports whether a condition came to hold in time.
 func (s *site) await(limit, every time.Duration, holds func() bool) (held bool) {
 	for deadline := time.Now().Add(limit); time.Now().Before(deadline); time.Sleep(every) {

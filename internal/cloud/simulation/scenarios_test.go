@@ -146,7 +146,7 @@ func (*Suite) TestAJobLandsBetweenAnyTwoSteps(c *check.C) {
 	for nth := 1; nth <= 12; nth++ {
 		scenario(c, oneJob, func(s *site) {
 			s.must(c, 5*time.Minute, "the job ends", func() bool { return s.finished == 1 })
-			time.Sleep(2*time.Minute - time.Second)
+			s.sleep(2*time.Minute - time.Second)
 			left := nth
 			s.with(func() {
 				s.spoil = func(call string) fault {
@@ -178,7 +178,7 @@ func (*Suite) TestACrashOrLostReplyAtEveryCall(c *check.C) {
 func (*Suite) TestNameAndAddressAreReusedAtOnce(c *check.C) {
 	scenario(c, func(s *site) { s.submit(1, smallNode, 5*time.Minute, 0) }, func(s *site) {
 		s.must(c, 2*time.Minute, "the job runs", s.running)
-		time.Sleep(time.Minute)
+		s.sleep(time.Minute)
 		s.with(func() {
 			s.nodes()[0].endsAt, s.nodes()[0].endsAs = time.Now(), cloud.Gone
 			s.submit(1, smallNode, time.Minute, 0)
@@ -191,15 +191,15 @@ func (*Suite) TestNameAndAddressAreReusedAtOnce(c *check.C) {
 
 func (*Suite) TestRestartAmidBootsAndTerminationFromOutside(c *check.C) {
 	scenario(c, func(s *site) { s.submit(3, largeNode, time.Minute, 0) }, func(s *site) {
-		time.Sleep(20 * time.Second)
+		s.sleep(20 * time.Second)
 		s.with(func() {
 			s.life.crash()
 			s.ledger = nil // The tags are enough, once the cloud lists them.
 		})
-		time.Sleep(15 * time.Second)
+		s.sleep(15 * time.Second)
 		c.Check(s.launchedNodes(), check.Equals, 3)
 		s.with(func() { s.nodes()[0].endsAt, s.nodes()[0].endsAs = time.Now(), cloud.Gone })
-		time.Sleep(poll + time.Second)
+		s.sleep(poll + time.Second)
 		c.Check(s.launchedNodes(), check.Equals, 4)
 	})
 }
@@ -213,7 +213,7 @@ func (*Suite) TestDrainingGoesOnWhileLaunchesFail(c *check.C) {
 				s.refuse = func(cloud.Request) error { return failure }
 				s.submit(1, gpuNode, time.Minute, 0)
 			})
-			time.Sleep(time.Hour)
+			s.sleep(time.Hour)
 			idle := s.events(terminated)[0].at.Sub(idleSince)
 			c.Check(idle >= 2*time.Minute-time.Second && idle <= 2*time.Minute+2*poll, check.Equals, true, check.Commentf("%v: %v", failure, idle))
 			c.Check(s.calls["launch"] < 100, check.Equals, true)
@@ -263,7 +263,7 @@ func (*Suite) TestListingLagIsNoFailedBoot(c *check.C) {
 func (*Suite) TestABrokenImageStopsLaunches(c *check.C) {
 	for _, broken := range []weather{{neverJoins: 1}, {neverJoins: 1, powersOff: 1}} {
 		scenario(c, func(s *site) { oneJob(s); s.weather = broken }, func(s *site) {
-			time.Sleep(3 * time.Hour)
+			s.sleep(3 * time.Hour)
 			c.Check(s.launchedNodes(), check.Equals, 3)
 			c.Check(s.problems(), check.Matches, "pool main has stopped launching, since its last 3 nodes failed to boot; .*")
 			c.Check(s.supply.Outlooks[0].Text, check.Matches, "No cloud node can be added now: pool main has stopped .*")
@@ -279,7 +279,7 @@ func (*Suite) TestABrokenImageStopsLaunches(c *check.C) {
 
 func (*Suite) TestNodesThatStayEmptyStopLaunches(c *check.C) {
 	scenario(c, func(s *site) { oneJob(s); s.unschedulable = true }, func(s *site) {
-		time.Sleep(3 * time.Hour)
+		s.sleep(3 * time.Hour)
 		c.Check(s.launchedNodes(), check.Equals, 3)
 		c.Check(s.problems(), check.Matches, ".*its last 3 nodes stayed empty while work waited.*")
 		s.with(func() { s.waiting, s.jobs = nil, nil })
@@ -290,11 +290,11 @@ func (*Suite) TestNodesThatStayEmptyStopLaunches(c *check.C) {
 func (*Suite) TestAnOutageTerminatesNothing(c *check.C) {
 	for _, call := range []string{"list", "hosts"} {
 		scenario(c, oneJob, func(s *site) {
-			time.Sleep(15 * time.Second)
+			s.sleep(15 * time.Second)
 			s.with(func() {
 				s.nodes()[0].joinsAt, s.spoil = time.Now().Add(time.Hour+time.Minute), always(call, failBefore)
 			})
-			time.Sleep(time.Hour)
+			s.sleep(time.Hour)
 			c.Check(s.problems(), check.Matches, "cannot list .*: connection reset")
 			s.with(func() { s.spoil = nil })
 			s.must(c, 5*time.Minute, "the job ends", func() bool { return s.finished == 1 })
@@ -323,7 +323,7 @@ func (*Suite) TestADrainingNodeIsReopenedBeforeAnotherIsLaunched(c *check.C) {
 
 func (*Suite) TestADrainOutlivesARestartAndWaitsForItsJob(c *check.C) {
 	scenario(c, func(s *site) { s.submit(1, oneCPU, 10*time.Minute, 0) }, func(s *site) {
-		time.Sleep(2 * time.Minute)
+		s.sleep(2 * time.Minute)
 		c.Check(s.scaler.Drain(context.Background(), "ip-3"), check.Equals, cloud.ErrNoSuchNode) // The leader.
 		c.Assert(s.scaler.Drain(context.Background(), "ip-4"), check.IsNil)
 		s.with(func() { s.life.crash(); s.submit(1, oneCPU, time.Minute, 0) })
@@ -335,7 +335,7 @@ func (*Suite) TestADrainOutlivesARestartAndWaitsForItsJob(c *check.C) {
 
 func (*Suite) TestAddKeepsToTheCaps(c *check.C) {
 	scenario(c, func(s *site) { s.settings.Limits.PricePerHour, s.added = 1.5, 2 }, func(s *site) {
-		time.Sleep(time.Second)
+		s.sleep(time.Second)
 		started, err := s.scaler.Add(context.Background(), "gpu", "", 2)
 		c.Check(started, check.Equals, 1)
 		c.Check(err, check.ErrorMatches, `another node would pass the cap of 1.5 an hour \(Limits.PricePerHour\)`)
