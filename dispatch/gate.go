@@ -19,6 +19,7 @@ type gate struct {
 
 	probes    int
 	nextProbe moment
+	probed    map[string]bool // By container id.
 
 	scoutsFrom moment // When the present poll interval's scouting began.
 	scouts     [2]int // Scouts in that interval, by likeness.
@@ -137,12 +138,15 @@ func (g *gate) passageFor(c *candidate, now moment, r *rules) passage {
 	// All that were tried may be at fault themselves, so every other probe is
 	// left for a poll interval to a container that has not been.
 	leftToNewcomer := g.probes%2 == 1 && (c.locked || c.hasFailed) && g.trouble != costlyDeaths
+	// A site's hook may refuse a probe before the scheduler sees it, which tells
+	// nothing of an outage. So the rest are left to those that have not probed.
+	leftToAnother := g.probes%2 == 0 && g.probed[c.id] && g.trouble == passingTrouble
 	switch {
 	case !g.closed():
 		return freely
 	case !c.hasFailed && g.hasRoomForScout(g.likenessOf(c.shape()), now, r):
 		return asScout
-	case now < g.nextProbe, leftToNewcomer && now < g.nextProbe.plus(r.poll):
+	case now < g.nextProbe, (leftToNewcomer || leftToAnother) && now < g.nextProbe.plus(r.poll):
 		return barred
 	}
 	return asProbe
@@ -160,6 +164,10 @@ func (g *gate) letThrough(c *candidate, now moment, r *rules) {
 		g.nextProbe = max(g.nextProbe, now.plus(r.poll)) // It will tell as much as a probe.
 	case asProbe:
 		g.probes++
+		if g.probed == nil || len(g.probed) >= mostRemembered {
+			g.probed = map[string]bool{}
+		}
+		g.probed[c.id] = true
 		g.nextProbe = now.plus(r.backoff(g.probes+1, gatePolicies[g.trouble].longestBackoff))
 	default:
 	}
