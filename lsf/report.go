@@ -59,7 +59,8 @@ var (
 // LastRequest returns what a person last asked to have done to a job:
 // [queue.CauseOwner] for a kill, whoever asked, [queue.CausePreempted] for a
 // requeue, and otherwise "". volclava's bjobs shows both as a plain EXIT, the
-// requeue for a moment, and only bhist tells them apart.
+// requeue for a moment, and only bhist tells them apart. A kill is final: a
+// requeue that is asked of the dying job does not undo it.
 func (b *Backend) LastRequest(ctx context.Context, id string) (cause queue.Cause) {
 	if !validID(id) {
 		return ""
@@ -68,10 +69,10 @@ func (b *Backend) LastRequest(ctx context.Context, id string) (cause queue.Cause
 	// The history may begin with earlier jobs of the same id.
 	latest := r.stdout[max(strings.LastIndex(r.stdout, "Job <"+id+">,"), 0):]
 	for _, request := range signalRequested.FindAllStringSubmatch(wrappedLine.ReplaceAllString(latest, ""), -1) {
-		if strings.HasPrefix(request[1], "REQUEUE") {
+		if request[1] == "KILL" {
+			return queue.CauseOwner
+		} else if strings.HasPrefix(request[1], "REQUEUE") {
 			cause = queue.CausePreempted
-		} else if request[1] == "KILL" {
-			cause = queue.CauseOwner
 		}
 	}
 	return cause

@@ -146,6 +146,10 @@ func (e evidence) awaitsRecord() bool {
 	case e.jobDone(), e.job.Cause == queue.CauseOther && e.job.Text == "":
 		// The scheduler tells nothing against the command, so all rests on the records.
 		return e.waited < max(e.settle, fileSystemLag)
+	case e.job.Cause == queue.CausePreempted:
+		// The runner has not said that a signal came, so the command may have
+		// succeeded, and must not be run again in haste.
+		return e.waited < max(e.settle, fileSystemLag)
 	}
 	return e.waited < e.settle
 }

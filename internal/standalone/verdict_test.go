@@ -129,10 +129,10 @@ var verdicts = []struct {
 		given(exit(0), firstRunner).waits(),
 		given(sigint, startedAgain).waits(),
 	}},
-	{"The job is over, and a record that could matter has not shown", "Wait: five minutes if the scheduler lists it with no cause or failing exit code, else the settle time.", []example{
+	{"The job is over, and a record that could matter has not shown", "Wait: five minutes if the scheduler lists it as requeued, or with no cause or failing exit code, else the settle time.", []example{
 		given(jobDone, waited(299*time.Second)).waits(),
 		given(exit(0), sigint, jobDone, waited(299*time.Second)).waits(),
-		given(lsfSays(queue.CausePreempted), waited(59*time.Second)).waits(),
+		given(lsfSays(queue.CausePreempted), waited(299*time.Second)).waits(),
 		given(forgotten, waited(59*time.Second)).waits(),
 		given(noReason, waited(299*time.Second)).waits(),
 	}},
