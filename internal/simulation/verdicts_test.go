@@ -42,6 +42,8 @@ func (s *builtInSite) takeStock(store *standalone.Store) {
 
 // checkVerdicts holds each task's record against what its command truly did.
 func (s *builtInSite) checkVerdicts() {
+	s.mu.Lock() // The command of a killed job may still be writing down its end.
+	defer s.mu.Unlock()
 	for _, id := range s.w.ids {
 		t, runs := s.tasks[id], s.runs[id]
 		untrue := func(at time.Time, format string, args ...any) {
