@@ -56,7 +56,7 @@ var (
 	signalRequested = regexp.MustCompile(`Signal <(\w+)> requested by`)
 )
 
-// LastRequest returns what a person last asked to have done to a job:
+// LastRequest returns what a person asked to have done to a job:
 // [queue.CauseOwner] for a kill, whoever asked, [queue.CausePreempted] for a
 // requeue, and otherwise "". volclava's bjobs shows both as a plain EXIT, the
 // requeue for a moment, and only bhist tells them apart. A kill is final: a

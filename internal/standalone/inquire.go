@@ -18,8 +18,8 @@ type Scheduler interface {
 	Inspect(ctx context.Context, jobs []queue.Job) ([]queue.Job, error)
 	// QueueLimits returns the most that a job may ask of a queue, or zero for no limit.
 	QueueLimits(ctx context.Context, name string) (memory int64, runTime time.Duration, err error)
-	// LastRequest returns the cause that stands for what a person last asked to
-	// have done to a job, or "" if there is none or it cannot tell.
+	// LastRequest returns the cause that stands for what a person asked to have
+	// done to a job, or "" if there is none or it cannot tell. A kill is final.
 	LastRequest(ctx context.Context, id string) queue.Cause
 	// ReadReport returns how the job with that id ended, by its report, if that tells.
 	ReadReport(report []byte, id string) (queue.Job, bool)
