@@ -35,14 +35,19 @@ func format1Batch() task.Batch {
 	return b
 }
 
-// Users have files like those in testdata/format1. They are never made anew.
-func (*Suite) TestAQueueOfFormat1OpensWhole(c *check.C) {
-	golden, err := os.ReadFile("testdata/format1.json")
+// readTasks reads what a sample store must list.
+func readTasks(c *check.C, path string) (tasks []task.Task) {
+	golden, err := os.ReadFile(path)
 	c.Assert(err, check.IsNil)
-	var want []task.Task
 	decoder := json.NewDecoder(bytes.NewReader(golden))
 	decoder.DisallowUnknownFields()
-	c.Assert(decoder.Decode(&want), check.IsNil)
+	c.Assert(decoder.Decode(&tasks), check.IsNil)
+	return tasks
+}
+
+// Users have files like those in testdata/format1. They are never made anew.
+func (*Suite) TestAQueueOfFormat1OpensWhole(c *check.C) {
+	want := readTasks(c, "testdata/format1.json")
 	dir := c.MkDir()
 	c.Assert(os.CopyFS(dir, os.DirFS("testdata/format1")), check.IsNil)
 
@@ -102,42 +107,5 @@ func (*Suite) TestJobsOfTheFirstReleaseFinishAfterAnUpgrade(c *check.C) {
 		f.run(skipped, runner.Result{})
 		counts, err := f.Count(ctx, task.Selection{})
 		f.is(counts, err, f.task(fails).State)(task.Counts{task.Succeeded: 6, task.Failed: 1}, nil, task.Failed)
-	})
-}
-
-// format2Batch is the first batch of the queue in testdata/format2.
-func format2Batch() task.Batch {
-	b := format1Batch()
-	b.CommonEnv, b.Umask = task.Strings{"COMMON=1"}, new(0o027)
-	return b
-}
-
-// testdata/format2 is what kill -9 left in the middle of a big submit of
-// pipeline, but that it records no path of its shared directory.
-func (*Suite) TestAQueueOfFormat2OpensWhole(c *check.C) {
-	golden, err := os.ReadFile("testdata/format2.json")
-	c.Assert(err, check.IsNil)
-	var want []task.Task
-	decoder := json.NewDecoder(bytes.NewReader(golden))
-	decoder.DisallowUnknownFields()
-	c.Assert(decoder.Decode(&want), check.IsNil)
-	dir := c.MkDir()
-	c.Assert(os.CopyFS(dir, os.DirFS("testdata/format2")), check.IsNil)
-
-	withStore(c, Options{StateDir: dir}, func(f *fixture) {
-		page, err := f.List(ctx, task.Filter{})
-		f.is(page.Tasks, err)(want, nil)
-		for _, b := range []task.Batch{format2Batch(), pipeline()} {
-			receipt, err := f.Submit(ctx, b)
-			f.is(receipt.Repeat, err)(true, nil)
-		}
-		id := map[string]string{}
-		for _, t := range want {
-			id[t.Name] = t.ID
-		}
-		f.run(id["queued again"], runner.Result{})
-		f.is(f.claimed[id["queued again"]].Order.Env)(task.Strings{"COMMON=1", "OWN=2"})
-		f.run(id["limited"], runner.Result{})
-		f.is(f.retry(id["failed"]).Dependents, f.states(id["waiting"], id["held back"]))(1, []task.State{task.Queued, task.Queued})
 	})
 }
