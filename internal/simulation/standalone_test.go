@@ -92,8 +92,8 @@ func (b presentBackend) QueueLimits(ctx context.Context, name string) (int64, ti
 	return b.w.backend.QueueLimits(ctx, name)
 }
 
-func (b presentBackend) LastRequest(ctx context.Context, id string) queue.Cause {
-	return b.w.backend.LastRequest(ctx, id)
+func (b presentBackend) Requested(ctx context.Context, id string) queue.Cause {
+	return b.w.backend.Requested(ctx, id)
 }
 
 func (presentBackend) ReadReport([]byte, string) (queue.Job, bool) { return queue.Job{}, false }

@@ -18,9 +18,9 @@ type Scheduler interface {
 	Inspect(ctx context.Context, jobs []queue.Job) ([]queue.Job, error)
 	// QueueLimits returns the most that a job may ask of a queue, or zero for no limit.
 	QueueLimits(ctx context.Context, name string) (memory int64, runTime time.Duration, err error)
-	// LastRequest returns the cause that stands for what a person asked to have
+	// Requested returns the cause that stands for what a person asked to have
 	// done to a job, or "" if there is none or it cannot tell. A kill is final.
-	LastRequest(ctx context.Context, id string) queue.Cause
+	Requested(ctx context.Context, id string) queue.Cause
 	// ReadReport returns how the job with that id ended, by its report, if that tells.
 	ReadReport(report []byte, id string) (queue.Job, bool)
 }
@@ -61,7 +61,7 @@ func (s *Store) inquire(ctx context.Context, scheduler Scheduler, r *record, tol
 	if !cutShort || namesCause(job) || job.Text != "" {
 		return job, true
 	}
-	request := scheduler.LastRequest(ctx, job.ID)
+	request := scheduler.Requested(ctx, job.ID)
 	// A job that is being requeued can show as failed for a moment, and then pend.
 	if request == queue.CausePreempted && job.Cause != "" {
 		if !lookAgain() || job.Cause != "" && !e.startedAgain && s.waited(r.id) < s.opts.SettleTime {

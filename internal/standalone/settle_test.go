@@ -35,7 +35,7 @@ func (scheduler) ReadReport(report []byte, id string) (queue.Job, bool) {
 	return queue.Job{ID: id, Phase: queue.Ended, Cause: queue.CauseOwner}, len(report) > 0
 }
 
-func (scheduler) LastRequest(context.Context, string) queue.Cause { return "" }
+func (scheduler) Requested(context.Context, string) queue.Cause { return "" }
 
 func (scheduler) Inspect(context.Context, []queue.Job) ([]queue.Job, error) { return nil, nil }
 

@@ -143,12 +143,10 @@ func (e evidence) awaitsRecord() bool {
 		return e.jobDone() && !e.cancelling && e.waited < max(e.settle, fileSystemLag)
 	case e.result != nil:
 		return false
-	case e.jobDone(), e.job.Cause == queue.CauseOther && e.job.Text == "":
-		// The scheduler tells nothing against the command, so all rests on the records.
-		return e.waited < max(e.settle, fileSystemLag)
-	case e.job.Cause == queue.CausePreempted:
-		// The runner has not said that a signal came, so the command may have
-		// succeeded, and must not be run again in haste.
+	case e.jobDone(), e.job.Cause == queue.CausePreempted, e.job.Cause == queue.CauseOther && e.job.Text == "":
+		// The scheduler tells nothing against the command, and the runner has not
+		// said that a signal came. So it may have succeeded, even amid a requeue,
+		// and must not be failed or run again in haste.
 		return e.waited < max(e.settle, fileSystemLag)
 	}
 	return e.waited < e.settle
