@@ -115,8 +115,10 @@ func option(args []string, name string) string {
 	return ""
 }
 
+const longestHostName = 253
+
 var (
-	hostName      = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]{0,252}$`)
+	hostName      = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]*$`)
 	selectSection = regexp.MustCompile(`\bselect\s*\[([^\]]*)\]`)
 	anySection    = regexp.MustCompile(`\b[a-z]+\s*\[|$`)
 )
@@ -125,7 +127,7 @@ var (
 func avoiding(args, hosts []string) []string {
 	var terms []string
 	for _, host := range hosts {
-		if hostName.MatchString(host) {
+		if len(host) <= longestHostName && hostName.MatchString(host) {
 			terms = append(terms, "hname!='"+host+"'")
 		}
 	}

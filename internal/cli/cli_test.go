@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"bytes"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -127,7 +128,6 @@ func (*Suite) TestFlagsAreDocumented(c *check.C) {
 	page, err := os.ReadFile("../../docs/configuration.md")
 	c.Assert(err, check.IsNil)
 	root := Root(LSF())
-	root.InitDefaultVersionFlag()
 	var documented []string
 	for _, m := range regexp.MustCompile("(?m)^\\| `--?([a-z-]+)").FindAllSubmatch(page, -1) {
 		documented = append(documented, string(m[1]))
@@ -142,4 +142,12 @@ func (*Suite) TestADirectProgramsHelpIsItsOwn(c *check.C) {
 	for _, cmd := range Root(service.Program{Name: "prog", Launch: service.InPod{}, QueueOnly: true}).Commands() {
 		c.Check(cmd.Short+cmd.Long+cmd.UsageString(), check.Not(check.Matches), "(?is).*(arvados|--standalone).*")
 	}
+}
+
+// One use of text/template anywhere undoes what addVersionFlag is for.
+func (*Suite) TestTheLinkerMayDropUnusedMethods(c *check.C) {
+	program, err := os.ReadFile(binaries.Path("lsf-dispatch"))
+	c.Assert(err, check.IsNil)
+	c.Check(bytes.Contains(program, []byte("cli.addVersionFlag")), check.Equals, true)
+	c.Check(bytes.Contains(program, []byte("text/template.(*Template).Execute")), check.Equals, false)
 }

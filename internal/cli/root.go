@@ -31,13 +31,13 @@ func Main(p service.Program) int { return execute(Root(p), os.Args[1:], os.Stder
 func Root(p service.Program) *cobra.Command {
 	flags := &flags{program: p}
 	root, serve := serveCommand(flags), serveCommand(flags)
-	root.Use, root.Args, root.Version = p.Name, nil, version.String()
+	root.Use, root.Args = p.Name, nil
 	root.Short = "Run queued work on " + p.Scheduler + ", and explain every wait"
 	root.Long = root.Short + ".\n\nWith no command it serves: see \"" + p.Name + " serve --help\".\nLong flags take one dash or two."
 	root.Example += "\n  " + p.Name + " submit --cpus 4 --memory 8G -- bwa mem ref.fa reads.fq\n  " + p.Name + " status"
-	root.SetVersionTemplate("{{.Name}} {{.Version}}\n")
 	root.SilenceErrors, root.SilenceUsage, root.DisableAutoGenTag = true, true, true
 	root.Flags().VisitAll(func(f *pflag.Flag) { f.Hidden = true })
+	addVersionFlag(root)
 	root.SetFlagErrorFunc(commands.SuggestFlag)
 	flags.addPersistent(root)
 
@@ -57,6 +57,20 @@ func Root(p service.Program) *cobra.Command {
 		root.AddCommand(runTaskCommand(), pullImageCommand())
 	}
 	return root
+}
+
+// addVersionFlag stands in for cobra's own flag, whose words can be changed only
+// by a template. With text/template in it the linker must keep every method of
+// every type, which makes the program, and so each process, megabytes larger.
+func addVersionFlag(root *cobra.Command) {
+	asked, otherwise := root.Flags().BoolP("version", "v", false, "version for "+root.Name()), root.RunE
+	root.RunE = func(cmd *cobra.Command, args []string) error {
+		if !*asked {
+			return otherwise(cmd, args)
+		}
+		_, err := fmt.Fprintln(cmd.OutOrStdout(), cmd.Name(), version.String())
+		return err
+	}
 }
 
 func execute(root *cobra.Command, args []string, stderr io.Writer) int {
@@ -84,7 +98,6 @@ func execute(root *cobra.Command, args []string, stderr io.Writer) int {
 // them. It leaves alone the values of flags, and all that follows "--".
 func withTwoDashes(cmd *cobra.Command, args []string) []string {
 	args = append([]string{}, args...) // Never nil, for which cobra reads os.Args.
-	cmd.InitDefaultVersionFlag()
 	for i := 0; i < len(args) && args[i] != "--"; i++ {
 		arg := args[i]
 		if len(arg) < 2 || arg[0] != '-' {
