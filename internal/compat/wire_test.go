@@ -113,7 +113,7 @@ var (
 	pathParameter = regexp.MustCompile(`/[:{]\w+\}?`)
 )
 
-// routes lists each "METHOD, PATH, HANDLER" in the packages that have a router,
+// routes lists each "METHOD, PATH, ROLE, HANDLER" in the packages that have a router,
 // and the query parameters that their openapi.yaml describes.
 func routes(t *tree, f *facts) error {
 	for _, s := range t.ours() {
@@ -128,7 +128,7 @@ func routes(t *tree, f *facts) error {
 			case *ast.CallExpr:
 				row = n.Args
 			}
-			if len(row) == 3 && httpMethod.MatchString(s.text(row[0])) {
+			if len(row) == 4 && httpMethod.MatchString(s.text(row[0])) {
 				for _, route := range s.paths(row[1]) {
 					f.addRoute(s.text(row[0]), route)
 				}

@@ -26,7 +26,15 @@ type Refusals struct {
 // Router gives each request to the Handler of its route. It never redirects.
 type Router struct {
 	routes   httprouter.Router
+	table    []Route
 	refusals Refusals
+}
+
+// Route is one row of a Router's table.
+type Route struct {
+	Method, Path string
+	// Needs is the least role that may call it.
+	Needs Role
 }
 
 // NewRouter returns a Router with no routes.
@@ -40,10 +48,20 @@ func NewRouter(refusals Refusals) *Router {
 	return router
 }
 
-// Handle adds a route. A step of the path such as ":id" is read with [Param].
-func (router *Router) Handle(method, path string, handle Handler) {
-	router.routes.Handler(method, path, router.adapt(handle))
+// Handle adds a route for callers whose role includes needs. The others get a
+// [*RoleError]. A step of the path such as ":id" is read with [Param].
+func (router *Router) Handle(method, path string, needs Role, handle Handler) {
+	router.table = append(router.table, Route{method, path, needs})
+	router.routes.Handler(method, path, router.adapt(func(w http.ResponseWriter, r *http.Request) error {
+		if caller := CallerOf(r.Context()); !caller.Role.Includes(needs) {
+			return &RoleError{caller, needs}
+		}
+		return handle(w, r)
+	}))
 }
+
+// Routes returns every route that has been added.
+func (router *Router) Routes() []Route { return router.table }
 
 func (router *Router) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	router.routes.ServeHTTP(w, r)

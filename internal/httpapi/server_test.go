@@ -108,7 +108,7 @@ func serving(c *check.C, addr net.Addr, test func(l *pipes)) {
 	testkit.InBubble(rootT, func(ctx context.Context) {
 		l := &pipes{addr: addr, conns: make(chan net.Conn), closed: make(chan struct{}), held: map[net.Conn]bool{}}
 		guard := Guard{
-			Tokens: []Token{{"sesame", Operator}}, Needs: Operator,
+			Tokens: []Token{{Secret: "sesame", Role: Manage}},
 			Refuse: func(w http.ResponseWriter, _ *http.Request, err error) {
 				http.Error(w, err.Error(), http.StatusUnauthorized)
 			},
@@ -260,9 +260,19 @@ func (s *Suite) TestOnlyAnIdleTrustedConnectionMakesRoom(c *check.C) {
 }
 
 func (s *Suite) TestATokenGivesOnlyItsRole(c *check.C) {
-	tokens := []Token{{"a", Operator}, {"b", Submitter}, {"c", Operator}, {"", Operator}}
-	for given, want := range map[string]error{"a": nil, "c": nil, "b": ErrWrongToken, "ab": ErrWrongToken, "": ErrNoToken} {
-		c.Check(Guard{Tokens: tokens, Needs: Operator}.check(given), check.Equals, want, check.Commentf("%q", given))
-		c.Check(Guard{Tokens: tokens[3:], Needs: Operator}.check(given), check.Equals, ErrDisabled)
+	tokens := []Token{{"a", "first", View}, {"b", "second", Run}, {"", "unset", Run}}
+	for given, want := range map[string]struct {
+		caller Caller
+		err    error
+	}{"a": {caller: Caller{"first", View}}, "b": {caller: Caller{"second", Run}}, "ab": {err: ErrWrongToken}, "": {err: ErrNoToken}} {
+		caller, _, err := Guard{Tokens: tokens}.identify(given)
+		c.Check([]any{caller, err}, check.DeepEquals, []any{want.caller, want.err}, check.Commentf("%q", given))
+		_, _, err = Guard{Tokens: tokens[2:]}.identify(given)
+		c.Check(err, check.Equals, ErrDisabled)
 	}
+}
+
+func (s *Suite) TestAnUnknownRoleGivesNothingAndAdmitsNobody(c *check.C) {
+	c.Check(Role("").Includes(View), check.Equals, false)
+	c.Check(Owner.Includes("admin"), check.Equals, false)
 }

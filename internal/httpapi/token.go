@@ -1,6 +1,7 @@
 package httpapi
 
 import (
+	"context"
 	"crypto/sha256"
 	"crypto/subtle"
 	"errors"
@@ -8,34 +9,36 @@ import (
 	"strings"
 )
 
-// Role is what a token lets its bearer do.
-type Role int
-
-// The roles. Neither includes the other.
-const (
-	// Operator may see and steer the dispatcher.
-	Operator Role = iota + 1
-	// Submitter may use the built-in queue, and so run commands.
-	Submitter
-)
-
-// Token is a secret and the role that it gives. An empty secret gives nothing.
+// Token is a secret that is fixed at the start, and who its bearer is taken to
+// be. An empty secret gives nothing.
 type Token struct {
 	Secret string
+	Name   string
 	Role   Role
+}
+
+// A Keyring holds tokens that come and go while the service runs.
+type Keyring interface {
+	// Identify returns the bearer of a secret, and a context that ends when the
+	// token is revoked. Its error is [ErrWrongToken], [ErrRevoked] or [ErrExpired].
+	Identify(secret string) (Caller, context.Context, error)
 }
 
 // Why a [Guard] refuses a request.
 var (
-	ErrDisabled   = errors.New("no token gives the role that this needs")
+	ErrDisabled   = errors.New("no token is configured")
 	ErrNoToken    = errors.New("no token was sent")
-	ErrWrongToken = errors.New("the token does not give the role that this needs")
+	ErrWrongToken = errors.New("the token is not known here")
+	ErrRevoked    = errors.New("the token has been revoked")
+	ErrExpired    = errors.New("the sign-in has expired")
 )
 
-// Guard keeps a handler for those whose token gives a role.
+// Guard keeps a handler for those who have a token. What each may do there is
+// for the [Router] to say.
 type Guard struct {
 	Tokens []Token
-	Needs  Role
+	// Keyring may be nil.
+	Keyring Keyring
 	// Fallback finds the token of a request that has no bearer token. It may be nil.
 	Fallback func(*http.Request) string
 	// Refuse answers the others, given one of the errors above.
@@ -43,14 +46,19 @@ type Guard struct {
 }
 
 // Protect returns next behind the guard. A request that it lets through is
-// freed from the short limits that [Serve] puts on strangers.
+// freed from the short limits that [Serve] puts on strangers, and is cut short
+// if its token is revoked.
 func (g Guard) Protect(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if err := g.check(g.tokenOf(r)); err != nil {
+		caller, valid, err := g.identify(g.tokenOf(r))
+		if err != nil {
 			g.Refuse(w, r, err)
 			return
 		}
-		serveTrusted(next, w, r)
+		ctx, cancel := context.WithCancel(WithCaller(r.Context(), caller))
+		defer cancel()
+		defer context.AfterFunc(valid, cancel)()
+		serveTrusted(next, w, r.WithContext(ctx))
 	})
 }
 
@@ -64,20 +72,25 @@ func (g Guard) tokenOf(r *http.Request) string {
 	return ""
 }
 
-func (g Guard) check(given string) error {
+func (g Guard) identify(given string) (Caller, context.Context, error) {
 	got := sha256.Sum256([]byte(given)) // Comparing digests hides the token's length too.
-	refusal := ErrDisabled
+	enabled := g.Keyring != nil
 	for _, token := range g.Tokens {
-		if token.Role != g.Needs || token.Secret == "" {
+		if token.Secret == "" {
 			continue
 		}
-		if given == "" {
-			return ErrNoToken
-		}
+		enabled = true
 		if want := sha256.Sum256([]byte(token.Secret)); subtle.ConstantTimeCompare(got[:], want[:]) == 1 {
-			return nil
+			return Caller{token.Name, token.Role}, context.Background(), nil
 		}
-		refusal = ErrWrongToken
 	}
-	return refusal
+	switch {
+	case !enabled:
+		return Caller{}, nil, ErrDisabled
+	case given == "":
+		return Caller{}, nil, ErrNoToken
+	case g.Keyring == nil:
+		return Caller{}, nil, ErrWrongToken
+	}
+	return g.Keyring.Identify(given)
 }

@@ -300,7 +300,7 @@ components:
       properties:
         cause:
           type: string
-          enum: [bad_request, no_token, wrong_token, disabled, not_found, no_output, no_route, bad_method,
+          enum: [bad_request, no_token, wrong_token, disabled, forbidden, not_found, no_output, no_route, bad_method,
             standby, too_large, busy, failed]
         error: {type: string, description: "What went wrong, for people."}
 

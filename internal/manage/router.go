@@ -30,43 +30,48 @@ const (
 
 type route struct {
 	method, path string
-	handle       httpapi.Handler
+	// needs is the least role that may call it.
+	needs  httpapi.Role
+	handle httpapi.Handler
 }
 
 func (s *Server) routes() []route {
 	return []route{
-		{http.MethodGet, pingPath, s.ping},
-		{http.MethodGet, metricsPath, s.metrics},
-		{http.MethodGet, metricsJSONPath, s.metricsJSON},
-		{http.MethodGet, "/arvados/v1/dispatch/container", s.schedulingStatus},
-		{http.MethodGet, apiRoot + "/openapi.yaml", serveOpenAPI},
-		{http.MethodGet, apiRoot + "/status", s.status},
-		{http.MethodGet, apiRoot + "/history", s.recentHistory},
-		{http.MethodPost, apiRoot + "/pause", s.action("pause", s.pause)},
-		{http.MethodPost, apiRoot + "/resume", s.action("resume", s.resume)},
-		{http.MethodGet, apiRoot + "/containers", s.list},
-		{http.MethodGet, apiRoot + "/containers/:container", s.explain},
-		{http.MethodGet, apiRoot + "/containers/:container/output", s.output},
-		{http.MethodPost, apiRoot + "/containers/:container/cancel", s.action("cancel", s.cancel)},
-		{http.MethodGet, apiRoot + "/avoided-hosts", s.avoidedHosts},
-		{http.MethodPost, apiRoot + "/avoided-hosts/:host/release", s.action("release", s.release)},
-		{http.MethodGet, apiRoot + "/demand", s.demand},
-		{http.MethodPut, supplyPath, s.supply},
+		{http.MethodGet, pingPath, httpapi.View, s.ping},
+		{http.MethodGet, metricsPath, httpapi.View, s.metrics},
+		{http.MethodGet, metricsJSONPath, httpapi.View, s.metricsJSON},
+		{http.MethodGet, "/arvados/v1/dispatch/container", httpapi.View, s.schedulingStatus},
+		{http.MethodGet, apiRoot + "/openapi.yaml", httpapi.View, serveOpenAPI},
+		{http.MethodGet, apiRoot + "/status", httpapi.View, s.status},
+		{http.MethodGet, apiRoot + "/history", httpapi.View, s.recentHistory},
+		{http.MethodPost, apiRoot + "/pause", httpapi.Manage, s.action("pause", s.pause)},
+		{http.MethodPost, apiRoot + "/resume", httpapi.Manage, s.action("resume", s.resume)},
+		{http.MethodGet, apiRoot + "/containers", httpapi.View, s.list},
+		{http.MethodGet, apiRoot + "/containers/:container", httpapi.View, s.explain},
+		{http.MethodGet, apiRoot + "/containers/:container/output", httpapi.View, s.output},
+		{http.MethodPost, apiRoot + "/containers/:container/cancel", httpapi.Manage, s.action("cancel", s.cancel)},
+		{http.MethodGet, apiRoot + "/avoided-hosts", httpapi.View, s.avoidedHosts},
+		{http.MethodPost, apiRoot + "/avoided-hosts/:host/release", httpapi.Manage, s.action("release", s.release)},
+		{http.MethodGet, apiRoot + "/demand", httpapi.View, s.demand},
+		{http.MethodPut, supplyPath, httpapi.Manage, s.supply},
 	}
 }
 
 // Handler answers only those who show the token. It answers every path, so on
 // a shared listener it goes last.
-func (s *Server) Handler() http.Handler {
+func (s *Server) Handler() http.Handler { return s.HandlerWith(nil) }
+
+// HandlerWith is Handler for the tokens of a keyring as well.
+func (s *Server) HandlerWith(keyring httpapi.Keyring) http.Handler {
 	guard := httpapi.Guard{
-		Tokens:   []httpapi.Token{{Secret: s.opts.Token, Role: httpapi.Operator}},
-		Needs:    httpapi.Operator,
+		Tokens:   []httpapi.Token{{Secret: s.opts.Token, Name: "management", Role: httpapi.Manage}},
+		Keyring:  keyring,
 		Fallback: metricsToken,
 		Refuse:   refuse,
 	}
 	api, page := guard.Protect(s.router(s.portSlots)), pageHandler()
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if s.opts.Token != "" && isForPage(r) {
+		if (s.opts.Token != "" || keyring != nil) && isForPage(r) {
 			page.ServeHTTP(w, r)
 		} else {
 			api.ServeHTTP(w, r)
@@ -76,9 +81,9 @@ func (s *Server) Handler() http.Handler {
 
 // SocketHandler answers everyone. It is for a Unix socket that only the
 // service's user can reach, and has no page.
-func (s *Server) SocketHandler() http.Handler { return s.router(s.socketSlots) }
+func (s *Server) SocketHandler() *httpapi.Router { return s.router(s.socketSlots) }
 
-func (s *Server) router(busy slots) http.Handler {
+func (s *Server) router(busy slots) *httpapi.Router {
 	limited := func(handle httpapi.Handler) httpapi.Handler {
 		return func(w http.ResponseWriter, r *http.Request) error { return busy.withinLimits(handle, w, r) }
 	}
@@ -88,7 +93,7 @@ func (s *Server) router(busy slots) http.Handler {
 		BadMethod: limited(badMethod),
 	})
 	for _, rt := range s.routes() {
-		router.Handle(rt.method, rt.path, limited(rt.handle))
+		router.Handle(rt.method, rt.path, rt.needs, limited(rt.handle))
 	}
 	return router
 }
@@ -109,6 +114,8 @@ var tokenErrors = map[error]*Error{
 		"set ManagementToken and restart the service"),
 	httpapi.ErrNoToken:    errorf(CauseNoToken, `send the management token as "Authorization: Bearer TOKEN"`),
 	httpapi.ErrWrongToken: errorf(CauseWrongToken, "that is not the management token"),
+	httpapi.ErrRevoked:    errorf(CauseWrongToken, "%v", httpapi.ErrRevoked),
+	httpapi.ErrExpired:    errorf(CauseWrongToken, "%v", httpapi.ErrExpired),
 }
 
 // slots holds one value for each request being answered.
@@ -150,6 +157,9 @@ func (s *Server) action(name string, do func(*http.Request) error) httpapi.Handl
 			from = "local socket"
 		}
 		log := s.opts.Logger.WithField("action", name).WithField("from", from)
+		if name := httpapi.CallerOf(r.Context()).Name; name != "" {
+			log = log.WithField("by", name)
+		}
 		for _, p := range httpapi.Params(r) {
 			log = log.WithField(p.Key, p.Value)
 		}
@@ -169,9 +179,12 @@ func errorf(cause Cause, format string, args ...any) *Error {
 
 func asError(err error) *Error {
 	cause := CauseFailed
+	_, forbidden := errors.AsType[*httpapi.RoleError](err)
 	switch known, ok := errors.AsType[*Error](err); {
 	case ok:
 		return known
+	case forbidden:
+		cause = CauseForbidden
 	case errors.Is(err, dispatch.ErrNotFound):
 		cause = CauseNotFound
 	case errors.Is(err, dispatch.ErrStandby):

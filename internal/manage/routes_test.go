@@ -140,7 +140,7 @@ func (s *Suite) TestLastBytes(c *check.C) {
 func (s *Suite) TestActionsAreLogged(c *check.C) {
 	checkReply(c, s.post("/manage/v1/containers/task-000001/cancel"), http.StatusNoContent, "")
 	c.Check(s.log.LastEntry().Level, check.Equals, logrus.InfoLevel)
-	c.Check(s.log.LastEntry().Data, check.DeepEquals, logrus.Fields{"action": "cancel", "container": "task-000001", "from": "192.0.2.1:1234"})
+	c.Check(s.log.LastEntry().Data, check.DeepEquals, logrus.Fields{"action": "cancel", "by": "management", "container": "task-000001", "from": "192.0.2.1:1234"})
 
 	s.service.With(func(w *managetest.World) { w.Fault = errors.New("disk full") })
 	checkError(c, s.post("/manage/v1/pause"), manage.CauseFailed, "cannot pause: disk full")

@@ -42,7 +42,8 @@ const (
 	CauseBadRequest Cause = "bad_request"
 	CauseNoToken    Cause = "no_token"
 	CauseWrongToken Cause = "wrong_token"
-	CauseDisabled   Cause = "disabled" // The service has no management token.
+	CauseDisabled   Cause = "disabled"  // The service has no management token.
+	CauseForbidden  Cause = "forbidden" // The token's role is too small.
 	CauseNotFound   Cause = "not_found"
 	CauseNoOutput   Cause = "no_output"
 	CauseNoRoute    Cause = "no_route"
@@ -58,6 +59,7 @@ var httpStatus = map[Cause]int{
 	CauseNoToken:    http.StatusUnauthorized,
 	CauseWrongToken: http.StatusForbidden,
 	CauseDisabled:   http.StatusForbidden,
+	CauseForbidden:  http.StatusForbidden,
 	CauseNotFound:   http.StatusNotFound,
 	CauseNoOutput:   http.StatusNotFound,
 	CauseNoRoute:    http.StatusNotFound,

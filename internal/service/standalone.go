@@ -57,7 +57,7 @@ func (s *service) serveStandalone(ctx context.Context) (err error) {
 	urlFile := filepath.Join(cfg.StateDir, "url")
 	_ = os.Remove(urlFile) // A service that was killed leaves it behind.
 	if cfg.Management.Listen != "" {
-		at, err := s.listenForUsers(byPrefix(api.RequireToken(queueToken, tasks), management.Handler()))
+		at, err := s.listenForUsers(byPrefix(api.RequireToken(queueToken, nil, tasks), management.Handler()))
 		if err != nil {
 			return err
 		}

@@ -89,18 +89,18 @@ func (p *Pulls) before(ctx context.Context, t document.Task, queueName string) (
 }
 
 // Handler serves the routes that list and refresh images.
-func (p *Pulls) Handler() http.Handler {
+func (p *Pulls) Handler() *httpapi.Router {
 	router := httpapi.NewRouter(httpapi.Refusals{
 		Write: api.WriteError,
 		NoRoute: func(_ http.ResponseWriter, r *http.Request) error {
 			return task.Errorf(task.NotFound, "", "there is no route %s %.200q", r.Method, r.URL.Path)
 		},
 	})
-	router.Handle(http.MethodGet, ImagesPath, func(w http.ResponseWriter, _ *http.Request) error {
+	router.Handle(http.MethodGet, ImagesPath, httpapi.View, func(w http.ResponseWriter, _ *http.Request) error {
 		images, err := p.Cache.List()
 		return httpapi.Reply(w, task.Images{Images: images, Limit: p.Cache.Limit}, err)
 	})
-	router.Handle(http.MethodPost, ImagesPath+"/pull", func(w http.ResponseWriter, r *http.Request) error {
+	router.Handle(http.MethodPost, ImagesPath+"/pull", httpapi.Run, func(w http.ResponseWriter, r *http.Request) error {
 		id, err := p.refresh(r)
 		return httpapi.Reply(w, task.Pulling{ID: id}, err)
 	})

@@ -49,23 +49,23 @@ type server struct {
 }
 
 // Handler serves the routes under Prefix and OldPrefix.
-func Handler(o Options) http.Handler {
+func Handler(o Options) *httpapi.Router {
 	router := httpapi.NewRouter(httpapi.Refusals{
 		Write:   api.WriteError,
 		NoRoute: func(_ http.ResponseWriter, r *http.Request) error { return noRoute(r) },
 	})
-	route := func(method, path string, answer func(*http.Request) (any, error)) {
-		router.Handle(method, path, func(w http.ResponseWriter, r *http.Request) error {
+	route := func(method, path string, needs httpapi.Role, answer func(*http.Request) (any, error)) {
+		router.Handle(method, path, needs, func(w http.ResponseWriter, r *http.Request) error {
 			v, err := answer(r)
 			return httpapi.Reply(w, v, err)
 		})
 	}
 	for prefix, s := range map[string]server{Prefix: {o, stagingFor(o), false}, OldPrefix: {o, stagingFor(o), true}} {
-		route(http.MethodGet, prefix+"service-info", s.serviceInfo)
-		route(http.MethodPost, prefix+"tasks", s.create)
-		route(http.MethodGet, prefix+"tasks", s.list)
-		route(http.MethodGet, prefix+"tasks/:id", s.get)
-		route(http.MethodPost, prefix+"tasks/:id", s.cancel)
+		route(http.MethodGet, prefix+"service-info", httpapi.View, s.serviceInfo)
+		route(http.MethodPost, prefix+"tasks", httpapi.Run, s.create)
+		route(http.MethodGet, prefix+"tasks", httpapi.View, s.list)
+		route(http.MethodGet, prefix+"tasks/:id", httpapi.View, s.get)
+		route(http.MethodPost, prefix+"tasks/:id", httpapi.Manage, s.cancel)
 	}
 	return router
 }

@@ -62,19 +62,19 @@ func newAPI(scaler *cloud.Scaler, settings *cloud.Settings, log *logrus.Entry) h
 	router := httpapi.NewRouter(httpapi.Refusals{Write: refuse, NoRoute: func(http.ResponseWriter, *http.Request) error {
 		return refusal{errors.New("no such route"), http.StatusNotFound}
 	}})
-	router.Handle(http.MethodGet, "/_health/ping", a.ping)
-	router.Handle(http.MethodGet, "/metrics", func(w http.ResponseWriter, r *http.Request) error {
+	router.Handle(http.MethodGet, "/_health/ping", httpapi.View, a.ping)
+	router.Handle(http.MethodGet, "/metrics", httpapi.View, func(w http.ResponseWriter, r *http.Request) error {
 		metrics.ServeHTTP(w, r)
 		return nil
 	})
-	router.Handle(http.MethodGet, apiRoot+"/status", a.status)
-	router.Handle(http.MethodPost, apiRoot+"/pools/:pool/add", a.add)
-	router.Handle(http.MethodPost, apiRoot+"/nodes/:node/drain", a.drain)
+	router.Handle(http.MethodGet, apiRoot+"/status", httpapi.View, a.status)
+	router.Handle(http.MethodPost, apiRoot+"/pools/:pool/add", httpapi.Manage, a.add)
+	router.Handle(http.MethodPost, apiRoot+"/nodes/:node/drain", httpapi.Manage, a.drain)
 	return router
 }
 
 func guarded(api http.Handler, token string) http.Handler {
-	return httpapi.Guard{Tokens: []httpapi.Token{{Secret: token, Role: httpapi.Operator}}, Needs: httpapi.Operator, Refuse: refuse}.Protect(api)
+	return httpapi.Guard{Tokens: []httpapi.Token{{Secret: token, Role: httpapi.Manage}}, Refuse: refuse}.Protect(api)
 }
 
 func (a api) ping(w http.ResponseWriter, _ *http.Request) error {

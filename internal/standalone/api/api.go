@@ -6,7 +6,6 @@ import (
 	"context"
 	_ "embed"
 	"io"
-	"net"
 	"net/http"
 
 	"github.com/lsf-dispatch/lsf-dispatch/internal/httpapi"
@@ -29,27 +28,29 @@ type server struct{ view *standalone.View }
 // route answers a request, unless it returns an error.
 type route struct {
 	method, path string
-	serve        func(server, http.ResponseWriter, *http.Request) error
+	// needs is the least role that may call it.
+	needs httpapi.Role
+	serve func(server, http.ResponseWriter, *http.Request) error
 }
 
 var routes = []route{
-	{http.MethodPost, "tasks", server.submit},
-	{http.MethodPost, "dry-run", server.dryRun},
-	{http.MethodGet, "tasks", server.list},
-	{http.MethodGet, "tasks/:id", server.get},
-	{http.MethodGet, "tasks/:id/output", server.output},
-	{http.MethodGet, "progress", server.progress},
-	{http.MethodPost, "cancel", server.cancel},
-	{http.MethodPost, "retry", server.retry},
-	{http.MethodGet, "backup", server.backup},
-	{http.MethodGet, "openapi.yaml", server.describe},
+	{http.MethodPost, "tasks", httpapi.Run, server.submit},
+	{http.MethodPost, "dry-run", httpapi.Run, server.dryRun},
+	{http.MethodGet, "tasks", httpapi.View, server.list},
+	{http.MethodGet, "tasks/:id", httpapi.View, server.get},
+	{http.MethodGet, "tasks/:id/output", httpapi.View, server.output},
+	{http.MethodGet, "progress", httpapi.View, server.progress},
+	{http.MethodPost, "cancel", httpapi.Manage, server.cancel},
+	{http.MethodPost, "retry", httpapi.Manage, server.retry},
+	{http.MethodGet, "backup", httpapi.Owner, server.backup},
+	{http.MethodGet, "openapi.yaml", httpapi.View, server.describe},
 }
 
 // Handler serves the routes under Prefix.
-func Handler(view *standalone.View) http.Handler {
+func Handler(view *standalone.View) *httpapi.Router {
 	router := httpapi.NewRouter(httpapi.Refusals{Write: WriteError, NoRoute: noRoute, BadMethod: badMethod})
 	for _, rt := range routes {
-		router.Handle(rt.method, Prefix+rt.path, func(w http.ResponseWriter, r *http.Request) error {
+		router.Handle(rt.method, Prefix+rt.path, rt.needs, func(w http.ResponseWriter, r *http.Request) error {
 			err := rt.serve(server{view}, w, r)
 			if err != nil && r.Context().Err() != nil {
 				httpapi.Abort() // The service is stopping: a broken connection has the client try again.
@@ -163,9 +164,6 @@ func (s server) output(w http.ResponseWriter, r *http.Request) error {
 
 // backup is for the owner alone, since it gives away every task's environment.
 func (s server) backup(w http.ResponseWriter, r *http.Request) error {
-	if _, private := r.Context().Value(http.LocalAddrContextKey).(*net.UnixAddr); !private {
-		return task.Errorf(task.Unauthorized, "", "a backup is given only through the socket in the state directory")
-	}
 	out := httpapi.NewStream(w, "application/vnd.sqlite3")
 	return out.End(s.view.Backup(r.Context(), out))
 }

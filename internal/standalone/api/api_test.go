@@ -86,7 +86,6 @@ func (s *Suite) TestRefusalsNameTheField(c *check.C) {
 		{"GET", "progress?batch=x", "", 400, `batch: "x" is not a whole number`},
 		{"GET", "tasks/abc/output?stream=../x", "", 400, `stream: .*`},
 		{"GET", "tasks/abc", "", 404, `no task has an id that begins with "abc"`},
-		{"GET", "backup", "", 401, `a backup is given only through the socket .*`},
 		{"GET", "nothing", "", 404, `there is no route .*`},
 		{"GET", "cancel", "", 405, `this route does not take GET`},
 	} {
@@ -101,16 +100,17 @@ func (s *Suite) TestRefusalsNameTheField(c *check.C) {
 }
 
 func (s *Suite) TestEveryRouteNeedsTheToken(c *check.C) {
-	guarded := RequireToken("sesame", s.handler)
+	guarded := RequireToken("sesame", nil, s.handler)
 	for _, rt := range routes {
 		for _, wrong := range []string{"", "Bearer ", "Bearer sesam", "sesame", "Basic c2VzYW1lOg=="} {
 			c.Check(send(guarded, rt.method, rt.path, "", wrong).Code, check.Equals, http.StatusUnauthorized)
 		}
-		c.Check(send(RequireToken("", s.handler), rt.method, rt.path, "", "Bearer ").Code, check.Equals, http.StatusUnauthorized)
+		c.Check(send(RequireToken("", nil, s.handler), rt.method, rt.path, "", "Bearer ").Code, check.Equals, http.StatusUnauthorized)
 	}
 	for _, right := range []string{"Bearer sesame", "bearer sesame", "Basic bWU6c2VzYW1l"} {
 		c.Check(send(guarded, "GET", "tasks", "", right).Code, check.Equals, http.StatusOK)
 	}
+	c.Check(send(guarded, "GET", "backup", "", "Bearer sesame").Code, check.Equals, http.StatusUnauthorized)
 }
 
 type schema struct {

@@ -335,7 +335,7 @@ components:
       type: object
       required: [code, message]
       properties:
-        code: {type: string, enum: [invalid, unauthorized, not_found, conflict, too_large, internal]}
+        code: {type: string, enum: [invalid, unauthorized, forbidden, not_found, conflict, too_large, internal]}
         message: {type: string}
         field: {type: string}
         task: {type: integer, description: The index in its batch of the task at fault.}

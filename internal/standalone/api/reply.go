@@ -11,6 +11,7 @@ import (
 var statuses = map[task.Code]int{
 	task.Invalid:      http.StatusBadRequest,
 	task.Unauthorized: http.StatusUnauthorized,
+	task.Forbidden:    http.StatusForbidden,
 	task.NotFound:     http.StatusNotFound,
 	task.Conflict:     http.StatusConflict,
 	task.TooLarge:     http.StatusRequestEntityTooLarge,
@@ -21,19 +22,24 @@ type errorReply struct {
 	Error *task.Error `json:"error"`
 }
 
-// RequireToken lets through only the requests that bear the token, as a bearer
-// token or as a basic-auth password. The empty token lets none through.
-func RequireToken(token string, next http.Handler) http.Handler {
+// RequireToken lets through only the requests that bear the queue's token or one
+// of the keyring's, as a bearer token or as a basic-auth password. The token may be
+// empty, and the keyring nil.
+func RequireToken(token string, keyring httpapi.Keyring, next http.Handler) http.Handler {
 	return httpapi.Guard{
-		Tokens: []httpapi.Token{{Secret: token, Role: httpapi.Submitter}},
-		Needs:  httpapi.Submitter,
+		Tokens:  []httpapi.Token{{Secret: token, Name: "queue", Role: httpapi.Run}},
+		Keyring: keyring,
 		Fallback: func(r *http.Request) string {
 			_, password, _ := r.BasicAuth()
 			return password
 		},
-		Refuse: func(w http.ResponseWriter, r *http.Request, _ error) {
+		Refuse: func(w http.ResponseWriter, r *http.Request, why error) {
 			w.Header().Set("WWW-Authenticate", "Bearer")
-			WriteError(w, r, task.Errorf(task.Unauthorized, "", "this needs the queue's token, which is not the management token, as \"Authorization: Bearer TOKEN\""))
+			message := `this needs a named token or the queue's token, which is not the management token, as "Authorization: Bearer TOKEN"`
+			if errors.Is(why, httpapi.ErrRevoked) || errors.Is(why, httpapi.ErrExpired) {
+				message = why.Error()
+			}
+			WriteError(w, r, task.Errorf(task.Unauthorized, "", "%s", message))
 		},
 	}.Protect(next)
 }
@@ -43,6 +49,12 @@ func WriteError(w http.ResponseWriter, _ *http.Request, err error) {
 	refusal, ok := errors.AsType[*task.Error](err)
 	if !ok {
 		refusal = task.Errorf(task.Internal, "", "%v", err)
+	}
+	if short, ok := errors.AsType[*httpapi.RoleError](err); ok {
+		refusal.Code = task.Forbidden
+		if short.Needs == httpapi.Owner { // No other token would do either.
+			refusal.Code = task.Unauthorized
+		}
 	}
 	_ = httpapi.WriteJSON(w, statuses[refusal.Code], errorReply{refusal}) // A refusal always encodes.
 }

@@ -17,7 +17,8 @@ const (
 	Conflict     Code = "conflict"
 	TooLarge     Code = "too_large"
 	Unauthorized Code = "unauthorized"
-	Internal     Code = "internal" // The service's own trouble, such as a full disk.
+	Forbidden    Code = "forbidden" // The token's role is too small.
+	Internal     Code = "internal"  // The service's own trouble, such as a full disk.
 )
 
 // Error is a request that the queue refuses.
