@@ -32,6 +32,7 @@ type call struct {
 	Submit *submitCall `json:"submit,omitempty"`
 	Cancel *cancelCall `json:"cancel,omitempty"`
 	Retry  *retryCall  `json:"retry,omitempty"`
+	Pause  *pauseCall  `json:"pause,omitempty"`
 }
 
 // piece is one turn's work.
@@ -181,6 +182,8 @@ func (c *call) apply(t *tx, p piece) (changed int, err error) {
 		return len(p.Tasks), c.Submit.apply(t, p)
 	case c.Cancel != nil:
 		return c.Cancel.apply(t, p.Seqs)
+	case c.Pause != nil:
+		return c.Pause.apply(t, p.Seqs)
 	}
 	return c.Retry.apply(t, p.Seqs)
 }
@@ -257,11 +260,12 @@ func (s *Store) noteLeftovers() {
 }
 
 // openCalls returns the ids of the calls that have work stored, in order. News
-// that no call caused goes by 0.
+// that no call caused goes by 0, and so does work on limits.
 func (t *tx) openCalls() (ids []int64, err error) {
 	for after := int64(-1); ; {
 		next, err := queryOne[sql.NullInt64](t.database, `SELECT min(id) FROM (
 			SELECT min(call) AS id FROM pieces WHERE call > ?1 UNION ALL SELECT min(call) FROM news WHERE call > ?1
+			UNION ALL SELECT 0 WHERE 0 > ?1 AND EXISTS (SELECT 1 FROM limits WHERE uneven)
 			UNION ALL SELECT big_call ->> '$.id' FROM store WHERE big_call ->> '$.id' > ?1)`, after)
 		if err != nil || !next.Valid {
 			return ids, err

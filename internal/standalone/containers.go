@@ -104,18 +104,6 @@ func (r *record) history() []dispatch.Event {
 	return events
 }
 
-// Withheld counts, by reason, the Waiting tasks, which the dispatcher never sees.
-func (v *View) Withheld(ctx context.Context) (map[dispatch.Reason]int, error) {
-	return read(ctx, v.Store, func(t *tx) (map[dispatch.Reason]int, error) {
-		all, err := t.total(task.Waiting)
-		if err != nil {
-			return nil, err
-		}
-		limited, err := t.waitingForPlaces()
-		return map[dispatch.Reason]int{dispatch.ReasonDependency: all - limited, dispatch.ReasonNamedLimit: limited}, err
-	})
-}
-
 // Cancel cancels the task with that id or unique prefix, unless it is finished.
 func (v *View) Cancel(ctx context.Context, id string) error {
 	_, err := v.CancelTasks(ctx, task.Selection{IDs: []string{id}})

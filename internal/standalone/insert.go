@@ -195,7 +195,7 @@ func (t *tx) insert(r *record) error {
 	if err := t.placeBehindLinks(r); err != nil {
 		return err
 	}
-	if err := t.keepLimit(r); err != nil {
+	if err := t.holdBack(r); err != nil {
 		return err
 	}
 	for _, tag := range r.request.Tags {

@@ -54,7 +54,7 @@ func (*Suite) TestALimitHoldsThroughRestartsCancelsAndRetries(c *check.C) {
 
 		f.cancel(ids...)
 		time.Sleep(3 * time.Hour)
-		f.is(f.rows("limits"), f.rows("limit_line"))(0, 0)
+		f.is(f.rows("limits"), f.rows("limit_tasks"))(0, 0)
 	})
 }
 
@@ -76,7 +76,7 @@ func (*Suite) TestALimitIsAlwaysFullAndNeverPassed(c *check.C) {
 				counts, err := f.Count(ctx, task.Selection{})
 				f.ok(err)
 				c.Assert(counts[task.Queued], check.Equals, min(3, counts[task.Queued]+counts[task.Waiting]), check.Commentf("seed %d", seed))
-				c.Assert(f.rows("limit_line"), check.Equals, counts[task.Waiting])
+				c.Assert(f.rows("limit_tasks"), check.Equals, counts[task.Waiting]+counts[task.Queued])
 			}
 		})
 	}

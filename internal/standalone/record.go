@@ -9,8 +9,6 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/dustin/go-humanize/english"
-
 	"github.com/lsf-dispatch/lsf-dispatch/dispatch"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/node/runner"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/standalone/task"
@@ -40,6 +38,7 @@ type progress struct {
 	reported
 	Spent allowances `json:"spent,omitzero"`
 	limited
+	pausing
 }
 
 // allowances counts the kinds of further attempt since the submit or the last retry.
@@ -90,7 +89,7 @@ func (r *record) container() dispatch.Container {
 // task returns the record as users see it.
 func (r *record) task() task.Task {
 	t := task.Task{
-		ID: r.id, Batch: r.batch, Request: r.request, State: r.state, Cancelling: r.Cancelling,
+		ID: r.id, Batch: r.batch, Request: r.request, State: r.state, Cancelling: r.Cancelling, Paused: r.Paused,
 		Explanation: r.explanation(), CreatedAt: r.created, EndedAt: r.ended,
 		Attempts: append([]task.Attempt{}, r.Attempts...),
 	}
@@ -107,8 +106,10 @@ func (r *record) explanation() dispatch.Explanation {
 	switch {
 	case r.Cancelling:
 		return because(dispatch.ReasonNotWanted, "It has been cancelled, and its job is being ended.")
-	case r.FullAt > 0:
-		return because(dispatch.ReasonNamedLimit, "Only %s of its array may be under way at once.", english.Plural(r.FullAt, "task", ""))
+	case r.WaitsForResume:
+		return pausedByUser
+	case r.InLineFor != "":
+		return r.awaitsPlace()
 	case r.state == task.Waiting && len(r.request.After) == 1:
 		return because(dispatch.ReasonDependency, "It waits for task %s to succeed.", r.request.After[0])
 	case r.state == task.Waiting:
@@ -172,7 +173,7 @@ func (t *tx) get(seq int64) (*record, error) {
 	if ended.Valid {
 		r.ended = time.Unix(0, ended.Int64).UTC()
 	}
-	return r, t.nameBlocker(r)
+	return r, errors.Join(t.nameBlocker(r), t.lookUpLimit(r))
 }
 
 // find returns the record with that whole id, or nil if there is none.
@@ -200,7 +201,7 @@ func (t *tx) each(seqs []int64, visit func(*record) error) error {
 
 // save stores a changed record, and keeps all that derives from it in step.
 func (t *tx) save(r *record) error {
-	if err := t.keepLimit(r); err != nil {
+	if err := t.holdBack(r); err != nil {
 		return err
 	}
 	ended := sql.NullInt64{Int64: r.ended.UnixNano(), Valid: r.state.Finished()}

@@ -244,7 +244,7 @@ func (r *record) skipToAttempt(number int, over bool) {
 	const lost = "What became of it was lost when the queue was restored."
 	asked := r.asked()
 	r.reopen()
-	r.progress = progress{Attempts: r.Attempts, Memory: r.Memory, TimeLimit: r.TimeLimit, limited: r.limited}
+	r.progress = progress{Attempts: r.Attempts, Memory: r.Memory, TimeLimit: r.TimeLimit, limited: r.limited, pausing: r.pausing}
 	for len(r.Attempts) < number {
 		if len(r.Attempts) > 0 && r.attempt().Sentence == "" {
 			r.attempt().Sentence = lost

@@ -170,9 +170,9 @@ func (s *Store) steer(ctx context.Context, st *steering, observe func(step)) err
 	if err := s.choose(ctx, st, s.opts.StepSize); err != nil {
 		return err
 	}
-	// A big call waits for the one before it. So must a cancel that may mean
+	// A big call waits for the one before it. So must a cancel or pause that may mean
 	// tasks of an accepted submit, which are not all stored yet.
-	mayMissTasks := st.call.Cancel != nil && former.Submit != nil && len(sel.IDs) == 0
+	mayMissTasks := (st.call.Cancel != nil || st.call.Pause != nil) && former.Submit != nil && len(sel.IDs) == 0
 	big := len(st.chosen) > s.opts.StepSize || mayMissTasks
 	pieces := func(yield func(piece, error) bool) {
 		if big { // The big call before this one may have changed what there is to do.

@@ -29,6 +29,7 @@ type submission struct {
 	// weight is what the tasks and their dependencies come to, as pieces count it.
 	weight int
 	linked bool
+	limits batchLimits
 }
 
 // Submit queues all of a batch or none of it.
@@ -66,7 +67,7 @@ func (s *Store) SubmitAll(ctx context.Context, b task.Batch, tasks task.Requests
 			if stored, err = sub.register(t); err != nil {
 				return nil, err
 			}
-			limit, err := t.addBatchLimit(stored.id, sub.AtOnce)
+			limit, err := sub.storeLimits(t, stored.id)
 			return &call{Submit: &submitCall{Batch: stored.id, First: stored.first, Created: now(), Limit: limit}}, err
 		},
 	})
@@ -87,6 +88,9 @@ func (sub *submission) check(ctx context.Context) error {
 		if sub.Key != "" {
 			sub.addToDigest(digest, r)
 		}
+		if err := sub.limits.add(i, r); err != nil {
+			return err
+		}
 		r, err := sub.complete(i, r)
 		if err != nil {
 			return err
@@ -104,7 +108,7 @@ func (sub *submission) check(ctx context.Context) error {
 		sub.digest = digest.Sum(nil)
 	}
 	if err == nil {
-		err = sub.graph.Check()
+		err = cmp.Or(sub.graph.Check(), sub.limits.checkKnown(ctx, sub.store))
 	}
 	sub.weight += sub.graph.Links()
 	return err
@@ -112,7 +116,7 @@ func (sub *submission) check(ctx context.Context) error {
 
 // complete returns the batch's task i as it is to be stored.
 func (sub *submission) complete(i int, r task.Request) (task.Request, error) {
-	r.Dir, r.Tags = cmp.Or(r.Dir, sub.Dir), distinct(r.Tags)
+	r.Dir, r.Tags, r.Limits = cmp.Or(r.Dir, sub.Dir), distinct(r.Tags), limitNames(r.Limits)
 	if err := sub.store.opts.Launcher.accept(r, sub.Common); err != nil {
 		return r, blame(i, "", err)
 	}

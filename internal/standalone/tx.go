@@ -28,7 +28,7 @@ type tx struct {
 	// once that write may have left news for dependents.
 	call    int64
 	hasNews bool
-	// untold is set if news that no call caused is left for later.
+	// untold is set if news that no call caused, or work on limits, is left for later.
 	untold bool
 	// dirty holds the changes that the dispatcher must hear of.
 	dirty []dispatch.Container
@@ -215,6 +215,11 @@ func (t *tx) run(group []*write) error {
 		}
 		w.over, t.over = t.over, nil
 	}
+	uneven, err := t.evenOutLimits()
+	if err != nil {
+		return err
+	}
+	t.untold = t.untold || uneven
 	for key, delta := range t.counts {
 		err := t.exec(`INSERT INTO counts VALUES (?, ?, ?) ON CONFLICT DO UPDATE SET n = n + excluded.n`, key.scope, key.state, delta)
 		if err == nil && delta <= 0 {

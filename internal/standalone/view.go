@@ -124,10 +124,14 @@ func (v *View) Progress(ctx context.Context, sel task.Selection, since string) (
 		if counts.Sum(task.Unfinished()...) > 0 {
 			v.noteWaiter(sel)
 		}
+		waits, err := v.waits(ctx, sel, counts)
+		if err != nil {
+			return task.Progress{}, err
+		}
 		// However costly the selection, a waiter takes a small share of the store's time.
 		rest := time.After(max(recountPause, min(10*time.Since(began), problemPause)))
 		for waiting := true; waiting; {
-			p := v.progress(counts)
+			p := v.progress(task.Progress{Counts: counts, Waits: waits})
 			if p.Version != since || !time.Now().Before(deadline) {
 				return p, nil
 			}
@@ -143,10 +147,11 @@ func (v *View) Progress(ctx context.Context, sel task.Selection, since string) (
 	}
 }
 
-func (v *View) progress(counts task.Counts) task.Progress {
+// progress completes what the store can tell with the present problems, and a version.
+func (v *View) progress(p task.Progress) task.Progress {
 	status := v.dispatcher.Status()
-	p := task.Progress{Counts: counts, Problems: WithProblems(status.Problems, v.Problems())}
-	if status.Paused && counts[task.Queued] > 0 {
+	p.Problems = WithProblems(status.Problems, v.Problems())
+	if status.Paused && p.Counts[task.Queued] > 0 {
 		p.Problems = append(p.Problems, status.Line)
 	}
 	hash := fnv.New64a()

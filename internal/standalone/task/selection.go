@@ -87,6 +87,8 @@ type Progress struct {
 	Counts Counts `json:"counts"`
 	// Problems are the troubles, such as a site-wide refusal, that hold up all tasks.
 	Problems []dispatch.Explanation `json:"problems"`
+	// Waits tells of a pause or a limit that holds back some of the selection.
+	Waits []dispatch.Explanation `json:"waits,omitempty"`
 	// Version changes when the rest does.
 	Version string `json:"version"`
 }

@@ -16,7 +16,7 @@ type State string
 
 // The states of a task. The last four are final, until a retry.
 const (
-	Waiting   State = "waiting"   // For the tasks that it comes after, or for a place within a limit.
+	Waiting   State = "waiting"   // For the tasks that it comes after, for a place within a limit, or to be resumed.
 	Queued    State = "queued"    // For its turn to be given to the scheduler.
 	Submitted State = "submitted" // The dispatcher holds it, and it has not started.
 	Running   State = "running"
@@ -68,6 +68,9 @@ type Request struct {
 	// Priority lies between -MaxPriority and MaxPriority. Higher goes first.
 	Priority int      `json:"priority,omitempty"`
 	Tags     []string `json:"tags,omitempty"`
+	// Limits names the limits within which it needs a place: NAME=N, which also
+	// sets the limit, or the NAME of one that is set. In a Task it holds only names.
+	Limits []string `json:"limits,omitempty"`
 	// Retries is how often a failure is tried again. Attempts with more memory
 	// or time, and those that never started, do not count.
 	Retries int `json:"retries,omitempty"`
@@ -120,6 +123,8 @@ type Task struct {
 	State State `json:"state"`
 	// Cancelling is set from a cancel until the task's job is gone.
 	Cancelling bool `json:"cancelling,omitempty"`
+	// Paused is set from a pause of this task until its resume. No new attempt begins meanwhile.
+	Paused bool `json:"paused,omitempty"`
 	// Explanation says why the task waits, or how it ended.
 	dispatch.Explanation
 	// ExitCode is the last attempt's, once the task is finished.

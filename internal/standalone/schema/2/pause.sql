@@ -1,0 +1,2 @@
+-- The tasks that are waiting and paused. The scope 'paused' of counts has their number.
+CREATE TABLE paused (seq INTEGER PRIMARY KEY) STRICT;
