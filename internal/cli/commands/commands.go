@@ -35,6 +35,7 @@ func New(program string, direct bool, settings func() (*config.Config, error)) [
 	a := &app{program: program, direct: direct, settings: settings}
 	all := []*cobra.Command{
 		a.submit(), a.list(), a.logs(), a.wait(), a.explain(), a.cancel(), a.retry(),
+		a.limit(),
 		a.status(), a.pause(), a.resume(), a.avoidedHosts(),
 	}
 	if !direct {

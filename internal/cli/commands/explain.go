@@ -92,6 +92,10 @@ func (c *call) explainTask(t task.Task) *table {
 	c.field("Queue", t.Queue)
 	c.field("Priority", number(t.Priority))
 	c.field("Retries", number(t.Retries))
+	c.field("Limits", terminal.ShellLine(t.Limits))
+	if t.Paused && t.Reason != dispatch.ReasonPaused {
+		c.field("Paused", "no further attempt begins until it is resumed")
+	}
 	c.field("Tags", terminal.ShellLine(t.Tags))
 	c.field("After", after)
 	c.field("Submitted", fmt.Sprintf("%s, in batch %d", clock(t.CreatedAt), t.Batch))

@@ -16,9 +16,10 @@ import (
 type meter struct {
 	w io.Writer
 	// width is zero if there is to be no bar.
-	width  int
-	bar    *progressbar.ProgressBar
-	warned []string
+	width      int
+	bar        *progressbar.ProgressBar
+	warned     []string
+	limitsTold []string
 }
 
 func newMeter(w io.Writer, bar bool) *meter {
@@ -33,6 +34,15 @@ func (m *meter) update(p task.Progress) {
 	var troubles []string
 	for _, problem := range p.Problems {
 		troubles = append(troubles, "Held up: "+sentence(problem))
+	}
+	for _, why := range p.Waits {
+		// A limit is full again and again, and is told of only the first time.
+		if line := "Some work waits: " + sentence(why); why.NeedsPerson || !slices.Contains(m.limitsTold, line) {
+			troubles = append(troubles, line)
+			if !why.NeedsPerson {
+				m.limitsTold = append(m.limitsTold, line)
+			}
+		}
 	}
 	if !p.Done() {
 		m.warn(troubles...)

@@ -112,28 +112,6 @@ func (c *call) showOverview(o overview) error {
 	return c.sections(t)
 }
 
-func (a *app) pause() *cobra.Command {
-	return a.command(&cobra.Command{
-		Use: "pause", GroupID: serviceGroup, Args: cobra.NoArgs,
-		Short: "Stop submitting new jobs",
-		Long: `Stop submitting new jobs. Those already submitted run on, results are recorded
-and cancelled work is killed. The service stays paused across a restart.`,
-		Example: `  PROGRAM pause`,
-	}, func(ctx context.Context, c *call, _ []string) error {
-		return c.confirm(c.manage.Pause(ctx), "Paused. Jobs already submitted run on. To go on: "+c.again("resume"))
-	})
-}
-
-func (a *app) resume() *cobra.Command {
-	return a.command(&cobra.Command{
-		Use: "resume", GroupID: serviceGroup, Args: cobra.NoArgs,
-		Short:   "Submit new jobs again after a pause",
-		Example: `  PROGRAM resume`,
-	}, func(ctx context.Context, c *call, _ []string) error {
-		return c.confirm(c.manage.Resume(ctx), "Resumed.")
-	})
-}
-
 func (a *app) avoidedHosts() *cobra.Command {
 	cmd := a.command(&cobra.Command{
 		Use: "avoided-hosts", GroupID: serviceGroup, Args: cobra.NoArgs,

@@ -18,6 +18,7 @@ func (o *submitOptions) request(line taskfile.Task) task.Request {
 	r := o.Request
 	r.Name, r.Queue, r.Image = cmp.Or(line.Name, r.Name), cmp.Or(line.Queue, r.Queue), cmp.Or(line.Image, r.Image)
 	r.Tags, r.After = append(slices.Clip(r.Tags), line.Tags...), append(slices.Clip(r.After), line.After...)
+	r.Limits = append(slices.Clip(r.Limits), line.Limits...)
 	r.CPUs, r.GPUs = *cmp.Or(line.CPUs, &r.CPUs), *cmp.Or(line.GPUs, &r.GPUs)
 	r.Memory, r.Scratch = *cmp.Or(line.Memory, &r.Memory), *cmp.Or(line.Scratch, &r.Scratch)
 	r.Retries, r.Priority = *cmp.Or(line.Retries, &r.Retries), *cmp.Or(line.Priority, &r.Priority)

@@ -15,7 +15,7 @@ type rowFlag struct{ name, text string }
 
 // key returns the key of a task file that means the same as the flag.
 func (f rowFlag) key() string {
-	if f.name == "tag" || f.name == "bsub-arg" {
+	if f.name == "tag" || f.name == "limit" || f.name == "bsub-arg" {
 		f.name += "s"
 	}
 	return strings.ReplaceAll(f.name, "-", "_")
@@ -85,7 +85,7 @@ func (o *submitOptions) takeRowFlags() error {
 		return slices.DeleteFunc(values, func(text string) bool { return take(name, text) })
 	}
 	o.Tags, o.After = takeFrom("tag", o.Tags), takeFrom("after", o.After)
-	o.Env, o.Resources = takeFrom("env", o.Env), takeFrom("resources", o.Resources)
+	o.Env, o.Resources, o.Limits = takeFrom("env", o.Env), takeFrom("resources", o.Resources), takeFrom("limit", o.Limits)
 	if slices.ContainsFunc(o.BsubArgs, hasBraces) { // They all go, to keep their order.
 		for _, word := range o.BsubArgs {
 			o.rowFlags = append(o.rowFlags, rowFlag{"bsub-arg", word})

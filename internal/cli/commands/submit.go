@@ -82,6 +82,7 @@ each row. A cell always arrives as text, so a placeholder needs no quotes.`,
 	f.StringArrayVarP(&o.Tags, "tag", "t", nil, "a `TAG` to select the task by (repeatable)")
 	f.StringArrayVar(&o.After, "after", nil, "run only once the task with this `ID` has succeeded (repeatable)")
 	f.IntVar(&o.Priority, "priority", 0, fmt.Sprintf("a `NUMBER` from -%d to %[1]d; higher goes first", task.MaxPriority))
+	f.StringArrayVar(&o.Limits, "limit", nil, "with `NAME=N`, let at most N tasks with the limit NAME run or pend at once, across submits (repeatable)")
 	f.IntVar(&o.Retries, "retries", 0, "try a failed task again this `NUMBER` of times")
 	f.BoolVar(&o.Preemptible, "preemptible", false, "the task may use spot nodes, and runs again if its node is lost")
 	f.BoolVar(&o.Supervisor, "supervisor", false, "the task is a workflow runner, which waits for other tasks")

@@ -42,6 +42,10 @@ var routes = []route{
 	{http.MethodGet, "progress", httpapi.View, server.progress},
 	{http.MethodPost, "cancel", httpapi.Manage, server.cancel},
 	{http.MethodPost, "retry", httpapi.Manage, server.retry},
+	{http.MethodPost, "pause", httpapi.Manage, server.pause},
+	{http.MethodPost, "resume", httpapi.Manage, server.resume},
+	{http.MethodGet, "limits", httpapi.View, server.limits},
+	{http.MethodPost, "limits", httpapi.Manage, server.changeLimits},
 	{http.MethodGet, "backup", httpapi.Owner, server.backup},
 	{http.MethodGet, "openapi.yaml", httpapi.View, server.describe},
 }

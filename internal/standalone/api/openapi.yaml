@@ -127,6 +127,67 @@ paths:
       responses:
         "200": {$ref: "#/components/responses/Change"}
         default: {$ref: "#/components/responses/Error"}
+  /pause:
+    post:
+      operationId: pause
+      summary: Keep the unfinished tasks of a selection from starting.
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: "#/components/schemas/Selection"}}}
+      responses:
+        "200": {$ref: "#/components/responses/Change"}
+        default: {$ref: "#/components/responses/Error"}
+  /resume:
+    post:
+      operationId: resume
+      summary: End the pause of a selection's tasks.
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: "#/components/schemas/Selection"}}}
+      responses:
+        "200": {$ref: "#/components/responses/Change"}
+        default: {$ref: "#/components/responses/Error"}
+  /limits:
+    get:
+      operationId: limits
+      summary: List the limits.
+      responses:
+        "200":
+          description: The limits, in order of name.
+          content: {application/json: {schema: {$ref: "#/components/schemas/Limits"}}}
+        default: {$ref: "#/components/responses/Error"}
+    post:
+      operationId: changeLimits
+      summary: Make, change or lift limits, all or none.
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: "#/components/schemas/LimitChange"}}}
+      responses:
+        "200":
+          description: All limits, once the change has had its effects.
+          content: {application/json: {schema: {$ref: "#/components/schemas/Limits"}}}
+        default: {$ref: "#/components/responses/Error"}
+  /images:
+    get:
+      operationId: images
+      summary: List the container images that are kept. There is no such route on Kubernetes.
+      responses:
+        "200":
+          description: The images, the most recently used first.
+          content: {application/json: {schema: {$ref: "#/components/schemas/Images"}}}
+        default: {$ref: "#/components/responses/Error"}
+  /images/pull:
+    post:
+      operationId: pull
+      summary: Queue a task that pulls an image anew, unless one is doing so. There is no such route on Kubernetes.
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: "#/components/schemas/Pull"}}}
+      responses:
+        "200":
+          description: The task that pulls it.
+          content: {application/json: {schema: {$ref: "#/components/schemas/Pulling"}}}
+        default: {$ref: "#/components/responses/Error"}
   /backup:
     get:
       operationId: backup
@@ -191,6 +252,11 @@ components:
         queue: {type: string}
         priority: {type: integer, minimum: -1000, maximum: 1000, default: 0, description: Higher goes first.}
         tags: {type: array, maxItems: 100, items: {type: string}}
+        limits:
+          description: The limits within which it needs a place, each as NAME=N, which also sets the limit, or as the NAME of one that is set. Replies have only names.
+          type: array
+          maxItems: 10
+          items: {type: string}
         retries: {type: integer, minimum: 0, maximum: 100}
         after:
           description: What must succeed first, by name within the batch or by id or prefix. Replies have whole ids.
@@ -271,6 +337,7 @@ components:
             batch: {type: integer, format: int64}
             state: {$ref: "#/components/schemas/State"}
             cancelling: {type: boolean, description: It was cancelled and its job is not gone yet.}
+            paused: {type: boolean, description: No new attempt begins until it is resumed.}
             exit_code: {type: integer, description: Of the last attempt of a task that succeeded or failed.}
             created_at: {type: string, format: date-time}
             ended_at: {type: string, format: date-time}
@@ -305,6 +372,7 @@ components:
       properties:
         counts: {type: object, description: By state. Zeroes are left out., additionalProperties: {type: integer}}
         problems: {type: array, items: {$ref: "#/components/schemas/Explanation"}}
+        waits: {type: array, description: A pause or a limit that holds back some of the selection., items: {$ref: "#/components/schemas/Explanation"}}
         version: {type: string}
     Selection:
       type: object
@@ -331,6 +399,51 @@ components:
         matched: {type: integer}
         changed: {type: integer}
         dependents: {type: integer, description: Other tasks that were skipped or revived as a result.}
+    Limit:
+      type: object
+      required: [name, most, taken, waiting]
+      properties:
+        name: {type: string, description: "That of a batch's `at_once` is `batch:` and the batch's number."}
+        most: {type: integer, description: "How many of its tasks may be queued, submitted or running, or 0 if it has been lifted."}
+        taken: {type: integer, description: How many are.}
+        waiting: {type: integer, description: How many are in line for a place.}
+    Limits:
+      type: object
+      required: [limits]
+      properties:
+        limits: {type: array, items: {$ref: "#/components/schemas/Limit"}}
+    LimitChange:
+      type: object
+      properties:
+        set: {type: object, description: Numbers by name., additionalProperties: {type: integer, minimum: 1}}
+        lift: {type: array, description: Limits that are to hold nothing back any more., items: {type: string}}
+    Image:
+      type: object
+      required: [file, size, pulled_at, used_at]
+      properties:
+        source: {type: string, description: The URI that it came from.}
+        file: {type: string}
+        size: {type: integer, format: int64, description: Bytes.}
+        pulled_at: {type: string, format: date-time}
+        used_at: {type: string, format: date-time}
+        in_use: {type: boolean}
+    Images:
+      type: object
+      required: [images, limit]
+      properties:
+        images: {type: array, items: {$ref: "#/components/schemas/Image"}}
+        limit: {type: integer, format: int64, description: "The most bytes that they may take, or 0 for no limit."}
+    Pull:
+      type: object
+      required: [image]
+      properties:
+        image: {type: string}
+        queue: {type: string, description: For the job that pulls it.}
+    Pulling:
+      type: object
+      required: [id]
+      properties:
+        id: {type: string}
     Error:
       type: object
       required: [code, message]

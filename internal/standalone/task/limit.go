@@ -1,6 +1,7 @@
 package task
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -50,7 +51,8 @@ func (c LimitChange) Validate() error {
 		return Errorf(Invalid, "set", "a change names from 1 to %d limits, not %d", MaxBatchLimits, n)
 	}
 	for _, name := range slices.Sorted(maps.Keys(c.Set)) {
-		if _, _, err := ParseLimit(name + "=" + strconv.Itoa(c.Set[name])); err != nil {
+		_, _, err := ParseLimit(name + "=" + strconv.Itoa(c.Set[name]))
+		if err := cmp.Or(err, checkLimitName(name)); err != nil {
 			return Errorf(Invalid, "set", "%v", err)
 		}
 	}

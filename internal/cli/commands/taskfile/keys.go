@@ -41,6 +41,7 @@ var keys = map[string]key{
 	"error":      filePath(func(t *Task) *string { return &t.Error }),
 	"tags":       list(func(t *Task) *[]string { return &t.Tags }, label),
 	"after":      list(func(t *Task) *[]string { return &t.After }, label),
+	"limits":     list(func(t *Task) *[]string { return &t.Limits }, label),
 	"resources":  list(func(t *Task) *[]string { return &t.Resources }, trimmed),
 	"bsub_args":  list(func(t *Task) *[]string { return &t.BsubArgs }, asItIs),
 	"cpus":       scalar(func(t *Task) **int { return &t.CPUs }, whole),
@@ -64,6 +65,7 @@ var wrKeys = map[string]string{
 	"rep_grp":     `say "tags"`,
 	"dep_grps":    `say "name", which tasks may share`,
 	"deps":        `say "after", with the "name" of tasks in this file`,
+	"limit_grps":  `say "limits", each as NAME=N`,
 	"req_grp":     `leave it out: sizes are not learnt from other tasks`,
 	"override":    `leave it out: the sizes that you give always count`,
 }

@@ -30,6 +30,7 @@ type Task struct {
 	Name, Dir, Queue, Image string
 	Env                     map[string]string
 	Tags, After             []string
+	Limits                  []string
 	CPUs, GPUs, Retries     *int
 	Priority                *int
 	Memory, Scratch         *int64
