@@ -5,7 +5,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/lsf-dispatch/lsf-dispatch/dispatch/capacity"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/capacity"
 	"github.com/lsf-dispatch/lsf-dispatch/queue"
 )
 
@@ -23,9 +23,14 @@ type demandCache struct {
 	until  time.Time
 }
 
-// Demand returns the work that more hosts would start, for the management API.
-// Its error is ErrStandby.
-func (d *Dispatcher) Demand() (demand capacity.Demand, err error) {
+// scalable is a Dispatcher as a [capacity.Dispatcher].
+type scalable struct{ *Dispatcher }
+
+func init() {
+	capacity.Of = func(dispatcher any) capacity.Dispatcher { return scalable{dispatcher.(*Dispatcher)} }
+}
+
+func (d scalable) Demand() (demand capacity.Demand, err error) {
 	running := d.active(func(l *loop) {
 		if began := time.Now(); !began.Before(l.demand.until) {
 			l.demand.demand = l.countDemand()

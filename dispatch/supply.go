@@ -7,7 +7,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/lsf-dispatch/lsf-dispatch/dispatch/capacity"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/capacity"
 	"github.com/lsf-dispatch/lsf-dispatch/queue"
 )
 
@@ -27,10 +27,9 @@ type supply struct {
 	reportedAt time.Time
 }
 
-// SetSupply takes a scaler's report, for the management API. Work that a new node
-// could hold is then not given up as too big. It returns ErrStandby if the report
-// names lost hosts and no listing of jobs has yet come to hold them against.
-func (d *Dispatcher) SetSupply(report capacity.Supply) error {
+// SetSupply returns ErrStandby if the report names lost hosts, and no listing of
+// jobs has yet come to hold them against.
+func (d scalable) SetSupply(report capacity.Supply) error {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	now, old := time.Now(), d.supply

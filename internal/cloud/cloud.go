@@ -14,7 +14,7 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/lsf-dispatch/lsf-dispatch/dispatch/capacity"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/capacity"
 )
 
 // ListingLag is how long a cloud may take to list a new instance and its address.

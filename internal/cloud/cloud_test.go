@@ -11,7 +11,7 @@ import (
 	"github.com/sirupsen/logrus"
 	"gopkg.in/check.v1"
 
-	"github.com/lsf-dispatch/lsf-dispatch/dispatch/capacity"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/capacity"
 )
 
 func Test(t *testing.T) { check.TestingT(t) }

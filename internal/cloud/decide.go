@@ -8,7 +8,7 @@ import (
 
 	"github.com/dustin/go-humanize/english"
 
-	"github.com/lsf-dispatch/lsf-dispatch/dispatch/capacity"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/capacity"
 )
 
 // view is all that a decision goes by.

@@ -8,7 +8,7 @@ import (
 	"io"
 	"net/http"
 
-	"github.com/lsf-dispatch/lsf-dispatch/dispatch/capacity"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/capacity"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/httpapi"
 )
 

@@ -5,7 +5,7 @@ import (
 	"math"
 	"slices"
 
-	"github.com/lsf-dispatch/lsf-dispatch/dispatch/capacity"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/capacity"
 )
 
 // backlog is waiting work that has yet to be given a node.

@@ -10,8 +10,8 @@ import (
 	"time"
 
 	"github.com/lsf-dispatch/lsf-dispatch/config"
-	"github.com/lsf-dispatch/lsf-dispatch/dispatch/capacity"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/advice"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/capacity"
 )
 
 // Settings is the settings file. A field is named as its key is, and an int64 is

@@ -171,6 +171,9 @@ paths:
                       properties:
                         need: {$ref: "#/components/schemas/Need"}
                         count: {type: integer}
+                  no_spot:
+                    type: boolean
+                    description: LSF.SpotResource is not set, so any job could land on a spot host.
         default: {$ref: "#/components/responses/Error"}
 
   /manage/v1/supply:

@@ -4,7 +4,7 @@ import (
 	"encoding/json"
 	"net/http"
 
-	"github.com/lsf-dispatch/lsf-dispatch/dispatch/capacity"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/capacity"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/httpapi"
 )
 
@@ -14,15 +14,8 @@ const (
 	maxSupplyBytes = 4 << 20
 )
 
-// Scalable is a Dispatcher that a scaler can add hosts for.
-type Scalable interface {
-	// Both may return [dispatch.ErrStandby].
-	Demand() (capacity.Demand, error)
-	SetSupply(capacity.Supply) error
-}
-
-func (s *Server) scalable() (Scalable, error) {
-	if d, ok := s.opts.Dispatcher.(Scalable); ok {
+func (s *Server) scalable() (capacity.Dispatcher, error) {
+	if d, ok := s.opts.Dispatcher.(capacity.Dispatcher); ok {
 		return d, nil
 	}
 	return nil, errorf(CauseNotFound, "this dispatcher does not work with a scaler")

@@ -44,6 +44,7 @@ func (s *service) reload() error {
 		}
 	}
 	s.oneQueue.Store(oneQueue(cfg.LSF))
+	s.supply.follow(cfg, s.backend)
 	s.dispatcher.SetLimits(dispatch.Limits(cfg.Limits))
 	setLevel(s.log.Logger, cfg)
 	for _, warning := range cfg.Warnings {

@@ -18,6 +18,7 @@ import (
 
 	"github.com/lsf-dispatch/lsf-dispatch/config"
 	"github.com/lsf-dispatch/lsf-dispatch/dispatch"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/capacity"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/manage"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/standalone"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/version"
@@ -116,7 +117,8 @@ func (s *service) openDispatcher(opts dispatch.Options, pauseFile string) error 
 	opts.Logger, opts.Registry = s.log, s.metrics
 	s.dispatcher = dispatch.New(opts)
 	s.pause = &pause{file: pauseFile, apply: s.dispatcher.SetPaused}
-	s.supply = &supply{file: strings.TrimSuffix(pauseFile, "paused") + "supply.json", apply: s.dispatcher.SetSupply}
+	s.supply = &supply{file: strings.TrimSuffix(pauseFile, "paused") + "supply.json", dispatcher: capacity.Of(s.dispatcher)}
+	s.supply.follow(cfg, s.backend)
 	_, err := s.pause.restore()
 	return errors.Join(err, s.supply.restore())
 }

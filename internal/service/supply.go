@@ -9,20 +9,30 @@ import (
 	"os"
 	"path/filepath"
 	"sync"
+	"sync/atomic"
 
-	"github.com/lsf-dispatch/lsf-dispatch/dispatch/capacity"
+	"github.com/lsf-dispatch/lsf-dispatch/config"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/advice"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/capacity"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/private"
+	"github.com/lsf-dispatch/lsf-dispatch/lsf"
 )
 
 // supply keeps the kinds of node that a scaler can add across restarts. Else work
 // that only they can hold would be cancelled if the scaler were down just then.
 type supply struct {
-	file  string
-	apply func(capacity.Supply) error
+	file       string
+	dispatcher capacity.Dispatcher
+	noSpot     atomic.Bool
 
 	mu    sync.Mutex
 	saved []byte
+}
+
+// follow takes in the settings in force. Kubernetes knows spot nodes by their labels.
+func (s *supply) follow(cfg *config.Config, backend Backend) {
+	_, onLSF := backend.Jobs.(*lsf.Backend)
+	s.noSpot.Store(onLSF && cfg.LSF.SpotResource == "")
 }
 
 func (s *supply) restore() error {
@@ -38,14 +48,14 @@ func (s *supply) restore() error {
 		return advice.Errorf("cannot read %s: %w", s.file, err).Fix("remove it; cloud-nodes reports again by itself")
 	}
 	s.saved = data
-	return s.apply(report)
+	return s.dispatcher.SetSupply(report)
 }
 
 // set applies a report even if it cannot be kept.
 func (s *supply) set(report capacity.Supply) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return errors.Join(s.apply(report), s.save(report.Kinds))
+	return errors.Join(s.dispatcher.SetSupply(report), s.save(report.Kinds))
 }
 
 func (s *supply) save(kinds []capacity.Kind) error {
@@ -63,5 +73,12 @@ func (s *supply) save(kinds []capacity.Kind) error {
 	return nil
 }
 
-// SetSupply stands before the dispatcher's own.
+// Demand implements [capacity.Dispatcher].
+func (o operated) Demand() (capacity.Demand, error) {
+	demand, err := o.supply.dispatcher.Demand()
+	demand.NoSpot = o.supply.noSpot.Load()
+	return demand, err
+}
+
+// SetSupply implements [capacity.Dispatcher].
 func (o operated) SetSupply(report capacity.Supply) error { return o.supply.set(report) }

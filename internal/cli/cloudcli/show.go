@@ -12,7 +12,7 @@ import (
 	"github.com/dustin/go-humanize/english"
 	"github.com/spf13/cobra"
 
-	"github.com/lsf-dispatch/lsf-dispatch/dispatch/capacity"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/capacity"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/cloud"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/cloud/serve"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/httpapi"

@@ -11,7 +11,7 @@ import (
 
 	"gopkg.in/check.v1"
 
-	"github.com/lsf-dispatch/lsf-dispatch/dispatch/capacity"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/capacity"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/cloud"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/testkit"
 )

@@ -7,7 +7,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/lsf-dispatch/lsf-dispatch/dispatch/capacity"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/capacity"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/cloud"
 )
 

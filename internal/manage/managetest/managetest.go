@@ -14,7 +14,7 @@ import (
 	"github.com/sirupsen/logrus/hooks/test"
 
 	"github.com/lsf-dispatch/lsf-dispatch/dispatch"
-	"github.com/lsf-dispatch/lsf-dispatch/dispatch/capacity"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/capacity"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/manage"
 )
 
@@ -165,10 +165,10 @@ func (s *Service) withContainer(id string, f func(*World, *dispatch.Detail) erro
 	return err
 }
 
-// Demand implements [manage.Scalable], with no work that waits for room.
+// Demand implements [capacity.Dispatcher], with no work that waits for room.
 func (*Service) Demand() (capacity.Demand, error) {
 	return capacity.Demand{Groups: []capacity.Group{}}, nil
 }
 
-// SetSupply implements [manage.Scalable], and ignores the report.
+// SetSupply implements [capacity.Dispatcher], and ignores the report.
 func (*Service) SetSupply(capacity.Supply) error { return nil }

@@ -9,6 +9,20 @@ import (
 	"github.com/lsf-dispatch/lsf-dispatch/internal/hostsize"
 )
 
+// Dispatcher is a dispatcher as a scaler sees it. Either method may fail with
+// dispatch.ErrStandby.
+type Dispatcher interface {
+	// Demand returns the work that more hosts would start.
+	Demand() (Demand, error)
+	// SetSupply takes a scaler's report. Work that a new node could hold is then
+	// not given up as too big.
+	SetSupply(Supply) error
+}
+
+// Of returns that side of a *dispatch.Dispatcher. Package dispatch sets it, so
+// that its public API need name none of the types here.
+var Of func(dispatcher any) Dispatcher
+
 // Size is what one job needs on one host, or what a node has, in bytes. A node's
 // zero Scratch is unknown. A dispatch.Size converts to it.
 type Size struct {
@@ -35,6 +49,9 @@ type Group struct {
 // Demand is the work that more hosts would start.
 type Demand struct {
 	Groups []Group `json:"groups"`
+	// NoSpot is set if the dispatcher cannot tell spot hosts from others, and so
+	// could not keep work that is not preemptible off them.
+	NoSpot bool `json:"no_spot,omitempty"`
 }
 
 // Kind is a kind of node that a scaler can add.
