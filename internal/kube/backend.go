@@ -113,11 +113,14 @@ func (b *Backend) report(r *record) queue.Job {
 }
 
 // find returns a private record for each job, or nil where there is none.
+//
+// The watches run apart, so one may have shown a pod before the other has shown
+// its Job. To act on that half would delete the pod and leave the Job.
 func (b *Backend) find(ctx context.Context, wanted []queue.Job) ([]*record, error) {
 	records := make([]*record, len(wanted))
 	var missing []string
 	for i, job := range wanted {
-		if records[i] = b.view.copyOf(job.ID); records[i] == nil {
+		if records[i] = b.view.copyOf(job.ID); records[i] == nil || records[i].job == nil {
 			missing = append(missing, job.ID)
 		}
 	}
@@ -126,9 +129,14 @@ func (b *Backend) find(ctx context.Context, wanted []queue.Job) ([]*record, erro
 		return nil, err
 	}
 	for i, job := range wanted {
-		if records[i] = cmp.Or(records[i], live[job.ID]); records[i] != nil && records[i].container != job.Container {
-			records[i] = nil
+		r := cmp.Or(records[i], live[job.ID])
+		if r != nil && r.job == nil && live[job.ID] != nil {
+			r.job = live[job.ID].job
 		}
+		if r != nil && r.container != job.Container {
+			r = nil
+		}
+		records[i] = r
 	}
 	return records, nil
 }

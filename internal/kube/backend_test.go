@@ -307,6 +307,24 @@ func (s *BackendSuite) TestKilledPendingJobEndsAtOnce(c *check.C) {
 	s.checkNothingLeft(c, b)
 }
 
+func (s *BackendSuite) TestOneKillEndsAJobWhicheverWatchLags(c *check.C) {
+	b := s.watching(Options{})
+	for _, kind := range []string{"jobs", "pods"} {
+		s.checkNothingLeft(c, b)
+		letGo := s.lag(kind)
+		job := listed(c, b, submit(c, b, kind, dispatch.Spec{Image: "slow"}), queue.Pending)
+		c.Assert(b.Kill(ctx, []queue.Job{job}, false), check.DeepEquals, []error{nil})
+		letGo()
+		s.do(func() { c.Assert(s.objects["jobs"], check.HasLen, 0, check.Commentf("while %s lag", kind)) })
+		eventually(c, "both watches", func() bool {
+			r := b.view.copyOf(job.ID)
+			return r != nil && r.job != nil && len(r.pods) > 0 && !r.exists()
+		})
+		c.Check(listed(c, b, job, queue.Ended).Cause, check.Equals, queue.CauseOwner)
+		c.Check(b.Release(ctx, job), check.IsNil)
+	}
+}
+
 func (s *BackendSuite) TestReleaseLastsUntilAllIsGone(c *check.C) {
 	b := s.open(Options{})
 	job := submit(c, b, "a", dispatch.Spec{Command: []string{"exit 0"}})

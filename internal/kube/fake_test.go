@@ -67,6 +67,8 @@ type fakeCluster struct {
 	// intercept may answer a request in the cluster's place.
 	intercept func(call string, w http.ResponseWriter, r *http.Request) bool
 	denied    []string
+	// lagging is a kind whose watch holds its news back.
+	lagging string
 }
 
 type change struct {
@@ -176,8 +178,18 @@ func (f *fakeCluster) record(kind, verb string, o object) {
 	o.GetObjectKind().SetGroupVersionKind(schema.FromAPIVersionAndKind(fakeKinds[kind].apiVersion, fakeKinds[kind].kind))
 	o.SetResourceVersion(strconv.Itoa(len(f.history) + 1))
 	f.history = append(f.history, change{kind, verb, o.DeepCopyObject().(object)})
+	f.wakeWatches()
+}
+
+func (f *fakeCluster) wakeWatches() {
 	close(f.changed)
 	f.changed = make(chan struct{})
+}
+
+// lag holds back the watch of one kind until it is let go.
+func (f *fakeCluster) lag(kind string) (letGo func()) {
+	f.do(func() { f.lagging = kind })
+	return func() { f.do(func() { f.lagging = ""; f.wakeWatches() }) }
 }
 
 // pod returns a Job's pod, or nil.
@@ -276,7 +288,11 @@ func (f *fakeCluster) watch(w http.ResponseWriter, r *http.Request, kind string)
 	for {
 		var news []change
 		var changed chan struct{}
-		f.do(func() { news, next, changed = f.history[next:], len(f.history), f.changed })
+		f.do(func() {
+			if changed = f.changed; kind != f.lagging {
+				news, next = f.history[next:], len(f.history)
+			}
+		})
 		for _, change := range news {
 			if change.kind == kind && selects(r, change.Object) {
 				_ = json.NewEncoder(w).Encode(change)
