@@ -166,6 +166,9 @@ func wantedWithJob(f *facts) decision {
 	if d := killJobs(f, pendingCopies(f, job), ReasonDuplicate); d.action == kill {
 		return d
 	}
+	if job.Stuck {
+		return killJobs(f, []queue.Job{job}, ReasonStuck)
+	}
 	reason := f.jobReason(job)
 	waits := job.Phase == queue.Pending && f.State == Locked
 	switch {

@@ -68,7 +68,10 @@ func changedAgo(d time.Duration) fact { return func(f *facts) { f.changedAt = no
 
 func among(hosts ...Size) fact { return func(f *facts) { *f.hosts = newHostSizes(hosts) } }
 
+func milliCPUs(n int) fact { return func(f *facts) { f.spec.CPUs, f.spec.MilliCPUs = (n+999)/1000, n } }
+
 var (
+	stuck        fact = func(f *facts) { f.alive[0].Stuck = true }
 	onHold       fact = func(f *facts) { f.Priority = 0 }
 	unread       fact = func(f *facts) { f.justRead = false }
 	jobOver      fact = func(f *facts) { f.hadJob, f.ended = true, &queue.Job{ID: "1", Phase: queue.Ended} }
@@ -97,6 +100,12 @@ func (s *Suite) TestDecide(c *check.C) {
 		{"never asked for", "", []fact{jobs(queue.Running)}, read, "", ""},
 		{"out of date", Running, []fact{jobOver, func(f *facts) { f.stale = true }}, read, "", ""},
 		{"another's", Running, []fact{jobs(queue.Running), onHold, func(f *facts) { f.Foreign = true }}, wait, ReasonForeign, ""},
+
+		{"stuck", Running, []fact{jobs(queue.Running), stuck}, kill, ReasonStuck, "1"},
+		{"stuck, and just killed", Running, []fact{jobs(queue.Running), stuck, killed(1, 0)}, wait, ReasonStuck, ""},
+		{"the site's fault never fails it", Locked, []fact{waiting(queue.WaitSite, ages), func(f *facts) { f.rules.PendingTime = poll }}, wait, ReasonSiteFault, ""},
+		{"a fraction over a host's whole CPUs", Locked, []fact{waiting(queue.WaitBusy, ages), among(small), milliCPUs(2500)}, wait, ReasonClusterBusy, ""},
+		{"a fraction and a CPU over", Locked, []fact{waiting(queue.WaitNoHost, ages), among(Size{2, 1 << 40, 1, 0}), milliCPUs(3500)}, cancel, ReasonTooBig, ""},
 
 		{"cleaning up", Complete, []fact{jobs(queue.Running)}, wait, ReasonLeftover, ""},
 		{"cleaning up for too long", Complete, []fact{jobs(queue.Running), changedAgo(settle)}, kill, ReasonLeftover, "1"},

@@ -56,6 +56,7 @@ var wording = []Explanation{
 	{Reason: ReasonNotWanted, Sentence: "Its user cancelled it or put it on hold."},
 	{Reason: ReasonLeftover, Sentence: "Its last job has time to clean up, and is killed if it stays."},
 	{Reason: ReasonDuplicate, Sentence: "@ holds more than one job for it, so the pending copies are killed."},
+	{Reason: ReasonStuck, Sentence: "Its job will get no further, and @ would never end it, so it is killed."},
 	{Reason: ReasonWithdrawn, Sentence: "Its pending job is taken back, since it might start on a host that cancels containers before they start."},
 	{Reason: ReasonNotFound, Sentence: "The upstream queue does not know it, so any job of its is killed once that is certain."},
 	{Reason: ReasonJobEnded, Sentence: "Its job is gone from @, with no record of how it ended."},
@@ -99,6 +100,9 @@ func (p phrasebook) explain(e *entry, f *facts, reason Reason) Explanation {
 	}
 	job := f.job()
 	why := p.quoting(reason, job.Text)
+	if reason == waitReasons[job.Wait] {
+		why = p.waiting(job)
+	}
 	switch reason {
 	case ReasonInLine, ReasonOnHold, ReasonRunning, ReasonRival:
 		why.Quote = ""
@@ -112,7 +116,7 @@ func (p phrasebook) explain(e *entry, f *facts, reason Reason) Explanation {
 		if !f.endangered && f.excluded {
 			why.Sentence = "Its pending job is taken back, since it finds no host but those that it was told to keep off."
 		}
-	case ReasonNotWanted, ReasonLeftover, ReasonDuplicate, ReasonNotFound:
+	case ReasonNotWanted, ReasonLeftover, ReasonDuplicate, ReasonStuck, ReasonNotFound:
 		if f.kills != nil && f.kills.denied != "" && f.mayHaveJob() {
 			why.Quote, why.Help = f.kills.denied, "The last try to kill its job failed; it is repeated."
 		}
@@ -130,6 +134,16 @@ func (p phrasebook) explain(e *entry, f *facts, reason Reason) Explanation {
 		if f.spec != nil && !f.prospect.addable {
 			return p.unsuited(why, f.spec, f.hosts)
 		}
+	}
+	return why
+}
+
+// waiting explains a pending job's wait, with the back end's advice if it has any.
+func (p phrasebook) waiting(job queue.Job) Explanation {
+	why := p.quoting(waitReasons[job.Wait], job.Text)
+	why.Help = cmp.Or(job.Help, why.Help)
+	if job.Wait == queue.WaitSite {
+		why.Sentence = "Jobs cannot start because of how this site is set up, and wait until that is mended."
 	}
 	return why
 }
@@ -215,7 +229,7 @@ func (p phrasebook) death(e *entry, job queue.Job) Explanation {
 		where = " on " + job.Host
 	}
 	sentence := fmt.Sprintf("Its job %s%s %s.", job.ID, where, facts.Phrase())
-	return Explanation{Reason: ReasonJobEnded, Sentence: sentence, Quote: job.Text, Help: deathHelp[job.Cause]}
+	return Explanation{Reason: ReasonJobEnded, Sentence: sentence, Quote: job.Text, Help: cmp.Or(job.Help, deathHelp[job.Cause])}
 }
 
 // describe names the known amounts in size of the things that asked wants.

@@ -71,6 +71,16 @@ func (c Container) nextAttempt() int {
 // onOneHost is what a single host must have to take part in the job.
 func (s *Spec) onOneHost() Size { return cmp.Or(s.PerHost, s.Size) }
 
+// leastOnOneHost is onOneHost for telling that a host is too small. A host's CPUs
+// are rounded down, so a job's fraction of a CPU must be too.
+func (s *Spec) leastOnOneHost() Size {
+	size := s.onOneHost()
+	if s.MilliCPUs > 0 {
+		size.CPUs = s.MilliCPUs / 1000
+	}
+	return size
+}
+
 // withdrawableAt reports whether an attempt's pending job may be taken back. That
 // spends the attempt, so it must leave the container two more.
 func (s *Spec) withdrawableAt(attempt int) bool {
@@ -100,7 +110,7 @@ func (f *facts) limitsNeedSpec() bool {
 
 // outgrowsHosts reports whether every host is known to be too small.
 func (f *facts) outgrowsHosts() bool {
-	return f.spec != nil && !f.spec.Fits && !f.prospect.addable && len(f.hosts.kinds) > 0 && f.hosts.fit(f.spec.onOneHost()) == hostsize.TooSmall
+	return f.spec != nil && !f.spec.Fits && !f.prospect.addable && len(f.hosts.kinds) > 0 && f.hosts.fit(f.spec.leastOnOneHost()) == hostsize.TooSmall
 }
 
 // tooBig reports whether a job that no host suits has waited long enough to be
@@ -109,7 +119,7 @@ func (f *facts) outgrowsHosts() bool {
 func (f *facts) tooBig() bool {
 	// The hosts that it keeps off, or its own options, may be why none suits it.
 	otherCauses := f.excluded || len(f.spec.Arguments) > 0
-	switch fit := f.hosts.fit(f.spec.onOneHost()); {
+	switch fit := f.hosts.fit(f.spec.leastOnOneHost()); {
 	case f.spec.Fits, f.prospect.addable, fit == hostsize.Fits, otherCauses && !f.outgrowsHosts():
 		return false
 	case fit == hostsize.MayFit:
@@ -126,6 +136,7 @@ var waitReasons = map[queue.Wait]Reason{
 	queue.WaitHostsDown: ReasonHostsDown,
 	queue.WaitStarting:  ReasonStarting,
 	queue.WaitHeld:      ReasonJobHeld,
+	queue.WaitSite:      ReasonSiteFault,
 	queue.WaitNoHost:    ReasonNoSuitableHost,
 	queue.WaitNever:     ReasonCannotStart,
 }

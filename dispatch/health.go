@@ -72,6 +72,9 @@ func (l *loop) findProblems() []Explanation {
 		}
 	}
 	add(l.blame.problems()...)
+	if job := l.jobs.blocked; job.ID != "" {
+		add(l.words.waiting(job))
+	}
 	if calls := l.calls.record("kill"); calls.keepsFailing(now, &l.rules) && l.jobs.err == nil {
 		why := l.words.quoting(ReasonSiteFault, calls.err.Error())
 		why.Sentence = "Jobs that are no longer wanted cannot be killed."

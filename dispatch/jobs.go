@@ -21,6 +21,7 @@ type jobView struct {
 	cache      *queue.Cache
 	snapshot   *queue.Snapshot
 	phases     map[queue.Phase]int
+	blocked    queue.Job // One of the jobs that wait for the site to be mended, if any do.
 	watch      watch
 	refreshing bool
 	listed     uint32 // The last listedAs given to an entry.
@@ -95,8 +96,12 @@ func (l *loop) refreshJobs() {
 		return err
 	})
 	snapshot, phases := l.jobs.cache.Snapshot(), map[queue.Phase]int{}
+	var blocked queue.Job
 	for job := range snapshot.All() {
 		phases[job.Phase]++
+		if job.Wait == queue.WaitSite && (blocked.ID == "" || job.ID < blocked.ID) {
+			blocked = job
+		}
 	}
 	delete(phases, queue.Ended)
 
@@ -107,7 +112,7 @@ func (l *loop) refreshJobs() {
 			j.err, j.watch = err, j.watch.afterFailure()
 			return
 		}
-		j.snapshot, j.phases = snapshot, phases
+		j.snapshot, j.phases, j.blocked = snapshot, phases, blocked
 		j.freshness = freshness{began: l.momentOf(snapshot.Began), goodAt: l.now()}
 		j.watch = j.watch.afterSnapshot(j.began, &l.rules)
 		for _, job := range changes {

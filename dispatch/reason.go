@@ -55,6 +55,7 @@ const (
 	ReasonNotWanted      Reason = "not_wanted"       // Its user cancelled or held it.
 	ReasonLeftover       Reason = "leftover_job"     // The job outlived its attempt.
 	ReasonDuplicate      Reason = "duplicate_job"    // A pending copy of another job.
+	ReasonStuck          Reason = "stuck_job"        // A job that will get no further. See [queue.Job.Stuck].
 	ReasonWithdrawn      Reason = "withdrawn"        // A pending job is taken back, to be submitted for other hosts.
 	ReasonNotFound       Reason = "not_found"        // The upstream knows no such container.
 	ReasonJobEnded       Reason = "job_ended"        // See the job's Cause.

@@ -63,6 +63,8 @@ type Size struct {
 // not asked for.
 type Spec struct {
 	Size
+	// MilliCPUs is set if the job gets a fraction of a CPU. CPUs is then rounded up.
+	MilliCPUs int
 	// Name is a label for people.
 	Name    string
 	RunTime time.Duration

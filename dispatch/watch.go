@@ -98,5 +98,5 @@ func (t pendingTimer) after(job queue.Job, w watch, listingTook time.Duration) p
 
 // countsAsPending reports whether a job's wait counts toward Limits.PendingTime.
 func countsAsPending(job queue.Job) bool {
-	return job.Phase == queue.Pending && job.Wait != queue.WaitHeld && job.Wait != queue.WaitHostsDown
+	return job.Phase == queue.Pending && job.Wait != queue.WaitHeld && job.Wait != queue.WaitHostsDown && job.Wait != queue.WaitSite
 }

@@ -14,7 +14,9 @@ type Job struct {
 	// Wait says what kind of thing a Pending job waits for.
 	Wait Wait `json:"wait,omitempty"`
 	// Text is the scheduler's own words on why the job waits or ended.
-	Text  string `json:"text,omitempty"`
+	Text string `json:"text,omitempty"`
+	// Help says what to do about that, where the Source knows.
+	Help  string `json:"-"`
 	Queue string `json:"queue,omitempty"`
 	Host  string `json:"host,omitempty"`
 	// Cause says why an Ended job failed. It is empty after a success.
@@ -27,6 +29,13 @@ type Job struct {
 	// Started is set by a scheduler that runs the container's own command
 	// and has seen it begin. One that runs a launcher cannot know.
 	Started bool `json:"started,omitempty"`
+	// Stuck is set on a job that is alive but will get no further, and that
+	// its scheduler would never end. The dispatcher kills it.
+	Stuck bool `json:"-"`
+	// StartedAt and EndedAt are the command's own times, in Unix seconds, from
+	// a scheduler that sets Started. Zero is unknown.
+	StartedAt int64 `json:"-"`
+	EndedAt   int64 `json:"-"`
 }
 
 // Alive reports whether the job may run now or later.
@@ -58,6 +67,7 @@ const (
 	WaitHostsDown Wait = "hosts_down" // Hosts are closed or out of service.
 	WaitStarting  Wait = "starting"   // It has a host, which is getting ready.
 	WaitHeld      Wait = "held"       // Nothing happens until a person acts.
+	WaitSite      Wait = "site"       // The site's set-up keeps it from starting, through no fault of its own.
 	WaitNoHost    Wait = "no_host"    // No host suits it now, and perhaps none ever will.
 	WaitNever     Wait = "never"      // It cannot start as submitted.
 )

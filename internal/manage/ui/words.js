@@ -39,6 +39,7 @@ export const reasonTitles = {
   host_unreachable: "Its host is unreachable",
   not_wanted: "No longer wanted",
   leftover_job: "Leftover job",
+  stuck_job: "Stuck job",
   duplicate_job: "Duplicate job",
   withdrawn: "Job taken back",
   not_found: "Not found upstream",
