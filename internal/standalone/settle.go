@@ -33,6 +33,18 @@ func (r *record) start(job queue.Job) {
 	r.state = task.Running
 	a := r.attempt()
 	a.StartedAt, a.JobID, a.Host = now(), cmp.Or(job.ID, a.JobID), job.Host
+	if job.StartedAt != 0 {
+		a.StartedAt = notBefore(job.StartedAt, a.CreatedAt)
+	}
+}
+
+// notBefore converts a scheduler's time, which is in whole seconds and by another
+// clock, and so may seem to precede what led to it.
+func notBefore(unixSeconds int64, earliest time.Time) time.Time {
+	if t := time.Unix(unixSeconds, 0).UTC(); t.After(earliest) {
+		return t
+	}
+	return earliest
 }
 
 // wordOn returns what a job's end says of the present attempt. That is nothing
@@ -53,6 +65,12 @@ func (s *Store) evidence(r *record, job *queue.Job) evidence {
 		started: r.state == task.Running, result: r.Result, stop: r.Stop, startedAgain: slices.Contains(r.LateJobs, a.JobID),
 		peak: a.PeakMemory, job: job, settle: s.opts.SettleTime, inPod: s.opts.Launcher.inPod(),
 		cancelling: r.Cancelling, asked: limits{a.Memory, a.TimeLimit}, retries: r.request.Retries, spent: r.Spent,
+	}
+	e.preemptible = r.request.Preemptible
+	for _, earlier := range r.Attempts {
+		if isLoss(earlier.Cause) {
+			e.losses++
+		}
 	}
 	if r.Stop != nil {
 		e.ran = r.Stop.At.Sub(a.StartedAt)
@@ -136,6 +154,9 @@ func (r *record) settle(e evidence, ending string) bool {
 	case v.spent.FalseStarts >= maxFalseStarts:
 		why.Reason, why.Sentence = dispatch.ReasonCannotStart, fmt.Sprintf("Its job ended %d times before the command could start.", maxFalseStarts)
 		why.Help = "Check that compute nodes see this program and the shared directory; the job's report may say more."
+		if e.inPod {
+			why.Help = "Ask the cluster's administrator why its pods are turned away, or fail in an init container."
+		}
 	case e.started && (v.cause == "" || v.cause == queue.CauseExitCode):
 		why.Reason = dispatch.ReasonComplete
 	}
@@ -146,6 +167,9 @@ func (r *record) settle(e evidence, ending string) bool {
 // closeAttempt completes the present attempt with what its job tells.
 func (r *record) closeAttempt(job queue.Job) *task.Attempt {
 	a := r.attempt()
+	if job.EndedAt != 0 && !a.StartedAt.IsZero() {
+		a.EndedAt = notBefore(job.EndedAt, a.StartedAt)
+	}
 	a.EndedAt = cmp.Or(a.EndedAt, now())
 	a.JobID, a.Host = cmp.Or(a.JobID, job.ID), cmp.Or(a.Host, job.Host)
 	a.PeakMemory, a.Quote = max(a.PeakMemory, job.PeakMemory), job.Text
@@ -219,6 +243,8 @@ func help(e evidence, v verdict) string {
 	switch {
 	case v.cause == queue.CauseMemoryLimit, v.cause == queue.CauseRunLimit:
 		return helpWithLimit(v.cause, e.asked, e.most)
+	case e.job != nil && e.job.Help != "":
+		return e.job.Help
 	case e.mayHaveSucceeded():
 		return "Its job exited with 0, so it may have done its work. Look at its output before you retry it."
 	case v.cause != "" && e.result != nil && e.result.ExitCode == 0:

@@ -17,6 +17,9 @@ const (
 	// The dispatcher keeps an attempt through the site's faults, so these are
 	// deaths that follow the task from host to host.
 	maxFalseStarts = 5
+	// maxFreeLosses bounds the free attempts of a preemptible task, which may
+	// itself be what gets its pod evicted or brings its host down.
+	maxFreeLosses = 50
 	// maxDoublings bounds the attempts with more memory, and those with more time.
 	maxDoublings = 3
 	// fileSystemLag is how long a record is awaited that must have been written.
@@ -47,6 +50,11 @@ type evidence struct {
 	// inPod is set if there is no runner, so that no record can be late. A pod
 	// is preempted by an eviction, which it may bring on itself, and so pays for.
 	inPod bool
+
+	// preemptible is set if the task may use spot nodes. losses counts its earlier
+	// attempts that were preempted or lost their host.
+	preemptible bool
+	losses      int
 
 	// cancelling is set if the task's user has cancelled it.
 	cancelling bool
@@ -96,7 +104,7 @@ func judge(e evidence) verdict {
 		v.next = task.Cancelled
 		return v
 	case v.cause == queue.CauseOwner, v.cause == queue.CauseAdmin:
-	case v.cause == queue.CausePreempted && !e.inPod:
+	case v.cause == queue.CausePreempted && !e.inPod, isLoss(v.cause) && e.preemptible && e.losses < maxFreeLosses:
 		again = true
 	case v.cause == queue.CauseMemoryLimit:
 		again = double(&v.ask.memory, cmp.Or(e.asked.memory, e.peak), e.most.memory, &v.spent.MoreMemory)
@@ -117,6 +125,11 @@ func judge(e evidence) verdict {
 		v.next = task.Queued
 	}
 	return v
+}
+
+// isLoss reports whether the cause is that a job's host was taken from it.
+func isLoss(cause queue.Cause) bool {
+	return cause == queue.CausePreempted || cause == queue.CauseHostLost
 }
 
 // speaksForItself reports whether the result stands, whatever the scheduler

@@ -55,6 +55,7 @@ func unstarted(e *evidence)          { e.started = false }
 func cancelling(e *evidence)         { e.cancelling = true }
 func noMemoryAsked(e *evidence)      { e.asked.memory = 0 }
 func retriesSpent(e *evidence)       { e.spent.Retries = 1 }
+func preemptible(e *evidence)        { e.preemptible = true }
 func pod(e *evidence)                { e.inPod = true }
 
 var (
@@ -162,6 +163,13 @@ var verdicts = []struct {
 		given(exit(130), sigint, firstRunner, jobDone).then(task.Queued, queue.CausePreempted),
 		given(exit(143), lsfSays(queue.CausePreempted)).then(task.Queued, queue.CausePreempted),
 		given(unstarted, lsfSays(queue.CausePreempted)).then(task.Queued, queue.CausePreempted),
+	}},
+	{"A preemptible task was evicted, or lost its host", "A new attempt, free of charge, up to 50 times.", []example{
+		given(preemptible, pod, lsfSays(queue.CausePreempted)).then(task.Queued, queue.CausePreempted),
+		given(preemptible, pod, unstarted, lsfSays(queue.CauseHostLost)).then(task.Queued, queue.CauseHostLost),
+		given(preemptible, lsfSays(queue.CauseHostLost), settled).then(task.Queued, queue.CauseHostLost),
+		given(preemptible, pod, lsfSays(queue.CausePreempted), func(e *evidence) { e.losses = 50 }).retried(queue.CausePreempted),
+		given(preemptible, pod, lsfSays(queue.CauseAdmin)).then(task.Failed, queue.CauseAdmin),
 	}},
 	{"A memory or time limit", "A new attempt with more, while there is more to be had.", []example{
 		given(exit(1), lsfSays(queue.CauseMemoryLimit)).getsMemory(2 * gib),

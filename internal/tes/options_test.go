@@ -3,6 +3,7 @@ package tes
 import (
 	"gopkg.in/check.v1"
 
+	"github.com/lsf-dispatch/lsf-dispatch/internal/standalone"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/standalone/task"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/tes/document"
 )
@@ -30,4 +31,13 @@ func (*Suite) TestLSFOptionsCountOnlyWhereTheSiteAllowsThem(c *check.C) {
 	})
 	_, err = request(`"backend_parameters": {"bsub_args": "-K"}`, "bsub_args")
 	c.Check(err, check.ErrorMatches, "resources.backend_parameters.bsub_args: -K is not for a task.*")
+}
+
+func (*Suite) TestPreemptibleReachesTheSpec(c *check.C) {
+	for text, want := range map[string]bool{`"preemptible": true`: true, `"preemptible": false`: false, "": false} {
+		t, err := document.Parse([]byte("{" + oneExecutor + `, "resources": {` + text + "}}"))
+		c.Assert(err, check.IsNil)
+		r, err := requestFor(t, document.Rules{})
+		c.Check([]any{standalone.SpecOf(r).Preemptible, err}, check.DeepEquals, []any{want, nil})
+	}
 }

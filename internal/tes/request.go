@@ -71,6 +71,7 @@ var keyEscapes = strings.NewReplacer("%", "%25", "=", "%3D")
 // task may change.
 func requestFor(t document.Task, rules document.Rules, allowedOptions ...string) (task.Request, error) {
 	r := task.Request{Name: t.Name, Command: t.Executors[0].Command, Image: t.Executors[0].Image, CPUs: t.Resources.CPUCores}
+	r.Preemptible = t.Resources.Preemptible
 	for _, key := range slices.Sorted(maps.Keys(t.Tags)) {
 		r.Tags = append(r.Tags, keyEscapes.Replace(key)+"="+t.Tags[key])
 	}

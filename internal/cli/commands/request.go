@@ -22,6 +22,7 @@ func (o *submitOptions) request(line taskfile.Task) task.Request {
 	r.CPUs, r.GPUs = *cmp.Or(line.CPUs, &r.CPUs), *cmp.Or(line.GPUs, &r.GPUs)
 	r.Memory, r.Scratch = *cmp.Or(line.Memory, &r.Memory), *cmp.Or(line.Scratch, &r.Scratch)
 	r.Retries, r.Priority = *cmp.Or(line.Retries, &r.Retries), *cmp.Or(line.Priority, &r.Priority)
+	r.Preemptible = *cmp.Or(line.Preemptible, &r.Preemptible)
 	if line.Time != nil {
 		r.TimeLimit = task.SecondsOf(*line.Time)
 	}

@@ -53,6 +53,8 @@ var keys = map[string]key{
 	"scratch":    scalar(func(t *Task) **int64 { return &t.Scratch }, units.ParseSize),
 	"time":       scalar(func(t *Task) **time.Duration { return &t.Time }, units.ParseDuration),
 	"overwrite":  scalar(func(t *Task) **bool { return &t.Overwrite }, truth),
+
+	"preemptible": scalar(func(t *Task) **bool { return &t.Preemptible }, truth),
 }
 
 // wrKeys says what to write in place of those keys of wr that are not ours. None
