@@ -6,6 +6,8 @@ run:
 
 linters:
   default: standard
+  disable:
+    - govet # scripts/lint runs the toolchain's own.
   enable:
     - errorlint
     - misspell

@@ -33,14 +33,17 @@ build: ## Build static binaries into bin/
 $(BINARIES): bin/%:
 	$(GOBUILD) -o $@ ./cmd/$*
 
+# `make lint` runs all of go vet.
+TEST = GO=$(GO) scripts/with-programs $(GO) test -count=1 -vet=off -timeout 30m
+
 test: ## Run the tests that need only Go
-	$(GO) test -count=1 -timeout 30m ./...
+	$(TEST) ./...
 
 # The end-to-end tests run built programs, which have no race detector.
 RACE_PACKAGES = $(shell $(GO) list -f '{{if or .TestGoFiles .XTestGoFiles}}{{.ImportPath}}{{end}}' ./... | grep -v /internal/e2e/)
 
 race: ## Run them under the race detector (needs a C compiler); SHORT=-short omits the largest simulations
-	CGO_ENABLED=1 $(GO) test -count=1 -race -timeout 30m $(SHORT) $(RACE_PACKAGES)
+	CGO_ENABLED=1 $(TEST) -race $(SHORT) $(RACE_PACKAGES)
 
 lint: $(GOLANGCI_LINT) ## Run gofmt, go vet and golangci-lint on all code
 	GO=$(GO) scripts/lint $(GOLANGCI_LINT)
@@ -50,7 +53,9 @@ $(GOLANGCI_LINT):
 
 suites: ## Run the suites that need real servers, installing what they lack
 	@failed=; for suite in $(SUITES); do \
-		echo "== make $$suite"; $(MAKE) --no-print-directory $$suite || failed="$$failed $$suite"; \
+		echo "== make $$suite"; began=$$(date +%s); \
+		$(MAKE) --no-print-directory $$suite || failed="$$failed $$suite"; \
+		echo "== make $$suite took $$(($$(date +%s) - began)) s"; \
 	done; \
 	if [ -n "$$failed" ]; then echo "failed suites:$$failed" >&2; exit 1; fi
 
