@@ -247,6 +247,8 @@ func heldWithoutJob(f *facts) decision {
 		reason = ReasonNotWanted
 	}
 	switch {
+	case !f.justRead && f.hadJob && f.unexplained:
+		return decision{action: read, reason: reason} // Its job ended before this process began.
 	case !f.justRead:
 		return decision{action: read} // A job may have come and gone unseen.
 	case f.spec == nil && (f.needsSpec || f.job().Cause == queue.CauseMemoryLimit):

@@ -180,6 +180,7 @@ func (s *Suite) TestDecide(c *check.C) {
 		{"job over through the site's fault", Locked, []fact{jobOver, func(f *facts) { f.keepLock = true }}, resubmit, "", ""},
 		{"job over after it ran unseen", Locked, []fact{jobOver, func(f *facts) { f.starter, f.ended.Started = true, true }}, start, "", ""},
 		{"job over", Running, []fact{jobOver}, finish, ReasonJobEnded, ""},
+		{"job over before a restart, and reads fail", Locked, []fact{jobOver, func(f *facts) { f.unexplained, f.justRead, f.retryAt = true, false, now+1 }}, wait, ReasonJobEnded, ""},
 		{"job over, backing off", Running, []fact{jobOver, func(f *facts) { f.retryAt = now + 1 }}, wait, ReasonJobEnded, ""},
 		{"job kept by the back end", Queued, []fact{func(f *facts) { f.kept = []queue.Job{{ID: "1"}} }}, release, ReasonLeftover, "1"},
 		{"queued", Queued, nil, lock, "", ""},

@@ -21,6 +21,8 @@ type facts struct {
 	retryAt   moment // Until when it backs off.
 	endedByUs bool   // We asked the upstream to cancel it.
 
+	unexplained bool // It has never been given a reason.
+
 	jobSet
 	listedAt     moment        // When the snapshot's refresh began.
 	listingFresh bool          // The snapshot is recent enough to kill by its ids.

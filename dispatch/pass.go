@@ -55,7 +55,7 @@ func (l *loop) facts(e *entry) facts {
 	now, past := l.now(), e.readSetbacks()
 	f := facts{
 		rules: &l.rules, now: now, Container: e.Container, currency: e.currency,
-		spec: e.spec, inLine: e.inLine, retryAt: e.retryAt, endedByUs: e.cancelledByUs(),
+		spec: e.spec, inLine: e.inLine, retryAt: e.retryAt, unexplained: len(e.timeline) == 0, endedByUs: e.cancelledByUs(),
 
 		jobSet: l.jobsOf(e), listedAt: l.jobs.began, listingFresh: l.jobs.fresh(now, &l.rules), releasedAt: past.releasedAt,
 		stuckFor: l.jobs.watch.since(e.pendingTimer.waitSince, &l.rules), pendedFor: e.pendingTimer.total(l.jobs.watch),
