@@ -29,7 +29,7 @@ func (w *world) bkills() (all []bkill) {
 			names[strconv.Itoa(ev.Job.ID)] = ev.Job.Name
 		case ev.Kind == fakelsf.CommandEnded && args[0] == "bjobs" && ev.Fault != fakelsf.Refuse && ev.Result.Exit >= 0:
 			answered = ev.Time
-		case ev.Kind == fakelsf.CommandBegan && args[0] == "bkill":
+		case ev.Kind == fakelsf.CommandBegan && args[0] == "bkill" && ev.Command.Dir != personsDir:
 			for _, id := range args[1:] {
 				if name, known := names[id]; known {
 					all = append(all, bkill{ev.Time, name, id, slices.Contains(args, "-r"), answered})

@@ -133,6 +133,9 @@ func (s *builtInSite) settledAt(id string, attempt int) time.Time {
 	return time.Time{}
 }
 
+// personsDir is where a person runs LSF's commands, which tells them from the dispatcher's.
+const personsDir = "/home/person"
+
 // A kill is a person's bkill of a task's job.
 type kill struct {
 	at     time.Time
@@ -157,7 +160,7 @@ func (s *builtInSite) bkill(job fakelsf.Job) {
 		knowable = false // Between a job's start and its runner's, it looks like any early death.
 	}
 	s.mu.Unlock()
-	if s.w.cluster.Run(context.Background(), fakelsf.Command{User: submitUser, Args: []string{"bkill", strconv.Itoa(job.ID)}}).Exit == 0 {
+	if s.w.cluster.Run(context.Background(), fakelsf.Command{User: submitUser, Dir: personsDir, Args: []string{"bkill", strconv.Itoa(job.ID)}}).Exit == 0 {
 		s.killed[job.Name] = append(s.killed[job.Name], kill{time.Now(), job.Serial, knowable})
 	}
 }
