@@ -19,7 +19,8 @@ import (
 
 const (
 	// witnessesPerCall is how many running tasks can be ended during one big call.
-	witnessesPerCall = 20
+	// Each is a real job, whose upkeep takes CPU from what is measured.
+	witnessesPerCall = 8
 	// killAt is how much of a big call is done when the service is killed.
 	killAt = 0.9
 )
@@ -45,7 +46,7 @@ type bigCall struct {
 // same calls.
 func (b *bench) million(ctx context.Context) (figures []figure, err error) {
 	n, perCall := b.count(1_000_000), max(witnessesPerCall/b.divisor, 2)
-	s, err := b.newQueueSite(ctx, 3*perCall+8)
+	s, err := b.newQueueSite(ctx, 3*perCall+2)
 	if err != nil {
 		return nil, err
 	}
@@ -145,7 +146,7 @@ func (s *queueSite) lookOn(ctx context.Context, stop <-chan struct{}, witnesses 
 	const always, pause = 1 << 30, 500 * time.Millisecond
 	repeat(always, pause, &longest.status, func(int) (float64, error) { return s.timed("status") })
 	repeat(always, pause, &longest.list, func(int) (float64, error) { return s.timed("list") })
-	repeat(len(witnesses), s.time(3*time.Second), &longest.settle, func(i int) (float64, error) { return s.settle(ctx, witnesses[i]) })
+	repeat(len(witnesses), s.time(5*time.Second), &longest.settle, func(i int) (float64, error) { return s.settle(ctx, witnesses[i]) })
 	err = group.Wait()
 	return longest, err
 }
