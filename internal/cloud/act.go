@@ -1,6 +1,7 @@
 package cloud
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -25,7 +26,7 @@ func (s *Scaler) carryOut(ctx context.Context, steps []step) {
 			s.beginLeaving(n, st.reason)
 		}
 		if st.action != wait && st.action != join || st.reason != n.reason {
-			s.logOf(n).WithFields(logrus.Fields{"Action": st.action, "Reason": st.reason}).Info("node")
+			s.logOf(n).WithFields(logrus.Fields{"Action": cmp.Or(st.action, "keep"), "Reason": st.reason}).Info("node")
 		}
 		n.reason = st.reason
 		n.sawBooting = n.sawBooting || st.reason == Booting
@@ -143,12 +144,18 @@ func (s *Scaler) remove(ctx context.Context, nodes, done []*node) {
 	s.nodes = slices.DeleteFunc(s.nodes, func(n *node) bool { return n.Phase == Gone && slices.Contains(done, n) })
 }
 
-// lostUnderJobs returns the gone nodes whose hosts still have their jobs.
-func (s *Scaler) lostUnderJobs() []*node {
+// lostUnderJobs returns the nodes whose hosts still have jobs, though their
+// instances are gone or going. A shutdown may end the jobs before we can.
+func (s *Scaler) lostUnderJobs() (lost []*node) {
 	now, shared := time.Now(), sharedNames(s.nodes)
-	return slices.DeleteFunc(slices.Clone(s.nodes), func(n *node) bool {
-		return n.Phase != Gone || n.host.Jobs == 0 || !n.hostIsDead(now) || shared[n.host.Name] && !n.justLost(now)
-	})
+	for _, n := range s.nodes {
+		going := n.Phase == Stopping || n.Phase == Stopped
+		gone := n.Phase == Gone && (n.justLost(now) || n.hostIsDead(now) && !shared[n.host.Name])
+		if n.host.Jobs > 0 && (going || gone) {
+			lost = append(lost, n)
+		}
+	}
+	return lost
 }
 
 // report tells the dispatcher what can be had, what is coming and what is lost.
@@ -157,19 +164,11 @@ func (s *Scaler) report(ctx context.Context, d decision, lost []*node) {
 	for _, offer := range s.offers {
 		supply.Kinds = append(supply.Kinds, offer.Kind)
 	}
-	ctx, cancel := context.WithTimeout(ctx, s.dispatcherPatience())
-	defer cancel()
 	if s.call(ctx, "report", func(ctx context.Context) error { return s.dispatcher.Report(ctx, supply) }) == nil {
 		for _, n := range lost {
-			n.lossReported = true
+			n.lossReported = n.Phase == Gone
 		}
 	}
-}
-
-// dispatcherPatience is short, since a dispatcher that hangs must not hold up
-// the draining.
-func (s *Scaler) dispatcherPatience() time.Duration {
-	return max(s.settings.PollInterval, 5*time.Second)
 }
 
 // ErrNoSuchNode is the error of a name that is no living node's.

@@ -158,6 +158,8 @@ type Request struct {
 	HasGPUs bool
 	// UserData is the start-up script. It may hold secrets.
 	UserData string
+
+	joinDetails string
 }
 
 // Tags returns the site's tags and ours, for the named cluster.

@@ -215,9 +215,11 @@ func (b *buyer) buyFor(work backlog) {
 	}
 }
 
+// buyMinimum buys on demand where a pool can, since any work may use such a node.
 func (b *buyer) buyMinimum() {
 	for _, o := range b.offers {
-		if lacking := b.settings.Pools[o.Pool].MinNodes - b.staying[o.Pool]; lacking > 0 {
+		pool := b.settings.Pools[o.Pool]
+		if lacking := pool.MinNodes - b.staying[o.Pool]; lacking > 0 && pool.mayKeep(o) {
 			b.buy(o, lacking, 0)
 		}
 	}

@@ -11,15 +11,16 @@ import (
 	"github.com/sirupsen/logrus"
 )
 
-// maxLaunchCalls bounds a pass's calls to launch, so that draining gets its turn.
+// maxLaunchCalls bounds a pass's calls to launch, and a poll interval bounds
+// their time, so that draining and losses get their turn.
 const maxLaunchCalls = 20
 
 // buy makes the launches that are called for. It decides again after each, so
 // that a shortage leads to the next market at once. It returns the last decision.
 func (s *Scaler) buy(ctx context.Context) decision {
-	d := s.decide()
+	d, began := s.decide(), time.Now()
 	for calls := 0; len(d.purchases) > 0 && ctx.Err() == nil; calls++ {
-		if calls == maxLaunchCalls {
+		if calls == maxLaunchCalls || time.Since(began) >= s.settings.PollInterval {
 			s.hurry = true
 			break
 		}
@@ -73,7 +74,7 @@ func (s *Scaler) repeatLaunches(ctx context.Context) {
 // tryLaunch calls the cloud, once the ledger says that it may have been called.
 func (s *Scaler) tryLaunch(ctx context.Context, l *launch) error {
 	var started int
-	err := s.bounded(ctx, func(ctx context.Context) error {
+	err := within(ctx, s.settings.CallTimeout, func(ctx context.Context) error {
 		l.Tried = time.Now()
 		l.Tries++
 		request, err := s.settings.NewRequest(ctx, l.Marks, l.Market, l.Count)
@@ -84,7 +85,7 @@ func (s *Scaler) tryLaunch(ctx context.Context, l *launch) error {
 			return NothingDone(err)
 		}
 		started, err = s.cloud.Launch(ctx, request)
-		return err
+		return request.HideSecret(err)
 	})
 	log := s.log.WithFields(logrus.Fields{"Pool": l.Marks.Pool, "Market": l.Market.String(), "Asked": l.Count})
 	switch class := ClassOf(err); {
@@ -105,18 +106,30 @@ func (s *Scaler) tryLaunch(ctx context.Context, l *launch) error {
 	return err
 }
 
-// Add launches nodes in a pool, of the cheapest type unless one is named, and
-// returns how many it started. It keeps to the caps, but ignores a stop, so it is
-// how a mended pool is tried. The nodes go, as any do, when they are idle.
-func (s *Scaler) Add(ctx context.Context, pool, instanceType string, count int) (started int, err error) {
+// Addition is an operator's request for nodes.
+type Addition struct {
+	Count int `json:"count"`
+	// Type is the pool's cheapest, if it is empty.
+	Type string `json:"type,omitempty"`
+	Spot bool   `json:"spot,omitempty"`
+}
+
+// Add launches nodes in a pool, and returns how many it started. It keeps to the
+// caps, but ignores a stop, so it is how a mended pool is tried. The nodes go, as
+// any do, when they are idle.
+func (s *Scaler) Add(ctx context.Context, pool string, asked Addition) (started int, err error) {
+	if s.settings.Pools[pool] == nil {
+		return 0, fmt.Errorf("there is no pool %.40q; the pools are %q", pool, s.settings.PoolNames())
+	}
+	count, wantsSpot := asked.Count, asked.Spot || !s.settings.Pools[pool].buys(onDemand)
 	offers := slices.DeleteFunc(slices.Clone(s.offers), func(o Offer) bool {
-		return o.Pool != pool || instanceType != "" && o.Type != instanceType
+		return o.Pool != pool || o.Kind.Spot != wantsSpot || asked.Type != "" && o.Type != asked.Type
 	})
 	switch {
-	case s.settings.Pools[pool] == nil:
-		return 0, fmt.Errorf("there is no pool %.40q; the pools are %q", pool, s.settings.PoolNames())
+	case wantsSpot && !s.settings.Pools[pool].buys(spot):
+		return 0, fmt.Errorf("pool %s does not have %s among its Markets", pool, spot)
 	case len(offers) == 0:
-		return 0, fmt.Errorf("pool %s has no type %.40q", pool, instanceType)
+		return 0, fmt.Errorf("pool %s has no type %.40q", pool, asked.Type)
 	case count < 1:
 		return 0, errors.New("the count must be 1 or more")
 	}

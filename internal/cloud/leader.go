@@ -72,14 +72,19 @@ func LaunchLeader(ctx context.Context, account Account, s *Settings) (leader Ins
 // Destroy terminates the instances, waits until they are gone, and deletes the
 // cluster's groups. It fails if any other instance has shown by then.
 func Destroy(ctx context.Context, account Account, s *Settings, instances []Instance) error {
+	left, err := Living(ctx, account)
+	if err != nil {
+		return err
+	}
+	// One may have lost our tag while the operator was asked.
+	instances = slices.DeleteFunc(slices.Clone(instances), func(i Instance) bool { return !hasID(left, i.ID) })
 	if err := account.Terminate(ctx, instances); err != nil {
 		return fmt.Errorf("cannot terminate: %w", err)
 	}
-	var left []Instance
-	err := retry(ctx, s, func() (err error) {
+	err = retry(ctx, s, func() (err error) {
 		left, err = Living(ctx, account)
 		for _, instance := range instances {
-			if slices.ContainsFunc(left, func(i Instance) bool { return i.ID == instance.ID }) {
+			if hasID(left, instance.ID) {
 				return fmt.Errorf("%s is still there", instance.ID)
 			}
 		}
@@ -95,6 +100,10 @@ func Destroy(ctx context.Context, account Account, s *Settings, instances []Inst
 		return advice.Errorf("not all is gone: %w", err).Fix("run destroy again")
 	}
 	return nil
+}
+
+func hasID(instances []Instance, id string) bool {
+	return slices.ContainsFunc(instances, func(i Instance) bool { return i.ID == id })
 }
 
 // retry tries until it succeeds, for as long as a cloud's list may lag.

@@ -6,6 +6,8 @@ import (
 	"errors"
 	"io/fs"
 	"os"
+	"reflect"
+	"slices"
 	"time"
 
 	"github.com/lsf-dispatch/lsf-dispatch/internal/advice"
@@ -37,12 +39,14 @@ func (f FileStore) Save(data []byte) error {
 	return private.WriteFile(string(f), bytes.NewReader(data), 0o600, true)
 }
 
-// ledger holds the two things that a cloud's list cannot tell a new process:
-// launches that do not show yet, and instances that show no longer. Without the
-// first a restart could pass a cap, and without the second leave a dead host.
+// ledger holds the two things that neither tags nor a cloud's list can tell a new
+// process: launches that do not show yet, and instances that show no longer.
+// Without the first a restart could pass a cap, unless it launched nothing for
+// ListingLag. Without the second it would leave jobs on a dead host. All else is
+// read afresh, so a lost ledger leaks nothing and terminates nothing.
 type ledger struct {
 	Cluster   string     `json:"cluster"`
-	Launches  []*launch  `json:"launches"`
+	Launches  []launch   `json:"launches"`
 	Instances []Instance `json:"instances"`
 }
 
@@ -94,43 +98,70 @@ func (l *launch) needsRepeat(now time.Time, s *Settings) bool {
 		now.Sub(l.Tried) >= s.polls(l.Tries) && s.Pools[l.Marks.Pool] != nil
 }
 
-func (s *Scaler) loadLedger() error {
-	data, err := s.store.Load()
+func readLedger(store Store, s *Settings) (saved ledger, err error) {
+	data, err := store.Load()
 	if err != nil || data == nil {
-		return err
+		return saved, err
 	}
-	var saved ledger
 	if err := json.Unmarshal(data, &saved); err != nil {
-		return advice.Errorf("cannot read the ledger in %s: %w", s.settings.StateDir, err).
+		return saved, advice.Errorf("cannot read the ledger in %s: %w", s.StateDir, err).
 			Fix("wait five minutes, so that the cloud lists all that was launched, then remove ledger.json")
 	}
-	if saved.Cluster != s.settings.Name {
-		return s.settings.Errorf("StateDir", "holds the ledger of cluster %q", saved.Cluster).Fix("give each cluster a directory of its own")
+	if saved.Cluster != s.Name {
+		return saved, s.Errorf("StateDir", "holds the ledger of cluster %q", saved.Cluster).Fix("give each cluster a directory of its own")
 	}
+	return saved, nil
+}
+
+func (s *Scaler) loadLedger() error {
+	saved, err := readLedger(s.store, s.settings)
 	for _, l := range saved.Launches {
-		if l != nil {
-			s.launches = append(s.launches, l)
-		}
+		s.launches = append(s.launches, &l)
 	}
 	for _, instance := range saved.Instances {
 		s.nodes = append(s.nodes, &node{Instance: instance})
 	}
-	return nil
+	return err
 }
 
 // saveLedger writes the ledger if it has changed.
 func (s *Scaler) saveLedger() error {
-	current := ledger{Cluster: s.settings.Name, Launches: s.launches}
+	current := ledger{Cluster: s.settings.Name}
+	for _, l := range s.launches {
+		current.Launches = append(current.Launches, *l)
+	}
 	for _, n := range s.nodes {
 		current.Instances = append(current.Instances, n.Instance)
 	}
-	data, err := json.Marshal(current)
-	if err != nil || bytes.Equal(data, s.saved) {
-		return err
+	if s.saved.Cluster != "" && slices.Equal(current.Instances, s.saved.Instances) && reflect.DeepEqual(current.Launches, s.saved.Launches) {
+		return nil
 	}
-	if err = s.store.Save(data); err == nil {
-		s.saved = data
+	data, err := json.Marshal(current)
+	if err == nil {
+		err = s.store.Save(data)
+	}
+	// A save that failed may yet have replaced the file, so the next is not skipped.
+	s.saved = ledger{}
+	if err == nil {
+		s.saved = current
 	}
 	s.noteResult("save", err)
 	return err
+}
+
+// StillUnlisted returns how many instances a scaler that has stopped may have
+// launched, which have not shown among the listed ones and may yet do so.
+func StillUnlisted(store Store, s *Settings, listed []Instance) (count int, err error) {
+	saved, err := readLedger(store, s)
+	for _, l := range saved.Launches {
+		for _, instance := range listed {
+			if instance.Marks.Token == l.Marks.Token && !slices.Contains(l.Listed, instance.ID) {
+				l.Listed = append(l.Listed, instance.ID)
+			}
+		}
+		if !l.settled(time.Now(), s) {
+			count += l.unlisted()
+		}
+	}
+	return count, err
 }

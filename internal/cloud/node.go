@@ -263,13 +263,13 @@ func (n *node) staying() bool {
 
 // observe takes in a good look at the cluster, elapsed after the one before.
 func (n *node) observe(host Host, inCluster bool, now time.Time, elapsed time.Duration) {
-	wasReady, wasEmpty := n.host.Ready, n.host.Jobs == 0
+	wasReady, wasEmpty, wasOpen := n.host.Ready, n.host.Jobs == 0, n.sawOpen
 	n.host, n.inCluster = host, inCluster
 	n.used = n.used || host.Jobs > 0
 	n.joined = n.joined || host.Ready
 	n.sawOpen = n.sawOpen || host.Ready && !host.Closed
-	if !inCluster && !n.used && n.Phase == Alive && n.leaving == "" {
-		n.joined = false // What we saw may have been a forerunner's host, on its way out.
+	if n.isBackToBooting() {
+		n.joined = false
 	}
 
 	run := func(clock *time.Duration, running bool) {
@@ -279,13 +279,24 @@ func (n *node) observe(host Host, inCluster bool, now time.Time, elapsed time.Du
 			*clock = 0
 		}
 	}
-	idle := wasReady && host.Ready && wasEmpty && host.Jobs == 0
 	run(&n.readyFor, wasReady && host.Ready)
 	run(&n.unreadyFor, !wasReady && !host.Ready)
-	run(&n.idleFor, idle)
 	run(&n.goneFor, n.Phase == Gone)
-	run(&n.unusedFor, idle && n.reason == Wanted)
+	// These two stand still while a host is unready. If they began again, one
+	// that comes and goes would be kept for ever.
+	if host.Ready || host.Jobs > 0 {
+		idle := wasOpen && wasEmpty && host.Jobs == 0
+		run(&n.idleFor, idle)
+		run(&n.unusedFor, idle && (n.reason == Wanted || !wasReady))
+	}
 	if host.Jobs == 0 {
 		n.lastEmpty = now
 	}
+}
+
+// isBackToBooting reports whether a new node that seemed to have joined has not.
+// The host that we saw may have been a forerunner's, on its way out, and LSF can
+// call a host ready whose daemons have yet to start.
+func (n *node) isBackToBooting() bool {
+	return !n.used && n.Phase == Alive && n.leaving == "" && (!n.inCluster || !n.host.Ready && !n.judged)
 }

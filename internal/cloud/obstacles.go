@@ -4,6 +4,9 @@ import (
 	"cmp"
 	"fmt"
 	"time"
+
+	"github.com/lsf-dispatch/lsf-dispatch/internal/advice"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/capacity"
 )
 
 const (
@@ -12,12 +15,16 @@ const (
 	// strikesToStop is how many new nodes in a row may fail, or stay empty,
 	// before their pool launches no more.
 	strikesToStop = 3
+
+	spotIsUnsafe = "no spot node is bought, since the dispatcher could not keep other work off it"
 )
 
 // obstacles is what stands in the way of launches, besides the caps.
 type obstacles struct {
 	everywhere backOff
-	markets    map[poolMarket]backOff
+	// noSpot is the dispatcher's last word on whether spot nodes are unsafe.
+	noSpot  bool
+	markets map[poolMarket]backOff
 	// By pool, how many nodes in a row never joined, and how many stayed empty.
 	failedBoots, emptyNodes map[string]int
 }
@@ -60,7 +67,21 @@ func (o obstacles) stop(pool string) string {
 }
 
 func (o obstacles) ofMarket(pool string, market Market, now time.Time) string {
+	if market.Spot && o.noSpot {
+		return spotIsUnsafe
+	}
 	return o.markets[poolMarket{pool, market}].at(now)
+}
+
+// CheckSpot returns an error if a pool would buy spot nodes, and the dispatcher's
+// demand says that it must not.
+func (s *Settings) CheckSpot(demand capacity.Demand) error {
+	for _, pool := range s.Pools {
+		if demand.NoSpot && pool.buys(spot) {
+			return advice.Errorf(spotIsUnsafe).Fix("set LSF.SpotResource in the dispatcher's settings")
+		}
+	}
+	return nil
 }
 
 // refused backs off from as much as a refusal speaks of, and no more.

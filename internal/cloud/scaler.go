@@ -50,7 +50,7 @@ type Scaler struct {
 	listed    bool      // The cloud has answered, at some time.
 	looked    bool      // The last look was good.
 	hurry     bool      // Something was done whose result the next look will show.
-	saved     []byte
+	saved     ledger
 	failures  map[string]*failure
 	counts    Counts
 }
@@ -118,7 +118,7 @@ func (s *Scaler) pass(ctx context.Context) {
 	s.repeatLaunches(ctx)
 	d := s.buy(ctx)
 	_ = s.saveLedger()
-	s.report(ctx, d, nil)
+	s.report(ctx, d, s.lostUnderJobs())
 	s.publish(d)
 }
 
@@ -138,18 +138,17 @@ func (s *Scaler) needsNodes() bool {
 // askDemand reports whether the demand has changed. Without an answer there is
 // none, so that nothing is launched and idle nodes still go.
 func (s *Scaler) askDemand(ctx context.Context) (changed bool) {
-	ctx, cancel := context.WithTimeout(ctx, s.dispatcherPatience())
-	defer cancel()
 	var demand capacity.Demand
 	err := s.call(ctx, "demand", func(ctx context.Context) (err error) {
 		demand, err = s.dispatcher.Demand(ctx)
 		return err
 	})
 	if err != nil {
-		demand = capacity.Demand{}
+		demand = capacity.Demand{NoSpot: s.obstacles.noSpot}
 	} else if len(demand.Groups) == 0 {
 		clear(s.obstacles.emptyNodes) // The work that would not land has gone.
 	}
+	s.obstacles.noSpot = demand.NoSpot
 	changed = !slices.Equal(demand.Groups, s.demand.Groups)
 	s.demand = demand
 	return changed
@@ -157,15 +156,19 @@ func (s *Scaler) askDemand(ctx context.Context) (changed bool) {
 
 // call makes one call under the deadline, and keeps count of how it went.
 func (s *Scaler) call(ctx context.Context, name string, do func(context.Context) error) error {
-	err := s.bounded(ctx, do)
+	limit := s.settings.CallTimeout
+	if name == "demand" || name == "report" {
+		// A dispatcher that hangs must not hold up the draining.
+		limit = min(limit, max(s.settings.PollInterval, 5*time.Second))
+	}
+	err := within(ctx, limit, do)
 	if !errors.Is(ctx.Err(), context.Canceled) {
 		s.noteResult(name, err)
 	}
 	return err
 }
 
-func (s *Scaler) bounded(ctx context.Context, do func(context.Context) error) error {
-	limit := s.settings.CallTimeout
+func within(ctx context.Context, limit time.Duration, do func(context.Context) error) error {
 	ctx, cancel := context.WithTimeoutCause(ctx, limit, noAnswer(limit))
 	defer cancel()
 	return do(ctx)

@@ -1,6 +1,7 @@
 package cloud
 
 import (
+	"cmp"
 	"iter"
 	"maps"
 	"os"
@@ -237,13 +238,16 @@ func (s *Settings) Offers() []Offer {
 			}
 		}
 	}
-	slices.SortStableFunc(offers, func(a, b Offer) int { return int(a.Price - b.Price) })
+	slices.SortStableFunc(offers, func(a, b Offer) int { return cmp.Compare(a.Price, b.Price) })
 	return offers
 }
 
 func (p *Pool) buys(market string) bool {
 	return slices.Contains(p.Markets, market) || len(p.Markets) == 0 && market == onDemand
 }
+
+// mayKeep reports whether an offer will do for MinNodes.
+func (p *Pool) mayKeep(o Offer) bool { return !o.Kind.Spot || !p.buys(onDemand) }
 
 // kindOf says what a node offers, unless its pool or type has left the settings.
 func (s *Settings) kindOf(pool string, market Market) (capacity.Kind, bool) {

@@ -73,3 +73,10 @@ func (*Suite) TestUserData(c *check.C) {
 	c.Check(err, check.ErrorMatches, `.*JoinDetails: sh failed: exit status 3; run it by hand .*`)
 	c.Check(err, check.Not(check.ErrorMatches), `(?s).*hunter2.*`)
 }
+
+func (*Suite) TestACloudsErrorDoesNotQuoteTheJoinDetails(c *check.C) {
+	r := Request{joinDetails: "abcdef.0123456789abcdef"}
+	hidden := r.HideSecret(&Refusal{Class: Rejected, Text: "Invalid value 'join abcdef.0123"})
+	c.Check(hidden, check.DeepEquals, &Refusal{Class: Rejected, Text: "Invalid value 'join ... (the rest quotes the join details)"})
+	c.Check(r.HideSecret(context.Canceled), check.Equals, context.Canceled)
+}

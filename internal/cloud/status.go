@@ -141,7 +141,7 @@ func (s *Scaler) describe(d decision, failuresToShow int) *Status {
 	status := &Status{
 		At: v.now, Listed: s.listed, PricePerHour: newBuyer(v, s.settings).price.Amount(),
 		Problems: []string{}, Nodes: []NodeStatus{}, StoppedPools: []string{}, Purchases: []Purchase{},
-		Demand:   capacity.Demand{Groups: append([]capacity.Group{}, s.demand.Groups...)},
+		Demand:   capacity.Demand{Groups: append([]capacity.Group{}, s.demand.Groups...), NoSpot: s.demand.NoSpot},
 		Outlooks: []capacity.Outlook{},
 		Counts:   Counts{s.counts.Launched, maps.Clone(s.counts.Refused), maps.Clone(s.counts.Ended), maps.Clone(s.counts.FailedCalls)},
 	}
@@ -158,6 +158,9 @@ func (s *Scaler) describe(d decision, failuresToShow int) *Status {
 			status.StoppedPools = append(status.StoppedPools, pool)
 			status.Problems = append(status.Problems, fmt.Sprintf("%s; mend the cause, then try `cloud-nodes add %s`", why, pool))
 		}
+	}
+	if err := s.settings.CheckSpot(s.demand); err != nil {
+		status.Problems = append(status.Problems, err.Error())
 	}
 	for _, l := range s.launches {
 		status.Unlisted += l.unlisted()

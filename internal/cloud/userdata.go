@@ -75,6 +75,7 @@ func (s *Settings) NewRequest(ctx context.Context, marks Marks, market Market, c
 		if fields.JoinDetails, err = s.joinDetails(ctx); err != nil {
 			return r, err
 		}
+		r.joinDetails = fields.JoinDetails
 	}
 	if r.Machine.template == nil {
 		return r, nil
@@ -98,6 +99,26 @@ func (s *Settings) joinDetails(ctx context.Context) (string, error) {
 		return "", s.Errorf("JoinDetails", "%s failed: %w", s.JoinDetails[0], err).Fix("run it by hand to see why, since what it prints is never logged")
 	}
 	return strings.TrimSpace(out), nil
+}
+
+// HideSecret cuts a cloud's error short where it begins to quote the request's
+// join details. The quotation may be partial, so any piece of them counts.
+func (r Request) HideSecret(err error) error {
+	if err == nil || r.joinDetails == "" {
+		return err
+	}
+	text, pieceSize := err.Error(), min(len(r.joinDetails), 8)
+	for i := range len(text) - pieceSize + 1 {
+		if !strings.Contains(r.joinDetails, text[i:i+pieceSize]) {
+			continue
+		}
+		text = text[:i] + "... (the rest quotes the join details)"
+		if class := ClassOf(err); class != "" {
+			return &Refusal{Class: class, Text: text}
+		}
+		return errors.New(text)
+	}
+	return err
 }
 
 // RunCommand runs a program to its end. If ctx ends first, it is killed with its

@@ -151,8 +151,9 @@ func (s *Settings) validateCaps() error {
 	var price Price
 	for _, name := range s.PoolNames() {
 		cheapest := offers[slices.IndexFunc(offers, func(o Offer) bool { return o.Pool == name })].Price
+		kept := offers[slices.IndexFunc(offers, func(o Offer) bool { return o.Pool == name && s.Pools[name].mayKeep(o) })].Price
 		nodes += s.Pools[name].MinNodes
-		price += cheapest * Price(s.Pools[name].MinNodes)
+		price += kept * Price(s.Pools[name].MinNodes)
 		if needed := max(price, cheapest); priceCap > 0 && needed > priceCap {
 			return s.Errorf("Limits.PricePerHour", "leaves no room for pool %s", name).Fix("write %v or more", needed)
 		}

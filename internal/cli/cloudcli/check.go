@@ -1,6 +1,7 @@
 package cloudcli
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 
@@ -20,7 +21,8 @@ func checkCommand() *cobra.Command {
 		r.checkCluster(findings)
 		findings.Section("Dispatcher")
 		findings.Probe(r.ctx, "demand", func(ctx context.Context) check.Finding {
-			_, err := cloud.NewRemoteDispatcher(r.settings.Dispatcher).Demand(ctx)
+			demand, err := cloud.NewRemoteDispatcher(r.settings.Dispatcher).Demand(ctx)
+			err = cmp.Or(err, r.settings.CheckSpot(demand))
 			return finding(err, "Start the dispatcher, and compare Dispatcher with its Management settings.", "%s answers.", r.settings.Dispatcher.URL)
 		})
 		if n := findings.Count(check.Failure); n > 0 {
@@ -54,7 +56,7 @@ func (r run) checkCloud(findings *check.Run) {
 		findings.Probe(r.ctx, topic, func(ctx context.Context) check.Finding {
 			launch, err := request(ctx)
 			if err == nil {
-				err = account.DryRun(ctx, launch)
+				err = launch.HideSecret(account.DryRun(ctx, launch))
 			}
 			if err != nil {
 				err = fmt.Errorf("%v: %w", launch.Market, err)

@@ -142,7 +142,7 @@ func needsService(err error) error {
 }
 
 func addCommand() *cobra.Command {
-	var asked serve.Addition
+	var asked cloud.Addition
 	cmd := withSettings(&cobra.Command{
 		Use: "add POOL", Short: "Launch nodes now, within the caps", Args: cobra.ExactArgs(1),
 		Long: "Launch nodes now, within the caps. They go when idle, as any node does; to keep some, set MinNodes.\nA pool that has stopped launching starts again once such a node has joined.",
@@ -155,6 +155,7 @@ func addCommand() *cobra.Command {
 	})
 	cmd.Flags().IntVar(&asked.Count, "count", 1, "launch `N` nodes")
 	cmd.Flags().StringVar(&asked.Type, "type", "", "the instance `TYPE` (default the cheapest)")
+	cmd.Flags().BoolVar(&asked.Spot, "spot", false, "buy them on the spot market")
 	return cmd
 }
 

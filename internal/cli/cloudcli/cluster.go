@@ -7,11 +7,13 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/dustin/go-humanize/english"
 	"github.com/spf13/cobra"
 
 	"github.com/lsf-dispatch/lsf-dispatch/internal/advice"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/cloud"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/cloud/serve"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/units"
 )
 
 // exclusive runs a body with the account, while no service runs here.
@@ -53,8 +55,11 @@ func destroyCommand() *cobra.Command {
 	yes := cmd.Flags().Bool("yes", false, "do not ask")
 	return withSettings(cmd, exclusive(func(r run, account cloud.Account) error {
 		instances, anything, err := r.showWhatGoes(account)
-		if err != nil || !anything {
+		if err != nil {
 			return err
+		}
+		if !anything {
+			return r.checkNoneIsHidden(nil)
 		}
 		if !*yes && !r.confirm() {
 			return advice.Errorf("nothing was destroyed").Fix("type the cluster's name, or give --yes")
@@ -65,8 +70,18 @@ func destroyCommand() *cobra.Command {
 			return err
 		}
 		fmt.Fprintln(r.out, "All of it is gone.")
-		return nil
+		return r.checkNoneIsHidden(instances)
 	}))
+}
+
+// checkNoneIsHidden fails if the service's last launches may have escaped the list.
+func (r run) checkNoneIsHidden(listed []cloud.Instance) error {
+	hidden, err := cloud.StillUnlisted(serve.Ledger(r.settings), r.settings, listed)
+	if err != nil || hidden == 0 {
+		return err
+	}
+	return advice.Errorf("the cloud has yet to list %s that may have been launched", english.Plural(hidden, "node", "")).
+		Fix("run destroy again in %s", units.FormatDuration(cloud.ListingLag+r.settings.CallTimeout))
 }
 
 func (r run) showWhatGoes(account cloud.Account) (instances []cloud.Instance, anything bool, err error) {

@@ -30,12 +30,6 @@ type health struct {
 	Error  string `json:"error,omitempty"`
 }
 
-// Addition asks for nodes.
-type Addition struct {
-	Count int    `json:"count"`
-	Type  string `json:"type,omitempty"`
-}
-
 // refusal is an error with its status.
 type refusal struct {
 	error
@@ -90,14 +84,14 @@ func (a api) status(w http.ResponseWriter, _ *http.Request) error {
 
 func (a api) add(w http.ResponseWriter, r *http.Request) error {
 	const maxBody = 4 << 10
-	var asked Addition
+	var asked cloud.Addition
 	decoder := json.NewDecoder(http.MaxBytesReader(w, r.Body, maxBody))
 	decoder.DisallowUnknownFields()
 	if err := decoder.Decode(&asked); err != nil {
 		return refusal{fmt.Errorf(`send a body such as {"count": 1}: %w`, err), http.StatusBadRequest}
 	}
 	pool := httpapi.Param(r, "pool")
-	started, err := a.scaler.Add(r.Context(), pool, asked.Type, asked.Count)
+	started, err := a.scaler.Add(r.Context(), pool, asked)
 	a.log.WithFields(logrus.Fields{"Pool": pool, "Asked": asked.Count, "Started": started}).Info("an operator asked for nodes")
 	if err != nil {
 		return fmt.Errorf("started %d of %d: %w", started, asked.Count, err)
@@ -135,7 +129,7 @@ func (c Client) Status(ctx context.Context) (*cloud.Status, error) {
 }
 
 // Add is [cloud.Scaler.Add].
-func (c Client) Add(ctx context.Context, pool string, asked Addition) error {
+func (c Client) Add(ctx context.Context, pool string, asked cloud.Addition) error {
 	return c.client.Call(ctx, http.MethodPost, apiRoot+"/pools/"+url.PathEscape(pool)+"/add", asked, nil)
 }
 

@@ -155,6 +155,10 @@ func (p *process) Confirm(_ context.Context, unlisted []cloud.Instance) (gone []
 
 func (p *process) Launch(_ context.Context, r cloud.Request) (started int, err error) {
 	w := p.w
+	w.mu.Lock()
+	slowness := w.launchTime
+	w.mu.Unlock()
+	time.Sleep(slowness)
 	err = p.call("launch", func() error {
 		token := r.Marks.Token + r.Market.Zone // As on EC2, it holds for one zone.
 		switch {
@@ -208,7 +212,7 @@ func (p *process) Hosts(_ context.Context, instances []cloud.Instance) (map[stri
 			m := p.w.machine(instance.ID)
 			m.listed = m.listed || instance.Name != ""
 			if h := p.w.host(instance.Name); h != nil {
-				ready := h.works() || h.machine.Phase == cloud.Stopping || time.Since(h.machine.endedAt) < deadHostLooksReady
+				ready := h.looksReady()
 				found[instance.ID] = cloud.Host{Name: h.name, Ready: ready, Closed: h.closed && ready, Jobs: len(h.jobs)}
 			}
 		}
@@ -263,6 +267,7 @@ func (p *process) Remove(_ context.Context, instance cloud.Instance, name string
 func (p *process) Demand(context.Context) (demand capacity.Demand, err error) {
 	err = p.call("demand", func() error {
 		now := time.Now()
+		demand.NoSpot = p.w.noSpot
 		for _, j := range p.w.jobs {
 			if j.arrives.After(now) || !j.started.IsZero() && (j.shown.IsZero() || now.Sub(j.started) >= p.w.weather.demandLag) {
 				continue

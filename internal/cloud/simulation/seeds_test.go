@@ -4,6 +4,8 @@ import (
 	"context"
 	"flag"
 	"fmt"
+	"runtime"
+	"runtime/debug"
 	"slices"
 	"strings"
 	"testing"
@@ -23,7 +25,14 @@ var (
 
 var rootT *testing.T
 
-func Test(t *testing.T) { rootT = t; check.TestingT(t) }
+func Test(t *testing.T) {
+	// A seed runs one goroutine at a time and keeps little, so more threads and
+	// frequent collections would only slow it.
+	runtime.GOMAXPROCS(1)
+	debug.SetGCPercent(1000)
+	rootT = t
+	check.TestingT(t)
+}
 
 type Suite struct{}
 
@@ -74,6 +83,7 @@ func (s *site) drawStorm() {
 		neverJoins: oneOf(s, 0, 0, 0.2), interrupted: oneOf(s, 0, 0.6), powersOff: oneOf(s, 0, 0, 0.2), addressStolen: oneOf(s, 0, 0, 0.3),
 		listLag: oneOf(s, 0, 30*time.Second, cloud.ListingLag), addressLag: oneOf(s, 0, 0, cloud.ListingLag),
 		demandLag: oneOf(s, 0, 15*time.Second), downtime: oneOf(s, 0, 3*time.Minute), flickers: s.chance(0.3),
+		halfStarts: oneOf(s, 0, 0.5),
 	}
 	for range 1 + s.rand.IntN(4) {
 		need := oneOf(s, smallNode, smallNode, largeNode, gpuNode, oneCPU)
@@ -141,7 +151,10 @@ func (*Suite) TestSeeds(c *check.C) {
 	for seed := *firstSeed; seed < *firstSeed+*seeds; seed++ {
 		s, faults := runSeed(seed, nil)
 		if len(faults) > 0 {
-			c.Fatalf("-first-seed %d -seeds 1: %v\n%+v\n%s", seed, faults, s.scaler.Status(), s.story())
+			c.Errorf("-first-seed %d -seeds 1: %v", seed, faults)
+		}
+		if *seeds == 1 {
+			c.Logf("%+v\n%s", s.scaler.Status(), s.story())
 		}
 		for _, e := range s.history {
 			totals[e.kind]++

@@ -16,21 +16,25 @@ const (
 	// deadHostLooksReady is how long volclava takes to notice a dead host.
 	deadHostLooksReady = 123 * time.Second
 	shutdownTime       = 5 * time.Second
+	// A half-started host looks ready for the first half of this time, and
+	// unreachable for the second. Only then does it take jobs.
+	halfStartTime = 24 * time.Second
 )
 
 // machine is an instance as it truly is.
 type machine struct {
 	cloud.Instance
-	ours     bool
-	size     capacity.Size
-	listedAt time.Time
-	namedAt  time.Time // When the list shows its name and address.
-	joinsAt  time.Time // Zero if it never does, or has.
-	endsAt   time.Time // When it turns into endsAs, if ever.
-	endsAs   cloud.Phase
-	endedAt  time.Time
-	joined   bool
-	listed   bool // The scaler has been shown it with its name.
+	ours      bool
+	size      capacity.Size
+	listedAt  time.Time
+	namedAt   time.Time // When the list shows its name and address.
+	joinsAt   time.Time // Zero if it never does, or has.
+	startedAt time.Time // When it ceases to be half-started.
+	endsAt    time.Time // When it turns into endsAs, if ever.
+	endsAs    cloud.Phase
+	endedAt   time.Time
+	joined    bool
+	listed    bool // The scaler has been shown it with its name.
 }
 
 // host is the cluster's record of a name. It outlives its machine.
@@ -42,6 +46,18 @@ type host struct {
 }
 
 func (h *host) works() bool { return h.machine.Phase == cloud.Alive }
+
+func (h *host) takesJobs() bool {
+	return h.works() && !h.closed && !time.Now().Before(h.machine.startedAt)
+}
+
+func (h *host) looksReady() bool {
+	m := h.machine
+	if left := time.Until(m.startedAt); h.works() {
+		return left <= 0 || left > halfStartTime/2
+	}
+	return m.Phase == cloud.Stopping || time.Since(m.endedAt) < deadHostLooksReady
+}
 
 type job struct {
 	need     capacity.Need
@@ -58,8 +74,8 @@ type weather struct {
 	// The chances, for each call.
 	fail, loseReply, crash, shortage, throttle, strangersJob float64
 	// The chances, for each instance.
-	neverJoins, interrupted, powersOff, addressStolen float64
-	listLag, addressLag, demandLag, downtime          time.Duration
+	neverJoins, interrupted, powersOff, addressStolen, halfStarts float64
+	listLag, addressLag, demandLag, downtime                      time.Duration
 	// flickers drops young instances from some lists after they have shown.
 	flickers bool
 }
@@ -73,6 +89,9 @@ type world struct {
 	settings *cloud.Settings
 	weather  weather
 	bootTime time.Duration
+	// launchTime is how much longer than other calls a launch takes.
+	launchTime time.Duration
+	noSpot     bool // The dispatcher cannot tell spot hosts from others.
 	// passive hosts stay in the cluster when removed, as IBM's LSF leaves them.
 	passive bool
 	// refuse, if set, may refuse a launch. unschedulable keeps our jobs off all hosts.
@@ -141,6 +160,9 @@ func (w *world) boot(r cloud.Request) {
 	if !w.chance(w.weather.neverJoins) {
 		m.joinsAt = now.Add(w.bootTime)
 	}
+	if w.chance(w.weather.halfStarts) {
+		m.startedAt = m.joinsAt.Add(halfStartTime)
+	}
 	switch {
 	case r.Market.Spot && w.chance(w.weather.interrupted):
 		m.endsAt, m.endsAs = now.Add(w.upTo(6*time.Minute)), cloud.Gone
@@ -186,7 +208,7 @@ func (w *world) advance() {
 			}
 			return done
 		})
-		if !h.closed && !w.unschedulable && len(w.waiting) > 0 {
+		if h.takesJobs() && !w.unschedulable && len(w.waiting) > 0 {
 			w.fill(h, now)
 		}
 	}
@@ -248,7 +270,7 @@ func (w *world) fill(h *host, now time.Time) {
 // landStrangersJob starts another user's job on every empty host that is open.
 func (w *world) landStrangersJob() {
 	for _, h := range w.hosts {
-		if h.works() && !h.closed && len(h.jobs) == 0 {
+		if h.takesJobs() && len(h.jobs) == 0 {
 			h.jobs = []*job{{stranger: true, started: time.Now(), runTime: time.Minute}}
 		}
 	}
