@@ -113,7 +113,7 @@ func (s *supply) withLoss(e *entry, job queue.Job) queue.Job {
 	if !failed(job) || !marked && (!lost || time.Since(at) >= lossWindow) {
 		return job
 	}
-	job.Cause, job.Text = queue.CauseHostLost, "Its cloud instance is gone"
+	job.Cause, job.Text = queue.CauseHostLost, capacity.InstanceGone
 	if e.spec != nil && e.spec.Preemptible {
 		job.Cause = queue.CausePreempted
 	}

@@ -23,6 +23,9 @@ type Dispatcher interface {
 // that its public API need name none of the types here.
 var Of func(dispatcher any) Dispatcher
 
+// InstanceGone is the Text of a job that died with a host in [Supply.Lost].
+const InstanceGone = "Its cloud instance is gone"
+
 // Size is what one job needs on one host, or what a node has, in bytes. A node's
 // zero Scratch is unknown. A dispatch.Size converts to it.
 type Size struct {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"time"
 
+	"github.com/lsf-dispatch/lsf-dispatch/internal/capacity"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/node/runner"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/standalone/task"
 	"github.com/lsf-dispatch/lsf-dispatch/queue"
@@ -156,6 +157,8 @@ func (e evidence) awaitsRecord() bool {
 		return e.jobDone() && !e.cancelling && e.waited < max(e.settle, fileSystemLag)
 	case e.result != nil:
 		return false
+	case e.preemptible && e.job.Text == capacity.InstanceGone:
+		return false // Nothing more can be written, and its owner allows another run.
 	case e.jobDone(), e.job.Cause == queue.CausePreempted, e.job.Cause == queue.CauseOther && e.job.Text == "":
 		// The scheduler tells nothing against the command, and the runner has not
 		// said that a signal came. So it may have succeeded, even amid a requeue,

@@ -8,6 +8,7 @@ import (
 
 	"gopkg.in/check.v1"
 
+	"github.com/lsf-dispatch/lsf-dispatch/internal/capacity"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/node/runner"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/standalone/task"
 	"github.com/lsf-dispatch/lsf-dispatch/queue"
@@ -164,7 +165,8 @@ var verdicts = []struct {
 		given(exit(143), lsfSays(queue.CausePreempted)).then(task.Queued, queue.CausePreempted),
 		given(unstarted, lsfSays(queue.CausePreempted)).then(task.Queued, queue.CausePreempted),
 	}},
-	{"A preemptible task was evicted, or lost its host", "A new attempt, free of charge, up to 50 times.", []example{
+	{"A preemptible task was evicted, or lost its host", "A new attempt, free of charge, up to 50 times. No record is awaited from an instance that the cloud says is gone.", []example{
+		given(preemptible, lsfSays(queue.CausePreempted), func(e *evidence) { e.job.Text = capacity.InstanceGone }).then(task.Queued, queue.CausePreempted),
 		given(preemptible, pod, lsfSays(queue.CausePreempted)).then(task.Queued, queue.CausePreempted),
 		given(preemptible, pod, unstarted, lsfSays(queue.CauseHostLost)).then(task.Queued, queue.CauseHostLost),
 		given(preemptible, lsfSays(queue.CauseHostLost), settled).then(task.Queued, queue.CauseHostLost),

@@ -100,3 +100,22 @@ func (s *Suite) TestWorkWaitsForANodeThatCanBeAdded(c *check.C) {
 	c.Assert(s.cluster.AddHost(fakelsf.Host{Name: "dear", CPUs: 4}), check.IsNil)
 	s.ok(c, "wait "+steady)
 }
+
+func (s *Suite) TestOnlyAPreemptibleTaskRunsAgainWhenItsNodeIsLost(c *check.C) {
+	s.startSite(c, fakelsf.Options{Admins: []string{"admin"}, Hosts: []fakelsf.Host{{Name: "node", CPUs: 2}}})
+	scaler := s.serveScaler(c, scalerToken)
+	scaler.report(capacity.Supply{Kinds: bigNodes})
+	const once = ` -- 'test $LSF_DISPATCH_ATTEMPT != 1 || sleep 600'`
+	cheap, steady := s.ok(c, "submit --preemptible"+once), s.ok(c, "submit"+once)
+	s.awaitState(c, cheap, task.Running)
+	s.awaitState(c, steady, task.Running)
+
+	c.Assert(s.cluster.SetHost("node", fakelsf.HostDown), check.IsNil)
+	scaler.report(capacity.Supply{Kinds: bigNodes, Lost: []string{"node"}})
+	s.cluster.Run(context.Background(), fakelsf.Command{User: "admin", Args: strings.Fields("bkill -r -u all -m node 0")})
+	c.Assert(s.cluster.AddHost(fakelsf.Host{Name: "other", CPUs: 2}), check.IsNil)
+	s.ok(c, "wait --timeout 1m "+cheap)
+	testkit.Has(c, s.ok(c, "explain "+cheap), "preempted")
+	s.exits(c, 1, "wait "+steady)
+	testkit.Has(c, s.ok(c, "explain "+steady), "lost with its host")
+}
