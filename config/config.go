@@ -123,6 +123,10 @@ type Standalone struct {
 	SharedDir string
 	// Token lets a TCP client run commands. The Unix socket needs none.
 	Token Secret
+	// Remote opens a TLS port for commands on other hosts. So does RemoteListen,
+	// which is its HOST:PORT: by default every address, and a port that is free.
+	Remote       bool
+	RemoteListen string
 	// Retention is how long a finished task and its output are kept. Zero
 	// keeps them for ever.
 	Retention time.Duration

@@ -62,13 +62,19 @@ func (c *Config) validateChoice(key, value string, choices ...string) error {
 	return nil
 }
 
+// validateAddress checks an address to listen on, if one is set.
+func (c *Config) validateAddress(key, address string) error {
+	_, port, err := net.SplitHostPort(address)
+	if _, bad := strconv.ParseUint(port, 10, 16); address != "" && (err != nil || bad != nil) {
+		return c.errorf(key, "cannot read %.60q", address).Fix("write HOST:PORT, as in 127.0.0.1:9009, or :PORT for every address")
+	}
+	return nil
+}
+
 func (c *Config) validatePort() error {
 	m := c.Management
-	if m.Listen != "" {
-		_, port, err := net.SplitHostPort(m.Listen)
-		if _, bad := strconv.ParseUint(port, 10, 16); err != nil || bad != nil {
-			return c.errorf("Management.Listen", "cannot read %.60q", m.Listen).Fix("write HOST:PORT, as in 127.0.0.1:9009, or :PORT for every address")
-		}
+	if err := cmp.Or(c.validateAddress("Management.Listen", m.Listen), c.validateAddress("Standalone.RemoteListen", c.Standalone.RemoteListen)); err != nil {
+		return err
 	}
 	badToken := func(key string) error {
 		return c.errorf(key, "a token can hold only visible ASCII characters").Fix("make one with: openssl rand -hex 25")

@@ -23,6 +23,10 @@ var serveFlags = []service.Flag{
 		cfg.Management.Listen = value
 		return nil
 	}},
+	{Name: "remote-listen", Usage: "as --remote, but at `HOST:PORT`", Set: func(cfg *config.Config, value string) error {
+		cfg.Standalone.RemoteListen = value
+		return nil
+	}},
 	{Name: "poll-interval", Usage: "poll the scheduler every `TIME` (default 10s)", Set: func(cfg *config.Config, value string) (err error) {
 		cfg.PollInterval, err = units.ParseDuration(value)
 		return err
@@ -35,10 +39,10 @@ var serveFlags = []service.Flag{
 
 // flags is what the command line says about the settings.
 type flags struct {
-	program               service.Program
-	file, stateDir, pprof string
-	standalone            bool
-	overrides             []func(*config.Config) error
+	program                     service.Program
+	file, stateDir, pprof       string
+	standalone, remote, standby bool
+	overrides                   []func(*config.Config) error
 }
 
 func (f *flags) addPersistent(root *cobra.Command) {
@@ -53,6 +57,7 @@ func (f *flags) addPersistent(root *cobra.Command) {
 func (f *flags) addServing(cmd *cobra.Command) {
 	set := cmd.Flags()
 	set.BoolVar(&f.standalone, "standalone", false, "serve the built-in queue, with no need of a file")
+	set.BoolVar(&f.remote, "remote", false, "let commands on other nodes reach the built-in queue, by TLS")
 	set.StringVar(&f.pprof, "pprof", "", "serve Go's profiles at `HOST:PORT`, with no token")
 	for _, flag := range append(serveFlags, f.program.Flags...) {
 		set.Func(flag.Name, flag.Usage, func(value string) error {
@@ -82,7 +87,7 @@ func arvadosFile() string { return cmp.Or(os.Getenv("ARVADOS_CONFIG"), defaultAr
 // forService loads the settings to serve with. The upstream is never guessed:
 // an Arvados file that was emptied by mistake must not start a built-in queue.
 func (f *flags) forService() (*config.Config, error) {
-	standalone := f.standalone || f.program.QueueOnly
+	standalone := f.standalone || f.standby || f.program.QueueOnly
 	file := f.file
 	if file == "" && !standalone {
 		file = arvadosFile()
@@ -95,6 +100,9 @@ func (f *flags) forService() (*config.Config, error) {
 		return nil, err
 	case cfg.Cluster != nil && f.program.QueueOnly:
 		return nil, advice.Errorf("%s: %s cannot run Arvados containers", file, f.program.Name).Fix("give it a file with no Arvados cluster")
+	case cfg.Cluster != nil && (f.standby || cfg.Standalone.Remote || cfg.Standalone.RemoteListen != ""):
+		return nil, advice.Errorf("%s: the file is for Arvados, whose dispatchers stand by and listen as that says", file).
+			Fix("leave out --standby and --remote, which are for the built-in queue")
 	case cfg.Cluster != nil && standalone:
 		return nil, advice.Errorf("%s: the file is for Arvados", file).Fix("leave out --standalone, or give another file")
 	case cfg.Cluster == nil && !standalone:
@@ -143,6 +151,7 @@ func (f *flags) load(file string) (cfg *config.Config, err error) {
 			return nil, err
 		}
 	}
+	cfg.Standalone.Remote = cfg.Standalone.Remote || f.remote
 	cfg.StateDir = cmp.Or(f.stateDir, cfg.StateDir)
 	if cfg.StateDir, err = service.StateDir(cfg, f.program.Name); err != nil {
 		return nil, err

@@ -24,7 +24,7 @@ func serveCommand(f *flags) *cobra.Command {
 			// for bad usage. This way it prints every stack, and dies of SIGABRT.
 			debug.SetTraceback("crash")
 			return service.Serve(cmd.Context(), service.Options{
-				Program: f.program, File: f.file, Load: f.forService, Profiles: f.pprof, Log: cmd.ErrOrStderr(),
+				Program: f.program, File: f.file, Load: f.forService, Profiles: f.pprof, Standby: f.standby, Log: cmd.ErrOrStderr(),
 			})
 		},
 	}
@@ -32,5 +32,6 @@ func serveCommand(f *flags) *cobra.Command {
 		cmd.Example = "  " + name + " -config " + defaultArvadosFile + "\n  " + name + " serve --standalone &"
 	}
 	f.addServing(cmd)
+	cmd.Flags().BoolVar(&f.standby, "standby", false, "as --standalone --remote, but wait while another service has the queue, and then take over")
 	return cmd
 }

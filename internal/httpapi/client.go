@@ -24,11 +24,19 @@ var (
 	ErrBroken = errors.New("lost the connection to the service")
 )
 
-const (
-	// redialPause is the time between tries to reach a service that is starting.
-	redialPause = 50 * time.Millisecond
-	dialTimeout = 30 * time.Second
-)
+// The time between tries to reach a service grows from the first of these to the second.
+const shortestRedialPause, longestRedialPause = 50 * time.Millisecond, time.Second
+
+// Passing is an error of [ClientOptions.Dial] that is known to pass, so that a
+// call waits for at least Patience.
+type Passing struct {
+	Err      error
+	Patience time.Duration
+}
+
+func (p Passing) Error() string { return p.Err.Error() }
+
+func (p Passing) Unwrap() error { return p.Err }
 
 // ClientOptions says how to reach a service: at URL, or else through Dial.
 type ClientOptions struct {
@@ -36,7 +44,9 @@ type ClientOptions struct {
 	URL   string
 	TLS   *tls.Config
 	Token string
-	// Dial connects to the service's private socket. Its error is shown to the user.
+	// Standbys are the HOST:PORT of each service that may take the place of URL's.
+	Standbys []string
+	// Dial connects to the service as its owner. Its error is shown to the user.
 	Dial func(context.Context) (net.Conn, error)
 	// Patience is how long a call waits for a service that is starting.
 	Patience time.Duration
@@ -114,27 +124,31 @@ func (r replyBody) Read(p []byte) (int, error) {
 	return n, err
 }
 
-func (o ClientOptions) dial(ctx context.Context, network, addr string) (net.Conn, error) {
-	deadline := time.Now().Add(o.Patience)
+func (o ClientOptions) dial(ctx context.Context, _, addr string) (net.Conn, error) {
+	began, patience := time.Now(), o.Patience
 	for {
-		conn, err := o.dialOnce(ctx, network, addr)
+		conn, err := o.dialOnce(ctx, addr)
 		if err == nil {
 			return conn, nil
 		}
-		if errors.Is(err, fs.ErrPermission) || !time.Now().Before(deadline) {
+		if passing, ok := errors.AsType[Passing](err); ok {
+			patience = max(patience, passing.Patience)
+		}
+		waited := time.Since(began)
+		if errors.Is(err, fs.ErrPermission) || waited >= patience {
 			return nil, fmt.Errorf("%w: %w", ErrNoService, err)
 		}
 		select {
 		case <-ctx.Done():
 			return nil, ctx.Err()
-		case <-time.After(redialPause):
+		case <-time.After(min(max(waited/10, shortestRedialPause), longestRedialPause)):
 		}
 	}
 }
 
-func (o ClientOptions) dialOnce(ctx context.Context, network, addr string) (net.Conn, error) {
+func (o ClientOptions) dialOnce(ctx context.Context, addr string) (net.Conn, error) {
 	if o.URL == "" {
 		return o.Dial(ctx)
 	}
-	return (&net.Dialer{Timeout: dialTimeout}).DialContext(ctx, network, addr)
+	return DialFirst(ctx, TCPDialer(), append([]string{addr}, o.Standbys...))
 }

@@ -46,7 +46,7 @@ func WithCaller(ctx context.Context, caller Caller) context.Context {
 }
 
 // CallerOf returns who asked for the work of ctx. A request that has met no
-// [Guard] came by the private socket, and is the owner's.
+// [Guard] came by the private socket or through [Trust], and is the owner's.
 func CallerOf(ctx context.Context) Caller {
 	if caller, ok := ctx.Value(callerKey{}).(Caller); ok {
 		return caller

@@ -62,14 +62,25 @@ func (g Guard) Protect(next http.Handler) http.Handler {
 	})
 }
 
-func (g Guard) tokenOf(r *http.Request) string {
+// Trust is Protect for requests that have shown in another way that they are the owner's.
+func Trust(next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { serveTrusted(next, w, r) })
+}
+
+// BearerToken returns the token in r's Authorization header, or "".
+func BearerToken(r *http.Request) string {
 	if scheme, rest, _ := strings.Cut(r.Header.Get("Authorization"), " "); strings.EqualFold(scheme, "Bearer") {
 		return strings.TrimSpace(rest)
 	}
-	if g.Fallback != nil {
+	return ""
+}
+
+func (g Guard) tokenOf(r *http.Request) string {
+	token := BearerToken(r)
+	if token == "" && g.Fallback != nil {
 		return g.Fallback(r)
 	}
-	return ""
+	return token
 }
 
 func (g Guard) identify(given string) (Caller, context.Context, error) {

@@ -27,8 +27,8 @@ func metricsToken(r *http.Request) string {
 	return r.URL.Query().Get("api_token")
 }
 
-// refuse turns a request away, in Arvados's words on Arvados's routes.
-func refuse(w http.ResponseWriter, r *http.Request, why error) {
+// Refuse turns a request away, in Arvados's words on Arvados's routes.
+func Refuse(w http.ResponseWriter, r *http.Request, why error) {
 	e := tokenErrors[why]
 	status := httpStatus[e.Cause]
 	if e.Cause == CauseNoToken {

@@ -1,6 +1,7 @@
 package manage
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"encoding/json"
@@ -73,7 +74,7 @@ func segment(name string) string {
 func get[T any](ctx context.Context, c *Client, path string) (reply T, err error) {
 	ctx, cancel := context.WithTimeout(ctx, readTimeout)
 	defer cancel()
-	body, err := c.call(ctx, http.MethodGet, path)
+	body, err := c.call(ctx, http.MethodGet, apiRoot+path, nil)
 	if err != nil {
 		return reply, err
 	}
@@ -86,12 +87,34 @@ func get[T any](ctx context.Context, c *Client, path string) (reply T, err error
 func (c *Client) post(ctx context.Context, path string) error {
 	ctx, cancel := context.WithTimeout(ctx, replyTimeout)
 	defer cancel()
-	_, err := c.call(ctx, http.MethodPost, path)
+	_, err := c.call(ctx, http.MethodPost, apiRoot+path, nil)
 	return err
 }
 
-func (c *Client) call(ctx context.Context, method, path string) ([]byte, error) {
-	resp, err := c.service.Send(ctx, method, apiRoot+path, nil)
+// Call sends body as JSON to a whole path, and decodes the reply into reply. Either may be nil.
+func (c *Client) Call(ctx context.Context, method, path string, body, reply any) error {
+	ctx, cancel := context.WithTimeout(ctx, replyTimeout)
+	defer cancel()
+	var content io.Reader
+	if body != nil {
+		data, err := json.Marshal(body)
+		if err != nil {
+			return err
+		}
+		content = bytes.NewReader(data)
+	}
+	data, err := c.call(ctx, method, path, content)
+	if err != nil || reply == nil {
+		return err
+	}
+	if err := json.Unmarshal(data, reply); err != nil {
+		return fmt.Errorf("cannot read the service's reply: %w", err)
+	}
+	return nil
+}
+
+func (c *Client) call(ctx context.Context, method, path string, content io.Reader) ([]byte, error) {
+	resp, err := c.service.Send(ctx, method, path, content)
 	if err != nil && ctx.Err() != nil {
 		return nil, fmt.Errorf("%w: %w", httpapi.ErrNoService, err)
 	} else if err != nil {
@@ -102,7 +125,8 @@ func (c *Client) call(ctx context.Context, method, path string) ([]byte, error) 
 	if err != nil {
 		return nil, fmt.Errorf("cannot read the service's reply: %w", err)
 	}
-	if resp.StatusCode == http.StatusOK && method == http.MethodGet || resp.StatusCode == http.StatusNoContent {
+	expectsBody := method == http.MethodGet || content != nil
+	if resp.StatusCode == http.StatusOK && expectsBody || resp.StatusCode == http.StatusNoContent {
 		return body, nil
 	}
 	var refusal Error

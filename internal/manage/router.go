@@ -67,7 +67,7 @@ func (s *Server) HandlerWith(keyring httpapi.Keyring) http.Handler {
 		Tokens:   []httpapi.Token{{Secret: s.opts.Token, Name: "management", Role: httpapi.Manage}},
 		Keyring:  keyring,
 		Fallback: metricsToken,
-		Refuse:   refuse,
+		Refuse:   Refuse,
 	}
 	api, page := guard.Protect(s.router(s.portSlots)), pageHandler()
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
@@ -88,7 +88,7 @@ func (s *Server) router(busy slots) *httpapi.Router {
 		return func(w http.ResponseWriter, r *http.Request) error { return busy.withinLimits(handle, w, r) }
 	}
 	router := httpapi.NewRouter(httpapi.Refusals{
-		Write:     func(w http.ResponseWriter, _ *http.Request, err error) { writeError(w, asError(err)) },
+		Write:     WriteError,
 		NoRoute:   limited(noRoute),
 		BadMethod: limited(badMethod),
 	})
@@ -208,6 +208,9 @@ func queryError(q *httpapi.Query) error {
 	}
 	return nil
 }
+
+// WriteError answers with a refusal, or takes err for the service's own trouble.
+func WriteError(w http.ResponseWriter, _ *http.Request, err error) { writeError(w, asError(err)) }
 
 func writeError(w http.ResponseWriter, e *Error) {
 	_ = httpapi.WriteJSON(w, httpStatus[e.Cause], e) // Two strings always encode.

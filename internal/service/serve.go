@@ -60,7 +60,9 @@ type Options struct {
 	Load func() (*config.Config, error)
 	// Profiles is the HOST:PORT at which to serve Go's profiles, if any.
 	Profiles string
-	Log      io.Writer
+	// Standby has the built-in queue wait for as long as another service holds it.
+	Standby bool
+	Log     io.Writer
 }
 
 // Serve runs the service until ctx ends or a signal stops it.

@@ -12,16 +12,17 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/sirupsen/logrus"
 
 	"github.com/lsf-dispatch/lsf-dispatch/config"
 	"github.com/lsf-dispatch/lsf-dispatch/dispatch"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/manage/access"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/private"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/service/endpoint"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/standalone"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/standalone/address"
-	"github.com/lsf-dispatch/lsf-dispatch/internal/standalone/api"
 )
 
 // serveStandalone takes no cluster lock: only one process can open the store.
@@ -32,7 +33,9 @@ func (s *service) serveStandalone(ctx context.Context) (err error) {
 		return err
 	}
 	store, err := s.openStore(ctx)
-	if err != nil {
+	if s.opts.Standby && errors.Is(err, context.Canceled) {
+		return nil
+	} else if err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, store.Close()) }()
@@ -41,23 +44,22 @@ func (s *service) serveStandalone(ctx context.Context) (err error) {
 		return err
 	}
 
-	var managementToken, queueToken string
-	if cfg.Management.Listen != "" {
-		if managementToken, err = s.token(store, "management", cfg.Management.Token); err != nil {
-			return err
-		}
-		if queueToken, err = s.token(store, "queue", cfg.Standalone.Token); err != nil {
-			return err
-		}
+	keyring, err := access.Open(cfg.StateDir)
+	if err != nil {
+		return err
 	}
-	view := store.View(s.dispatcher)
-	management, tasks := s.openManagement("standalone", view, managementToken), s.withTES(view, api.Handler(view))
+	page := newPagePort(cfg.StateDir)
+	all, err := s.openAPIs(store, keyring, page)
+	if err != nil {
+		return err
+	}
+	s.loops = append(s.loops, s.pageLoop(page, all.forTokens()))
 
 	fields := logrus.Fields{"StateDir": cfg.StateDir}
 	urlFile := filepath.Join(cfg.StateDir, "url")
 	_ = os.Remove(urlFile) // A service that was killed leaves it behind.
 	if cfg.Management.Listen != "" {
-		at, err := s.listenForUsers(byPrefix(api.RequireToken(queueToken, nil, tasks), management.Handler()))
+		at, err := s.listenForUsers(all.forTokens())
 		if err != nil {
 			return err
 		}
@@ -65,7 +67,18 @@ func (s *service) serveStandalone(ctx context.Context) (err error) {
 			return err
 		}
 		defer func() { _ = os.Remove(urlFile) }()
+		page.adopt(at)
 		fields["Listen"], fields["Page"] = at.Address, at.LocalURL()+"/ui/"
+	}
+	if s.servesOtherHosts() {
+		if fields["Remote"], err = s.listenForOtherHosts(all.forOtherHosts()); err != nil {
+			return err
+		}
+	}
+	if keyring.OwnerIsSignedIn() {
+		if _, err := page.open(); err != nil {
+			s.warnings = append(s.warnings, fmt.Errorf("cannot serve the page again: %w", err))
+		}
 	}
 	if err := address.AnnouncePipefail(s.started.StateDir, s.started.Standalone.Pipefail); err != nil {
 		return fmt.Errorf("cannot record Standalone.Pipefail: %w", err)
@@ -74,8 +87,33 @@ func (s *service) serveStandalone(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	s.loops = append(s.loops, s.httpLoop(socket, byPrefix(tasks, management.SocketHandler())), store.Run, s.dispatch)
+	s.loops = append(s.loops, s.httpLoop(socket, all.forOwner()), store.Run, s.dispatch)
 	return s.run(ctx, fields)
+}
+
+func (s *service) openAPIs(store *standalone.Store, keyring *access.Keyring, page *pagePort) (_ apis, err error) {
+	cfg := s.started
+	var managementToken, queueToken string
+	if cfg.Management.Listen != "" || s.servesOtherHosts() {
+		if managementToken, err = s.token(store, "management", cfg.Management.Token); err != nil {
+			return nil, err
+		}
+		if queueToken, err = s.token(store, "queue", cfg.Standalone.Token); err != nil {
+			return nil, err
+		}
+	}
+	var making sync.Mutex // Of two first tokens, each would make a key.
+	sharing := access.Server{Keyring: keyring, OpenPage: page.open, Logger: s.log, Fingerprint: func() (string, error) {
+		making.Lock()
+		defer making.Unlock()
+		identity, err := address.OwnIdentity(cfg.StateDir)
+		if err != nil {
+			return "", err
+		}
+		return identity.Fingerprint(), nil
+	}}
+	view := store.View(s.dispatcher)
+	return s.mountAPIs(view, s.openManagement("standalone", view, managementToken), sharing, queueToken), nil
 }
 
 func (s *service) openStore(ctx context.Context) (*standalone.Store, error) {
@@ -103,6 +141,9 @@ func (s *service) openStore(ctx context.Context) (*standalone.Store, error) {
 			host.Scratch = dispatch.Unknown
 		}
 		opts.Hosts = append(opts.Hosts, host)
+	}
+	if s.opts.Standby {
+		return s.standBy(ctx, opts)
 	}
 	return standalone.Open(opts)
 }
@@ -147,16 +188,4 @@ func (s *service) listenForUsers(handler http.Handler) (endpoint.Endpoint, error
 	}
 	s.loops = append(s.loops, s.httpLoop(l, handler))
 	return at, nil
-}
-
-// byPrefix joins the two APIs. Unlike a ServeMux it never redirects, so every
-// path meets one of their guards.
-func byPrefix(tasks, management http.Handler) http.Handler {
-	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if strings.HasPrefix(r.URL.Path, api.Prefix) || isTES(r.URL.Path) {
-			tasks.ServeHTTP(w, r)
-		} else {
-			management.ServeHTTP(w, r)
-		}
-	})
 }

@@ -10,12 +10,18 @@ import (
 	"github.com/lsf-dispatch/lsf-dispatch/internal/advice"
 )
 
+// Variable returns the name of one of a program's own environment variables,
+// such as LSF_DISPATCH_STATE_DIR for the suffix "_STATE_DIR".
+func Variable(program, suffix string) string {
+	return strings.ToUpper(strings.ReplaceAll(program, "-", "_")) + suffix
+}
+
 // StateDir returns the state directory of a program such as "lsf-dispatch":
 // StateDir if it is set, else $LSF_DISPATCH_STATE_DIR. With Arvados, systemd's
 // $STATE_DIRECTORY comes next, then /var/lib/lsf-dispatch for root. Otherwise it
 // is lsf-dispatch in $XDG_STATE_HOME or ~/.local/state.
 func StateDir(cfg *config.Config, program string) (string, error) {
-	variable := strings.ToUpper(strings.ReplaceAll(program, "-", "_")) + "_STATE_DIR"
+	variable := Variable(program, "_STATE_DIR")
 	if dir := cmp.Or(cfg.StateDir, os.Getenv(variable)); dir != "" {
 		return filepath.Abs(dir)
 	}

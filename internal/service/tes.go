@@ -1,13 +1,13 @@
 package service
 
 import (
-	"net/http"
 	"os"
 	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/lsf-dispatch/lsf-dispatch/config"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/httpapi"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/node/apptainer"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/standalone"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/tes"
@@ -22,8 +22,8 @@ func isTES(path string) bool {
 	return strings.HasPrefix(path, tes.Prefix) || strings.HasPrefix(path, tes.OldPrefix)
 }
 
-// withTES adds the Task Execution Service, and the routes for images, to the queue's own API.
-func (s *service) withTES(view *standalone.View, queueAPI http.Handler) http.Handler {
+// tesRouters returns the Task Execution Service, and the routes for images if there are any.
+func (s *service) tesRouters(view *standalone.View) (executions, images *httpapi.Router) {
 	program, settings := s.opts.Program, s.started.Standalone.TES
 	allowed := slices.Concat(settings.AllowedDirectories, settings.WritableDirectories)
 	for _, dir := range allowed {
@@ -32,27 +32,18 @@ func (s *service) withTES(view *standalone.View, queueAPI http.Handler) http.Han
 		}
 	}
 	release, _ := version.Get()
-	pulls, images := pullsFor(view, s.started.Standalone.Apptainer), queueAPI
+	pulls := pullsFor(view, s.started.Standalone.Apptainer)
 	if pulls != nil {
 		images = pulls.Handler()
 	}
-	service := tes.Handler(tes.Options{
+	executions = tes.Handler(tes.Options{
 		Queue: view, AllowedDirectories: allowed, AllowedBuckets: settings.S3.AllowedBuckets,
 		AllowedOptions: settings.AllowedOptions,
 		Rules:          document.Rules{Lenient: settings.Lenient, OutputsAfterFailure: settings.OutputsAfterFailure},
 		Pulls:          pulls,
 		Name:           program.Name, Version: release, Scheduler: program.Scheduler,
 	})
-	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		switch {
-		case isTES(r.URL.Path):
-			service.ServeHTTP(w, r)
-		case strings.HasPrefix(r.URL.Path, tes.ImagesPath):
-			images.ServeHTTP(w, r)
-		default:
-			queueAPI.ServeHTTP(w, r)
-		}
-	})
+	return executions, images
 }
 
 // pullsFor returns nil for a back end that pulls images itself.

@@ -50,13 +50,18 @@ func (s *Store) hold() (err error) {
 		return s.renew()
 	})
 	if other != "" {
-		err = advice.Errorf("%w: one is starting on %s", ErrHeld, other).Fix("if that has just died, try again in %v", 3*heartbeat)
+		err = advice.Errorf("%w: one is starting on %s", ErrHeld, other).Fix("if that has just died, try again in %v", silenceBeforeTakeover)
 	}
 	if err != nil {
 		_ = s.oust(err) // So that Close leaves the other's record alone.
 		return err
 	}
 	removeCopies(s.opts.StateDir)
+	if s.former.Host != "" && s.former.Host != address.Self().Host {
+		if err := fence(s.opts.StateDir); err != nil { // A full disk must not keep users from their results.
+			s.log.WithError(err).Warnf("cannot copy the database out of the reach of process %d on %s; make sure that has ended", s.former.PID, s.former.Host)
+		}
+	}
 	return nil
 }
 
@@ -81,8 +86,8 @@ func takeLock(dir string, patience time.Duration) (*flock.Flock, error) {
 // shared file systems are mounted with locks that hold on one host only.
 func checkHolder(dir string) error {
 	holder, known := address.Lookup(dir)
-	if known && holder.Host != address.Self().Host && time.Since(holder.Seen).Abs() < 3*heartbeat {
-		return advice.Errorf("%w: process %d on %s", ErrHeld, holder.PID, holder.Host).Fix("if that has just died, try again in %v", 3*heartbeat)
+	if known && holder.Host != address.Self().Host && time.Since(holder.Seen).Abs() < silenceBeforeTakeover {
+		return advice.Errorf("%w: process %d on %s", ErrHeld, holder.PID, holder.Host).Fix("if that has just died, try again in %v", silenceBeforeTakeover)
 	}
 	return nil
 }
@@ -133,16 +138,23 @@ func (s *Store) oust(cause error) error {
 // renew marks our hold on the state directory as fresh, unless a service on
 // another host has taken over.
 func (s *Store) renew() error {
-	if holder, known := address.Lookup(s.opts.StateDir); known && holder.Host != address.Self().Host && holder != s.former {
+	began, self := time.Now(), address.Self()
+	holder, known := address.Lookup(s.opts.StateDir)
+	if known && holder.Host != self.Host && holder != s.former {
 		return s.oust(fmt.Errorf("%w: process %d on %s", ErrHeld, holder.PID, holder.Host))
 	}
 	if err := s.ousted.Load(); err != nil {
 		return *err
 	}
-	s.renewed.Store(time.Now().UnixNano())
-	if err := address.Announce(s.opts.StateDir); err != nil { // A full disk must not keep users from their results.
-		s.log.WithError(err).Debug("cannot record which host holds the state directory")
+	record := address.Announce
+	if holder.Host == self.Host && holder.PID == self.PID {
+		record = address.Touch // Should we stand still just here, this leaves a successor's record as it is.
 	}
+	if err := record(s.opts.StateDir); err != nil { // A full disk must not keep users from their results.
+		s.log.WithError(err).Debug("cannot record which host holds the state directory")
+		return nil // The heartbeat stays overdue, since a standby would take it to be.
+	}
+	s.renewed.Store(began.UnixNano())
 	return nil
 }
 
@@ -157,12 +169,21 @@ func (s *Store) checkHold() error {
 	return s.regain()
 }
 
-// regain is renew after a lapse, in which another service may have come and gone.
+// regain is renew after a lapse, in which another service may have come and
+// gone, or be coming at this moment.
 func (s *Store) regain() error {
-	if found, _ := readStateMark(s.opts.StateDir); s.mark.Load() != nil && found.Session > s.mark.Load().Session {
-		return s.oust(fmt.Errorf("%w, or has done so meanwhile", ErrHeld))
+	s.regaining.Lock()
+	defer s.regaining.Unlock()
+	other, err := address.Exclusively(s.opts.StateDir, func() error {
+		if found, _ := readStateMark(s.opts.StateDir); s.mark.Load() != nil && found.Session > s.mark.Load().Session {
+			return s.oust(fmt.Errorf("%w, or has done so meanwhile", ErrHeld))
+		}
+		return s.renew()
+	})
+	if other != "" {
+		return s.oust(fmt.Errorf("%w: one is starting on %s", ErrHeld, other))
 	}
-	return s.renew()
+	return err
 }
 
 // Token returns the secret in the state directory's file NAME.token, which it

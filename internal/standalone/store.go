@@ -92,6 +92,8 @@ type Store struct {
 	renewed  atomic.Int64
 	ousted   atomic.Pointer[error]
 	mustStop chan struct{}
+	// regaining is held by whoever renews our record after a lapse.
+	regaining sync.Mutex
 
 	// turns counts the turns at the database.
 	turns atomic.Int64

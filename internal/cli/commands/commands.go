@@ -36,7 +36,7 @@ func New(program string, direct bool, settings func() (*config.Config, error)) [
 	all := []*cobra.Command{
 		a.submit(), a.list(), a.logs(), a.wait(), a.explain(), a.cancel(), a.retry(),
 		a.limit(),
-		a.status(), a.pause(), a.resume(), a.avoidedHosts(),
+		a.status(), a.pause(), a.resume(), a.avoidedHosts(), a.ui(), a.token(),
 	}
 	if !direct {
 		all = append(all, a.images())
@@ -44,6 +44,7 @@ func New(program string, direct bool, settings func() (*config.Config, error)) [
 	for _, cmd := range all {
 		cmd.Example = strings.ReplaceAll(cmd.Example, "PROGRAM", program)
 		cmd.Flags().SortFlags = false
+		a.addServerFlags(cmd)
 	}
 	return all
 }
@@ -58,6 +59,7 @@ type app struct {
 	program  string
 	direct   bool
 	settings func() (*config.Config, error)
+	server   serverFlags
 }
 
 // ifArvados returns a piece of help, unless the program cannot serve Arvados.
@@ -109,7 +111,7 @@ func (c *call) note(format string, args ...any) { fmt.Fprintf(c.err, format+"\n"
 // again returns a command line that reaches the same service, for a hint.
 func (c *call) again(args ...string) string {
 	words := append([]string{c.program}, args...)
-	for _, name := range []string{"config", "state-dir"} {
+	for _, name := range []string{"config", "state-dir", "server", "token-file", "server-ca"} {
 		if flag := c.cmd.Flag(name); flag != nil && flag.Changed {
 			words = append(words, "--"+name, flag.Value.String())
 		}

@@ -38,24 +38,32 @@ type service struct {
 	manage  *manage.Client
 }
 
-func newService(address client.Options, token config.Secret) *service {
-	address.Token = string(token)
+func newService(address client.Options) *service {
 	queue := client.New(address)
-	return &service{
-		arvados: address.URL != "", address: address, queue: queue,
-		manage: manage.NewClient(queue.Transport()),
-	}
+	return &service{address: address, queue: queue, manage: manage.NewClient(queue.Transport())}
 }
 
-// locate finds the built-in queue by its socket, and Arvados's dispatcher by
-// its address. Of several dispatchers, it prefers the one that is not a standby.
+func newArvadosService(address client.Options, token config.Secret) *service {
+	address.Token = string(token)
+	s := newService(address)
+	s.arvados = true
+	return s
+}
+
+// locate finds the built-in queue by its URL or its state directory, and Arvados's
+// dispatcher by its address. Of several, it prefers the one that is not a standby.
 func (a *app) locate(ctx context.Context) (*service, error) {
+	if server, err := a.serverAddress(); err != nil {
+		return nil, err
+	} else if server.URL != "" {
+		return newService(server), nil
+	}
 	cfg, err := a.settings()
 	if err != nil {
 		return nil, err
 	}
 	if cfg.Cluster == nil {
-		s := newService(client.Options{StateDir: cfg.StateDir}, "")
+		s := newService(client.Options{StateDir: cfg.StateDir})
 		s.render = serving.BsubRenderer(cfg)
 		s.pipefail = cfg.Standalone.Pipefail || address.Pipefail(cfg.StateDir)
 		return s, nil
@@ -65,12 +73,12 @@ func (a *app) locate(ctx context.Context) (*service, error) {
 		return nil, err
 	}
 	if len(addresses) == 1 {
-		return newService(addresses[0], cfg.Management.Token), nil
+		return newArvadosService(addresses[0], cfg.Management.Token), nil
 	}
 	var standby *service
 	var failures []error
 	for _, address := range addresses {
-		s := newService(address, cfg.Management.Token)
+		s := newArvadosService(address, cfg.Management.Token)
 		ctx, cancel := context.WithTimeout(ctx, probeTimeout)
 		status, err := s.manage.Status(ctx)
 		cancel()

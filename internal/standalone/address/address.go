@@ -1,5 +1,6 @@
 // Package address is how commands find the service that holds a state
-// directory: a record of who holds it, and a Unix socket inside it.
+// directory: a record of who holds it, a Unix socket inside it, and for other
+// hosts a TLS port and the key that both ends show.
 package address
 
 import (
@@ -46,9 +47,14 @@ func Announce(dir string) error {
 	}
 	path := filepath.Join(dir, holderFile)
 	if old, _ := os.ReadFile(path); bytes.Equal(old, data) { // This works on a full disk too.
-		return os.Chtimes(path, time.Time{}, time.Now())
+		return Touch(dir)
 	}
 	return os.WriteFile(path, data, 0o600)
+}
+
+// Touch renews the record of dir's holder, whoever that has become meanwhile.
+func Touch(dir string) error {
+	return os.Chtimes(filepath.Join(dir, holderFile), time.Time{}, time.Now())
 }
 
 // Withdraw removes the record of dir's holder.
