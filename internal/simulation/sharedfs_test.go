@@ -2,6 +2,7 @@ package simulation
 
 import (
 	"context"
+	"errors"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -128,6 +129,25 @@ func (m mount) Create(path string, _ bool) error {
 		return err
 	}
 	return m.disk.Create(path, false)
+}
+
+// Append leaves half of the data on a disk that is full.
+func (m mount) Append(path string, data []byte, _ bool) error {
+	err := m.enter("", true)
+	if errors.Is(err, syscall.EDQUOT) {
+		_ = m.disk.Append(path, data[:len(data)/2], false)
+	}
+	if err != nil {
+		return err
+	}
+	return m.disk.Append(path, data, false)
+}
+
+func (m mount) ReadPart(path string, offset, most int64) ([]byte, error) {
+	if err := m.enter("", false); err != nil {
+		return nil, err
+	}
+	return m.disk.ReadPart(path, offset, most)
 }
 
 // MakeDir asks the server, so a file that this host does not see yet is in its way.

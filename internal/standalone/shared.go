@@ -48,6 +48,14 @@ func (g guardedFS) Create(path string, sync bool) error {
 	return g.do(path, func() error { return g.files.Create(path, sync) })
 }
 
+func (g guardedFS) Append(path string, data []byte, sync bool) error {
+	return g.do(path, func() error { return g.files.Append(path, data, sync) })
+}
+
+func (g guardedFS) ReadPart(path string, offset, most int64) ([]byte, error) {
+	return guarded(g.guard, path, func() ([]byte, error) { return g.files.ReadPart(path, offset, most) })
+}
+
 func (g guardedFS) MakeDir(path string) error {
 	return g.do(path, func() error { return g.files.MakeDir(path) })
 }

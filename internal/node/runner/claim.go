@@ -24,6 +24,8 @@ type Attempt struct {
 	// output is open from the start on, unless outputErr says why not.
 	output    *streams
 	outputErr error
+	// inherited is kept by inheritedEnv.
+	inherited []string
 }
 
 // Claim takes the attempt whose order is at path, and records its start.
@@ -55,7 +57,7 @@ func take(path string, o Options) (*Attempt, error) {
 		}
 		return nil, fmt.Errorf("cannot read the task's order: %w; compute nodes must see the shared directory at the same path", err)
 	}
-	if a.Order.Ref != ref || len(a.Order.Command) == 0 {
+	if a.Order.Ref != ref || len(a.Order.Command) == 0 && a.Order.Shift == nil {
 		return nil, fmt.Errorf("%s is not the order of a task", path)
 	}
 	switch err := a.dir.FS.Create(claim, a.sync); {

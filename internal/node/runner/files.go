@@ -47,6 +47,8 @@ type Order struct {
 	Index int    `json:"index,omitempty"`
 	task.Files
 	task.Common
+	// Shift is set for a worker, which has no command of its own.
+	Shift *Shift `json:"shift,omitempty"`
 }
 
 // ResultVersion marks the results of a runner that lingers for a late signal,
@@ -103,11 +105,19 @@ func (d Dir) Create() error {
 
 func (d Dir) spool() string { return filepath.Join(d.Path, "spool") }
 
-// Task returns the directory of a task's files.
-func (d Dir) Task(id string) string { return filepath.Join(d.Path, "tasks", id[:2], id) }
+// Task returns the directory of a task's files, or of a worker's.
+func (d Dir) Task(id string) string {
+	if IsWorker(id) {
+		return filepath.Join(d.Path, "tasks", WorkersGroup, id)
+	}
+	return filepath.Join(d.Path, "tasks", id[:2], id)
+}
 
 // File returns the path of an attempt's file, such as a stream of its output.
 func (d Dir) File(r Ref, kind string) string {
+	if IsWorker(r.Task) && kind != orderFile && kind != claimFile { // Only one of its attempts ever runs tasks.
+		return filepath.Join(d.Task(r.Task), kind)
+	}
 	return filepath.Join(d.Task(r.Task), strconv.Itoa(r.Attempt)+"."+kind)
 }
 

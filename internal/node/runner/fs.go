@@ -3,6 +3,7 @@ package runner
 import (
 	"bytes"
 	"cmp"
+	"io"
 	"io/fs"
 	"os"
 
@@ -19,6 +20,11 @@ type FS interface {
 	WriteFile(path string, data []byte, sync bool) error
 	// Create makes an empty file in one atomic step, or fails with [fs.ErrExist].
 	Create(path string, sync bool) error
+	// Append adds to a file that exists. With sync, that holds after a crash.
+	Append(path string, data []byte, sync bool) error
+	// ReadPart returns up to most bytes from an offset. It opens the file anew,
+	// which is when NFS looks for changes.
+	ReadPart(path string, offset, most int64) ([]byte, error)
 	// MakeDir sees to it that a directory exists, with all above it.
 	MakeDir(path string) error
 	Lstat(path string) (fs.FileInfo, error)
@@ -51,6 +57,28 @@ func (Disk) Create(path string, sync bool) error {
 		_ = os.Remove(path) // The caller takes it that there is none.
 	}
 	return err
+}
+
+// Append implements [FS].
+func (Disk) Append(path string, data []byte, sync bool) error {
+	f, err := os.OpenFile(path, os.O_WRONLY|os.O_APPEND, 0)
+	if err != nil {
+		return err
+	}
+	if _, err = f.Write(data); err == nil && sync {
+		err = f.Sync()
+	}
+	return cmp.Or(err, f.Close())
+}
+
+// ReadPart implements [FS].
+func (Disk) ReadPart(path string, offset, most int64) ([]byte, error) {
+	f, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = f.Close() }()
+	return io.ReadAll(io.NewSectionReader(f, offset, most))
 }
 
 // MakeDir implements [FS].

@@ -95,7 +95,7 @@ func (m *Meter) sample(command int) {
 // reapOrphans counts and removes each child that has ended, but for the
 // command, which os/exec waits for.
 func (m *Meter) reapOrphans(command int) {
-	if !m.ownsProcess {
+	if !m.ownsProcess || !hasChildren() {
 		return
 	}
 	for _, child := range proctree.Children(os.Getpid()) {

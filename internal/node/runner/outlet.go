@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"sync"
 	"syscall"
 	"time"
 )
@@ -18,8 +19,12 @@ const (
 	maxPipe = 1 << 20
 	// maxCopy is how much the task's log keeps of a stream that goes to the
 	// user's own file, which may be far larger than the shared directory.
-	maxCopy = 16 << 20
+	maxCopy    = 16 << 20
+	bufferSize = 64 << 10
 )
+
+// buffers spares a worker two new ones for each task.
+var buffers = sync.Pool{New: func() any { return new([bufferSize]byte) }}
 
 // outlet is a pipe whose content is written on. A command gets a pipe and not the
 // file, since >/dev/stderr would open the file anew and so empty it.
@@ -43,7 +48,9 @@ func newOutlet(to io.Writer) (*outlet, error) {
 // carry reads on after a failed write, so that the command is never stuck.
 func (o *outlet) carry(to io.Writer) {
 	defer close(o.done)
-	buffer := make([]byte, 64<<10)
+	kept := buffers.Get().(*[bufferSize]byte)
+	defer buffers.Put(kept)
+	buffer := kept[:]
 	for err := error(nil); err == nil; {
 		var n int
 		if n, err = o.out.Read(buffer); errors.Is(err, os.ErrDeadlineExceeded) {

@@ -1,7 +1,8 @@
-// Package runner runs one attempt of a task on a compute node, and owns the
-// files by which it and the service talk: an order, a claim, and records in a
-// spool. An attempt's command starts at most once, however many jobs try. The
-// runner reports what it saw, and leaves the verdict to the service.
+// Package runner runs one attempt of a task on a compute node, or as a worker
+// many in turn. It owns the files by which it and the service talk: an order, a
+// claim, records in a spool, and a worker's inbox and journal. An attempt's
+// command starts at most once, however many jobs try. The runner reports what it
+// saw, and leaves the verdict to the service.
 package runner
 
 import (
@@ -79,6 +80,13 @@ func Run(path string, o Options, signals <-chan os.Signal, meter *Meter) int {
 		fmt.Fprintln(complaints, err)
 		return ExitSetup
 	}
+	if a.Order.Shift != nil {
+		code, err := a.work(o, signals, meter)
+		if err != nil {
+			fmt.Fprintln(complaints, err)
+		}
+		return code
+	}
 	result := a.execute(o, signals, meter)
 	if err := a.deliver(result); err != nil {
 		fmt.Fprintln(complaints, err)
@@ -139,6 +147,12 @@ func (a *Attempt) execute(o Options, signals <-chan os.Signal, meter *Meter) Res
 		started.Stop = &stop
 		_ = a.spool(stopFile, started, a.sync)
 	})
+	return a.perform(o, l, meter, func(Result) { l.finish(meter.lingerStep()) })
+}
+
+// perform is all that a task gets, in a job of its own or in a worker. linger
+// is called at the command's end, and must finish the listener.
+func (a *Attempt) perform(o Options, l *listener, meter *Meter, linger func(Result)) Result {
 	e := Execution{
 		Order: a.Order, Home: a.dir.Task(a.Order.Task), Images: filepath.Join(a.dir.Path, "images"),
 		Stdout: a.output.stdout, Stderr: a.output.stderr, Signals: l.passed, Meter: meter,
@@ -154,11 +168,7 @@ func (a *Attempt) execute(o Options, signals <-chan os.Signal, meter *Meter) Res
 		result = o.run(e)
 	}
 	a.record.EndedAt = time.Now().UTC()
-	step := lingerStep
-	if meter.ownsProcess { // A simulation must not depend on this host's load.
-		step *= time.Duration(overload())
-	}
-	l.finish(step)
+	linger(result)
 	meter.reapOrphans(0)
 
 	usage := meter.Usage()

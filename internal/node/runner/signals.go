@@ -26,9 +26,19 @@ func meansStop(s os.Signal) bool { return s != syscall.SIGUSR1 }
 const (
 	lingerStep  = 50 * time.Millisecond
 	lingerSteps = 4
+	// leastLingerStep is the shortest that a timer can keep.
+	leastLingerStep = time.Millisecond
 	// maxOverload bounds how many times longer it lingers on a busy host.
 	maxOverload = 15
 )
+
+// lingerStep returns the length of a step on this host, at present.
+func (m *Meter) lingerStep() time.Duration {
+	if !m.ownsProcess { // A simulation must not depend on this host's load.
+		return lingerStep
+	}
+	return lingerStep * time.Duration(overload())
+}
 
 // overload returns how many processes want each of this host's processors, and
 // at least one. The scheduler's daemon waits its turn among them between two signals.
@@ -68,10 +78,7 @@ func listen(signals <-chan os.Signal, meter *Meter, onStop func(Stop)) *listener
 	l := &listener{passed: make(chan os.Signal, len(caught)), stopped: make(chan struct{}), done: make(chan struct{})}
 	note := func(s os.Signal) {
 		l.interrupted = true
-		select {
-		case l.passed <- s:
-		default:
-		}
+		l.pass(s)
 		if l.stop == nil && meansStop(s) {
 			number, _ := s.(syscall.Signal)
 			l.stop = &Stop{Signal: int(number), At: time.Now().UTC(), PeakMemory: meter.Usage().PeakMemory}
@@ -95,9 +102,17 @@ func listen(signals <-chan os.Signal, meter *Meter, onStop func(Stop)) *listener
 	return l
 }
 
+// pass tells the executor of a signal.
+func (l *listener) pass(s os.Signal) {
+	select {
+	case l.passed <- s:
+	default:
+	}
+}
+
 // finish waits for a signal that may be on its way, and then stops listening.
 func (l *listener) finish(step time.Duration) {
-	for range lingerSteps {
+	for i := 0; i < lingerSteps && step >= leastLingerStep; i++ {
 		select {
 		case <-l.stopped:
 		case <-time.After(step):

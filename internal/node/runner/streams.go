@@ -2,6 +2,7 @@ package runner
 
 import (
 	"cmp"
+	"io"
 	"os"
 	"sync"
 	"time"
@@ -19,6 +20,8 @@ type streams struct {
 	closing        chan struct{}
 	flushing       sync.WaitGroup
 	flushErr       error
+	// closedAt has the sizes that close found.
+	closedAt Mark
 
 	mu  sync.Mutex
 	own []*os.File // The user's files.
@@ -27,7 +30,7 @@ type streams struct {
 // openStreams opens the attempt's output files. They are flushed until close.
 func (a *Attempt) openStreams() (*streams, error) {
 	open := func(stream string) (*os.File, error) {
-		return os.OpenFile(a.dir.File(a.Order.Ref, stream), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
+		return os.OpenFile(a.dir.File(a.record.Ref, stream), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
 	}
 	s := &streams{closing: make(chan struct{})}
 	var err error
@@ -42,6 +45,14 @@ func (a *Attempt) openStreams() (*streams, error) {
 		s.flushing.Go(s.flush)
 	}
 	return s, nil
+}
+
+// mark returns the present sizes of the two files.
+func (s *streams) mark(at time.Time) Mark {
+	m := Mark{At: at}
+	m.Stdout, _ = s.stdout.Seek(0, io.SeekEnd) // If it fails, so do writes, and those tell.
+	m.Stderr, _ = s.stderr.Seek(0, io.SeekEnd)
+	return m
 }
 
 // adopt has a file of the user's flushed and closed with the others.
@@ -80,6 +91,7 @@ func (s *streams) flush() {
 func (s *streams) close() error {
 	close(s.closing)
 	s.flushing.Wait()
+	s.closedAt = s.mark(time.Time{})
 	err := s.flushErr
 	for _, f := range s.files() {
 		err = cmp.Or(err, f.Close())

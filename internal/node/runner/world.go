@@ -35,12 +35,12 @@ func (w *world) furnish(a *Attempt, e *Execution) error {
 		w.undo = append(w.undo, func() { syscall.Umask(was) })
 	}
 	paths := pathsOf(e.Order, a.record.JobID)
-	e.Environ = environ(e.Order, paths, os.Environ())
+	e.Environ = environ(e.Order, paths, a.inheritedEnv())
 	if e.Document != nil {
 		return nil // It names its own files, and its executor reads the ends of the logs back.
 	}
 	if e.Script != "" {
-		e.ScriptPath = a.dir.File(e.Ref, scriptFile)
+		e.ScriptPath = a.dir.File(a.record.Ref, scriptFile)
 		w.undo = append(w.undo, func() { _ = os.Remove(e.ScriptPath) })
 		if err := os.WriteFile(e.ScriptPath, []byte(e.Script), 0o700); err != nil {
 			return fmt.Errorf("cannot write the job script: %w", err)
@@ -137,11 +137,20 @@ func pathsOf(o Order, jobID string) filePaths {
 	return filePaths{whole(o.InputFile), orInside(whole(o.OutputFile), ".out"), orInside(whole(o.ErrorFile), ".err")}
 }
 
+// inheritedEnv returns the submitter's variables with the job's on top, which
+// are the same for all the tasks of a worker.
+func (a *Attempt) inheritedEnv() []string {
+	if a.inherited == nil {
+		a.inherited = slices.Clip(jobenv.ForTask(a.Order.Captured, os.Environ()))
+	}
+	return a.inherited
+}
+
 // environ builds a command's environment, in which the last of a name wins.
 // Where LSF describes the job that the service submitted, it describes the task.
-func environ(o Order, paths filePaths, job []string) []string {
+func environ(o Order, paths filePaths, inherited []string) []string {
 	dir := string(o.Dir)
-	env := append(jobenv.ForTask(o.Captured, job),
+	env := append(inherited,
 		"PWD="+dir, "LS_EXECCWD="+dir, "LS_SUBCWD="+cmp.Or(jobenv.Get(o.Captured, "PWD"), dir),
 		"LSF_DISPATCH_TASK="+o.Task, "LSF_DISPATCH_ATTEMPT="+strconv.Itoa(o.Attempt))
 	for _, v := range [][2]string{{"LSB_JOBNAME", o.Name}, {"LSB_OUTPUTFILE", paths.output}, {"LSB_ERRORFILE", paths.errors}} {
