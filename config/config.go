@@ -100,7 +100,7 @@ type Route struct {
 }
 
 // Limits holds work back upstream. A zero field is no limit, except that
-// ConcurrentSubmits is then eight.
+// ConcurrentSubmits is then eight. For the built-in queue, [Default] has a PendingJobs.
 type Limits struct {
 	PendingJobs       int
 	Jobs              int
@@ -134,7 +134,9 @@ type Standalone struct {
 	MaxRetryMemory  int64
 	MaxRetryRunTime time.Duration
 	// Pipefail makes submit's --pipefail the default.
-	Pipefail  bool
+	Pipefail bool
+	// Pack makes submit's --pack the default, for TES tasks too.
+	Pack      bool
 	Apptainer Apptainer
 	TES       TES
 }

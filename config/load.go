@@ -18,6 +18,7 @@ func Default() *Config {
 		PollInterval: 10 * time.Second,
 		Log:          Log{Level: "info", Format: "text"},
 		LSF:          LSF{MemoryPerSlot: "auto"},
+		Limits:       Limits{PendingJobs: 2000},
 		Standalone: Standalone{
 			Retention:       30 * 24 * time.Hour,
 			MaxRetryMemory:  256 << 30,
@@ -66,6 +67,9 @@ func Parse(path string, data []byte) (*Config, error) {
 }
 
 func (c *Config) readArvados(d *document, data []byte) error {
+	if _, set := c.places["Limits.PendingJobs"]; !set {
+		c.Limits.PendingJobs = 0 // The default is for the built-in queue alone.
+	}
 	cluster, err := d.cluster(data)
 	if err == nil {
 		c.inherit(cluster, d)

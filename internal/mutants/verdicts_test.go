@@ -10,7 +10,7 @@ var verdictStorms = runs{"TestVerdicts", 1000} // One for every five.
 // verdictMutants are bugs in the runner and in the built-in queue.
 var verdictMutants = []mutant{
 	{"runner does not linger for a signal", trueVerdicts, verdictStorms,
-		in("internal/node/runner/signals.go", "for range lingerSteps {", "SAME\nif BUG { break }")},
+		in("internal/node/runner/signals.go", "step >= leastLingerStep; i++ {", "SAME\nif BUG { break }")},
 	{"runner runs an attempt that is taken", trueVerdicts, verdictStorms,
 		in("internal/node/runner/claim.go", "case errors.Is(err, fs.ErrExist):", "case BUG && errors.Is(err, fs.ErrExist):\nSAME")},
 	{"verdict believes exit 0 after a signal", trueVerdicts, verdictStorms,

@@ -43,6 +43,9 @@ func (s *service) serveStandalone(ctx context.Context) (err error) {
 	if err := s.openDispatcher(dispatch.Options{Upstream: upstream}, queuePauseFile(cfg)); err != nil {
 		return err
 	}
+	if err := s.wireWorkers(store); err != nil {
+		return err
+	}
 
 	keyring, err := access.Open(cfg.StateDir)
 	if err != nil {
@@ -129,6 +132,7 @@ func (s *service) openStore(ctx context.Context) (*standalone.Store, error) {
 		Retention:  cfg.Standalone.Retention,
 		MaxMemory:  cfg.Standalone.MaxRetryMemory,
 		MaxRunTime: cfg.Standalone.MaxRetryRunTime,
+		Pack:       cfg.Standalone.Pack && s.opts.Program.Launch.UsesRunner(),
 		Launcher:   launcher,
 		Admit:      s.backend.Admit,
 		Mend:       s.mend,

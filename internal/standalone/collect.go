@@ -65,6 +65,9 @@ func (s *Store) collect(ctx context.Context, names []string) error {
 // apply stores what a runner says. A record that comes after its attempt was
 // given up still completes the attempt's history, but changes no state.
 func (s *Store) apply(t *tx, news runner.Record) error {
+	if runner.IsWorker(news.Task) {
+		return t.applyToWorker(news)
+	}
 	r, err := t.find(news.Task)
 	if err != nil || r == nil || news.Attempt < 1 || news.Attempt > len(r.Attempts) {
 		return err
@@ -79,6 +82,7 @@ func (s *Store) apply(t *tx, news runner.Record) error {
 	}
 	a := &r.Attempts[news.Attempt-1]
 	a.Host, a.JobID, a.StartedAt = news.Host, cmp.Or(news.JobID, a.JobID), news.StartedAt
+	a.Queue = cmp.Or(news.Queue, a.Queue)
 	if news.Stop != nil {
 		a.PeakMemory = max(a.PeakMemory, news.Stop.PeakMemory)
 	}
@@ -88,20 +92,26 @@ func (s *Store) apply(t *tx, news runner.Record) error {
 	if news.Result == nil {
 		return t.save(r)
 	}
-	result := *news.Result
-	a.EndedAt, a.ExitCode = news.EndedAt, new(result.ExitCode)
-	a.PeakMemory, a.CPUSeconds = max(a.PeakMemory, result.PeakMemory), result.CPUTime.Seconds()
-	if result.Document != nil {
-		if err := t.exec(`INSERT OR REPLACE INTO results VALUES (?, ?, ?)`, r.seq, news.Attempt, []byte(result.Document)); err != nil {
-			return err
-		}
-		result.Document = []byte("{}") // The verdict needs to know only that there was one.
+	result, err := t.keepResult(r, a, *news.Result, news.EndedAt)
+	if err != nil {
+		return err
 	}
 	if present {
 		r.Result = &result
 		r.settle(s.evidence(r, nil), "")
 	}
 	return t.save(r)
+}
+
+// keepResult puts a result into an attempt's history, and returns what its verdict needs of it.
+func (t *tx) keepResult(r *record, a *task.Attempt, result runner.Result, endedAt time.Time) (_ runner.Result, err error) {
+	a.EndedAt, a.ExitCode = endedAt, new(result.ExitCode)
+	a.PeakMemory, a.CPUSeconds = max(a.PeakMemory, result.PeakMemory), result.CPUTime.Seconds()
+	if result.Document != nil {
+		err = t.exec(`INSERT OR REPLACE INTO results VALUES (?, ?, ?)`, r.seq, a.Number, []byte(result.Document))
+		result.Document = []byte("{}") // The verdict needs to know only that there was one.
+	}
+	return result, err
 }
 
 // waited returns how long ago a running task's job was first said to be over.

@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/lsf-dispatch/lsf-dispatch/dispatch"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/node/runner"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/standalone/task"
 	"github.com/lsf-dispatch/lsf-dispatch/queue"
 )
@@ -55,6 +56,9 @@ func (one found) summary() dispatch.Summary {
 // Explain describes the task with that id or unique prefix. Its timeline is
 // the stored history, with the waits that the dispatcher remembers.
 func (v *View) Explain(ctx context.Context, id string) (dispatch.Detail, error) {
+	if runner.IsWorker(id) {
+		return v.dispatcher.Explain(ctx, id)
+	}
 	r, err := read(ctx, v.Store, func(t *tx) (*record, error) { return t.lookup(id) })
 	if err != nil {
 		return dispatch.Detail{}, err

@@ -45,9 +45,11 @@ type newTask struct {
 	Document []byte       `json:"document,omitempty"`
 }
 
+// bytesPerTask is how much text is as much work to store as a plain task.
+const bytesPerTask = 2000
+
 // weigh returns how many plain tasks are as much work to store as this one.
 func weigh(r task.Request) int {
-	const bytesPerTask = 2000
 	size := len(r.Document)
 	for _, texts := range [][]string{r.Command, r.Env} {
 		for _, text := range texts {
@@ -198,6 +200,9 @@ func (t *tx) insert(r *record) error {
 	if err := t.holdBack(r); err != nil {
 		return err
 	}
+	if err := t.keepPacked(r); err != nil {
+		return err
+	}
 	for _, tag := range r.request.Tags {
 		if err := t.exec(`INSERT INTO tags (seq, tag, state) VALUES (?, ?, ?)`, r.seq, tag, string(r.state)); err != nil {
 			return err
@@ -218,6 +223,6 @@ func (t *tx) insert(r *record) error {
 			return err
 		}
 	}
-	return t.exec(`INSERT INTO tasks (seq, id, batch, name, state, priority, created, ended, progress, request) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)`,
-		r.seq, r.id, r.batch, r.request.Name, string(r.state), r.request.Priority, r.created.UnixNano(), ended, toJSON{r.progress}, toJSON{r.request})
+	return t.exec(`INSERT INTO tasks (seq, id, batch, name, state, priority, created, ended, pack, progress, request) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)`,
+		r.seq, r.id, r.batch, r.request.Name, string(r.state), r.request.Priority, r.created.UnixNano(), ended, r.kind, toJSON{r.progress}, toJSON{r.request})
 }

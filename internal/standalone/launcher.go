@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"sync"
 
 	"github.com/lsf-dispatch/lsf-dispatch/dispatch"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/node/runner"
@@ -56,14 +57,24 @@ func (ThroughRunner) prepare(s *Store, order runner.Order) error {
 }
 
 func (l ThroughRunner) describe(s *Store, t *tx, r *record, ref runner.Ref, spec dispatch.Spec) (_ dispatch.Spec, err error) {
-	spec.Image, spec.Dir, spec.ChecksLock = "", "", true
-	spec.Command = append(slices.Clone(l.Command), s.shared.OrderPath(ref))
-	spec.Report = s.shared.File(ref, task.Report)
+	spec = l.running(s, ref, spec)
 	spec.SubmitterEnv, err = t.submitterEnv(r)
 	return spec, err
 }
 
+// running returns the spec of a job whose runner takes that attempt's order.
+func (l ThroughRunner) running(s *Store, ref runner.Ref, spec dispatch.Spec) dispatch.Spec {
+	spec.Image, spec.Dir, spec.ChecksLock = "", "", true
+	spec.Command = append(slices.Clone(l.Command), s.shared.OrderPath(ref))
+	spec.Report = s.shared.File(ref, task.Report)
+	return spec
+}
+
 func (ThroughRunner) watch(ctx context.Context, s *Store) {
+	var wg sync.WaitGroup
+	defer wg.Wait()
+	wg.Go(func() { s.tendHiring(ctx) })
+	wg.Go(func() { s.feedWorkers(ctx) })
 	s.every(ctx, s.opts.ScanInterval, "read results", s.collectAll)
 }
 

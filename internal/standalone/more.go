@@ -18,13 +18,7 @@ import (
 // a limit's kill is that worth asking the scheduler. What it fails to tell is
 // found out when it refuses the next job.
 func (s *Store) most(ctx context.Context, r *record, queueName string, cause queue.Cause) limits {
-	most := limits{cmp.Or(s.opts.MaxMemory, task.MaxBytes), cmp.Or(task.SecondsOf(s.opts.MaxRunTime), task.MaxTimeLimit)}
-	lower := func(l limits) {
-		most = limits{min(most.memory, cmp.Or(l.memory, most.memory)), min(most.time, cmp.Or(l.time, most.time))}
-	}
-	need := SpecOf(r.asked()).Size
-	lower(limits{memory: largestMemory(s.opts.Hosts, need)})
-
+	most, need := s.mostWithoutAsking(r), r.asked().Size()
 	scheduler := s.opts.Launcher.scheduler()
 	if scheduler == nil || cause != queue.CauseMemoryLimit && cause != queue.CauseRunLimit {
 		return most
@@ -33,17 +27,28 @@ func (s *Store) most(ctx context.Context, r *record, queueName string, cause que
 	defer cancel()
 	if queueName = cmp.Or(queueName, r.request.Queue); queueName != "" {
 		if memory, runTime, err := scheduler.QueueLimits(ctx, queueName); err == nil {
-			lower(limits{memory, task.SecondsOf(runTime)})
+			most = most.within(limits{memory, task.SecondsOf(runTime)})
 		}
 	}
 	if cause == queue.CauseMemoryLimit && len(s.opts.Hosts) == 0 {
 		if hosts, err := scheduler.Hosts(ctx); err == nil {
 			// A job that asked for all of a host's memory would pend for ever:
 			// the host's own system holds some.
-			lower(limits{memory: largestMemory(hosts, need) / 20 * 19 / units.MiB * units.MiB})
+			most = most.within(limits{memory: largestMemory(hosts, need) / 20 * 19 / units.MiB * units.MiB})
 		}
 	}
 	return most
+}
+
+// mostWithoutAsking is most by the settings alone.
+func (s *Store) mostWithoutAsking(r *record) limits {
+	most := limits{cmp.Or(s.opts.MaxMemory, task.MaxBytes), cmp.Or(task.SecondsOf(s.opts.MaxRunTime), task.MaxTimeLimit)}
+	return most.within(limits{memory: largestMemory(s.opts.Hosts, r.asked().Size())})
+}
+
+// within lowers limits to those that a bound has.
+func (l limits) within(bound limits) limits {
+	return limits{min(l.memory, cmp.Or(bound.memory, l.memory)), min(l.time, cmp.Or(bound.time, l.time))}
 }
 
 // largestMemory returns the memory of the largest host that suits a task, or

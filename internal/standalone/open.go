@@ -53,6 +53,9 @@ func (s *Store) load(restoring bool) (err error) {
 	if s.ids.gaps, err = queryRows(s.db, func(g *gap) []any { return []any{&g.first, &g.last} }, `SELECT first, last FROM gaps`); err != nil {
 		return err
 	}
+	if err := s.crew.load(&tx{database: s.db, ids: s.ids}); err != nil {
+		return err
+	}
 	return s.loadCalls(t)
 }
 

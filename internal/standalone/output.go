@@ -23,7 +23,6 @@ const followPause = 200 * time.Millisecond
 type Source struct {
 	s    *Store
 	ref  runner.Ref
-	path string
 	want task.Output
 }
 
@@ -44,7 +43,7 @@ func (s *Store) Source(ctx context.Context, id string, o task.Output) (*Source, 
 		return nil, task.Errorf(task.Invalid, "offset", "must not be negative")
 	}
 	ref := runner.Ref{Task: t.ID, Attempt: cmp.Or(o.Attempt, len(t.Attempts), 1)}
-	return &Source{s: s, ref: ref, path: s.shared.File(ref, o.Stream), want: o}, nil
+	return &Source{s: s, ref: ref, want: o}, nil
 }
 
 // Copy writes the output to w: what there is, or with Follow all that comes
@@ -104,9 +103,60 @@ func (f outputFile) Close() error {
 	return nil
 }
 
+// open finds the stream where it is now: a task that has yet to start may run in a worker, or not.
 func (src *Source) open(ctx context.Context) (outputFile, error) {
+	r, err := src.s.Upstream().peek(ctx, src.ref.Task)
+	switch {
+	case err != nil:
+		return outputFile{}, err
+	case r == nil || src.ref.Attempt > len(r.Attempts):
+		return outputFile{}, fs.ErrNotExist
+	case r.Attempts[src.ref.Attempt-1].Worker != "":
+		return src.openInWorker(ctx, r)
+	}
+	return src.openFile(ctx, src.s.shared.File(src.ref, src.want.Stream))
+}
+
+// openInWorker returns the attempt's own stretch of its worker's stream, or that worker's report.
+func (src *Source) openInWorker(ctx context.Context, r *record) (outputFile, error) {
+	worker, span := r.Attempts[src.ref.Attempt-1].Worker, r.output(src.ref.Attempt)
+	if span == nil {
+		return outputFile{}, fs.ErrNotExist
+	}
+	f, err := src.openFile(ctx, src.s.shared.File(runner.Ref{Task: worker}, src.want.Stream))
+	if err != nil || src.want.Stream == task.Report {
+		return f, err
+	}
+	if span.To == nil {
+		// The file may have grown by later tasks. If so, the journal says by now where this one ended.
+		if span, err = src.latestSpan(ctx, worker); err != nil {
+			return outputFile{}, errors.Join(err, f.Close())
+		}
+	}
+	from, to := span.From.Of(src.want.Stream), f.Size()
+	if span.To != nil {
+		to = min(to, span.To.Of(src.want.Stream))
+	}
+	f.SectionReader = io.NewSectionReader(f.SectionReader, from, max(to-from, 0))
+	return f, nil
+}
+
+func (src *Source) latestSpan(ctx context.Context, worker string) (*outputSpan, error) {
+	if _, _, err := src.s.hearOut(ctx, worker, false); err != nil {
+		return nil, err
+	}
+	r, err := src.s.Upstream().peek(ctx, src.ref.Task)
+	if err != nil {
+		return nil, err
+	} else if r == nil || r.output(src.ref.Attempt) == nil || r.Attempts[src.ref.Attempt-1].Worker != worker {
+		return nil, fs.ErrNotExist // It was given back after all.
+	}
+	return r.output(src.ref.Attempt), nil
+}
+
+func (src *Source) openFile(ctx context.Context, path string) (outputFile, error) {
 	f, err := hang.Call(ctx, src.s.guard, func() (outputFile, error) {
-		file, err := openFresh(src.path)
+		file, err := openFresh(path)
 		if err != nil {
 			return outputFile{}, err
 		}
@@ -116,7 +166,7 @@ func (src *Source) open(ctx context.Context) (outputFile, error) {
 		}
 		return outputFile{io.NewSectionReader(guardedFile{ctx, src.s.guard, file}, 0, info.Size()), file}, nil
 	})
-	return f, naming(src.path, err)
+	return f, naming(path, err)
 }
 
 // openFresh finds a file that another host has made since the last look. NFS

@@ -24,6 +24,8 @@ type record struct {
 	progress
 	// stored is the state that the database has.
 	stored task.State
+	// kind is not zero while the task is queued for a worker, or held by one.
+	kind kind
 }
 
 // progress is the part of a record that changes, and that no query needs.
@@ -39,6 +41,7 @@ type progress struct {
 	Spent allowances `json:"spent,omitzero"`
 	limited
 	pausing
+	packing
 }
 
 // allowances counts the kinds of further attempt since the submit or the last retry.
@@ -61,6 +64,13 @@ func (r *record) attempt() *task.Attempt { return &r.Attempts[len(r.Attempts)-1]
 
 func (r *record) ref() runner.Ref { return runner.Ref{Task: r.id, Attempt: len(r.Attempts)} }
 
+// beginAttempt makes a queued task Submitted.
+func (r *record) beginAttempt() {
+	asked := r.asked()
+	r.state = task.Submitted
+	r.Attempts = append(r.Attempts, task.Attempt{Number: len(r.Attempts) + 1, Memory: asked.Memory, TimeLimit: asked.TimeLimit, CreatedAt: now()})
+}
+
 // end makes the task final.
 func (r *record) end(state task.State, why dispatch.Explanation) {
 	r.state, r.Why, r.ended, r.Cancelling, r.reported = state, why, now(), false, reported{}
@@ -68,9 +78,10 @@ func (r *record) end(state task.State, why dispatch.Explanation) {
 
 func (r *record) container() dispatch.Container {
 	c := dispatch.Container{ID: r.id, Attempt: len(r.Attempts), Priority: int64(r.request.Priority) + priorityBase}
-	if r.Cancelling || r.state == task.Waiting {
+	if r.Cancelling || r.state == task.Waiting || r.kind != 0 {
 		c.Priority = 0
 	}
+	c.Foreign = r.holder() != "" // The dispatcher has no part in it.
 	switch {
 	case r.state == task.Waiting, r.state == task.Queued:
 		c.State, c.Ran = dispatch.Queued, c.Attempt > 0 && !r.attempt().StartedAt.IsZero()
@@ -118,6 +129,8 @@ func (r *record) explanation() dispatch.Explanation {
 		return awaitsTurn
 	case r.Purged:
 		return because(dispatch.ReasonJobEnded, "Its files were removed from the shared directory. What follows depends on how its job ends.")
+	case r.state == task.Submitted && r.holder() != "":
+		return because(dispatch.ReasonSubmitted, "It waits for its turn in a worker%s.", on(r.attempt().Host))
 	case r.state == task.Submitted:
 		return because(dispatch.ReasonSubmitting, "It is being given to the scheduler.")
 	case r.state == task.Running && r.Result != nil && (r.Result.Interrupted || signalOf(r.Result.ExitCode) != 0):
@@ -156,14 +169,14 @@ func (t *tx) count(r *record, state task.State, delta int) {
 
 // get returns the record with that sequence number, or nil if there is none.
 func (t *tx) get(seq int64) (*record, error) {
-	statement, err := t.prepare(`SELECT id, batch, state, created, ended, progress, request FROM tasks WHERE seq = ?`)
+	statement, err := t.prepare(`SELECT id, batch, state, created, ended, pack, progress, request FROM tasks WHERE seq = ?`)
 	if err != nil {
 		return nil, err
 	}
 	r := &record{seq: seq}
 	var created int64
 	var ended sql.NullInt64
-	err = statement.QueryRow(seq).Scan(&r.id, &r.batch, &r.state, &created, &ended, fromJSON{&r.progress}, fromJSON{&r.request})
+	err = statement.QueryRow(seq).Scan(&r.id, &r.batch, &r.state, &created, &ended, &r.kind, fromJSON{&r.progress}, fromJSON{&r.request})
 	if errors.Is(err, sql.ErrNoRows) {
 		return nil, nil
 	} else if err != nil {
@@ -204,14 +217,18 @@ func (t *tx) save(r *record) error {
 	if err := t.holdBack(r); err != nil {
 		return err
 	}
+	inWorker := held(r.stored) && r.kind != 0 || r.holder() != ""
+	if err := t.keepPacked(r); err != nil {
+		return err
+	}
 	ended := sql.NullInt64{Int64: r.ended.UnixNano(), Valid: r.state.Finished()}
-	err := t.exec(`UPDATE tasks SET state = ?, ended = ?, progress = ? WHERE seq = ?`, r.state, ended, toJSON{r.progress}, r.seq)
+	err := t.exec(`UPDATE tasks SET state = ?, ended = ?, pack = ?, progress = ? WHERE seq = ?`, r.state, ended, r.kind, toJSON{r.progress}, r.seq)
 	if err != nil {
 		return err
 	}
 	was := r.stored
 	r.stored = r.state
-	if held(was) || held(r.state) {
+	if (held(was) || held(r.state)) && !inWorker {
 		t.dirty = append(t.dirty, r.container())
 	}
 	if was == r.state {
@@ -219,7 +236,7 @@ func (t *tx) save(r *record) error {
 	}
 	t.count(r, was, -1)
 	t.count(r, r.state, +1)
-	if held(was) && !held(r.state) {
+	if held(was) && !held(r.state) && !inWorker {
 		t.over = append(t.over, r.ref())
 	}
 	if r.state.Finished() != was.Finished() {

@@ -154,6 +154,9 @@ func verify(path string) error {
 // catchUpWithFiles tells the database of the attempts that have left files in
 // the shared directory, so that none is made again and no number is used twice.
 func (s *Store) catchUpWithFiles(ctx context.Context, done *Restored) error {
+	if err := s.catchUpWithWorkers(ctx, done); err != nil {
+		return err
+	}
 	root := filepath.Join(s.shared.Path, "tasks")
 	groups, err := s.shared.FS.ReadDir(root)
 	if errors.Is(err, fs.ErrNotExist) {
@@ -161,7 +164,7 @@ func (s *Store) catchUpWithFiles(ctx context.Context, done *Restored) error {
 	}
 	for _, group := range groups {
 		var tasks []fs.DirEntry
-		if err == nil && group.IsDir() {
+		if err == nil && group.IsDir() && group.Name() != runner.WorkersGroup {
 			tasks, err = s.shared.FS.ReadDir(filepath.Join(root, group.Name()))
 		}
 		for _, dir := range tasks {
@@ -244,7 +247,7 @@ func (r *record) skipToAttempt(number int, over bool) {
 	const lost = "What became of it was lost when the queue was restored."
 	asked := r.asked()
 	r.reopen()
-	r.progress = progress{Attempts: r.Attempts, Memory: r.Memory, TimeLimit: r.TimeLimit, limited: r.limited, pausing: r.pausing}
+	r.progress = progress{Attempts: r.Attempts, Memory: r.Memory, TimeLimit: r.TimeLimit, packing: r.packing, limited: r.limited, pausing: r.pausing}
 	for len(r.Attempts) < number {
 		if len(r.Attempts) > 0 && r.attempt().Sentence == "" {
 			r.attempt().Sentence = lost

@@ -142,6 +142,9 @@ func (t *tx) isNeeded(r *record, awaited []query) (bool, error) {
 // it stay, so that what it kept from running can never run by a retry.
 func (t *tx) remove(r *record) error {
 	t.count(r, r.state, -1)
+	if err := t.releaseOutputs(r); err != nil {
+		return err
+	}
 	for _, statement := range []string{
 		`DELETE FROM tasks WHERE seq = ?`, `DELETE FROM tags WHERE seq = ?`, `DELETE FROM inputs WHERE seq = ?`,
 		`DELETE FROM results WHERE seq = ?`, `DELETE FROM links WHERE dependent = ?`, `INSERT INTO litter (seq) VALUES (?)`,

@@ -46,6 +46,7 @@ func (v *View) reasonCondition(reason string) string {
 	// A held task that is being cancelled or judged has a reason of the store's own.
 	condition := `state IN ('submitted', 'running') AND (instr(progress, '"cancelling"') OR instr(progress, '"result"'))
 		OR state = 'failed' OR instr(progress, ?)`
+	condition += ` OR pack != 0` // Its reason may be its worker's.
 	switch dispatch.Reason(reason) {
 	case v.lineReason().Reason:
 		return condition + ` OR state IN ('waiting', 'queued')`
@@ -112,6 +113,10 @@ func (v *View) find(ctx context.Context, f task.Filter, limit int, keep func(*re
 
 func (v *View) describe(ctx context.Context, r *record, inLine dispatch.Explanation) found {
 	one := found{Task: r.task(), record: r}
-	one.live = v.enliven(ctx, &one.Task, inLine)
+	if r.kind == 0 {
+		one.live = v.enliven(ctx, &one.Task, inLine)
+	} else if why, ok := v.explainPacked(ctx, r); ok {
+		one.Explanation = why
+	}
 	return one
 }

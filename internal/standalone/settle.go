@@ -143,6 +143,7 @@ func (r *record) settle(e evidence, ending string) bool {
 		r.Memory, r.TimeLimit = v.ask.memory, v.ask.time
 	}
 	r.reported = reported{}
+	r.Alone = r.Alone || a.Worker != "" && slices.Contains([]queue.Cause{queue.CauseMemoryLimit, queue.CauseRunLimit, queue.CauseOtherLimit}, v.cause)
 
 	why := dispatch.Explanation{Reason: dispatch.ReasonJobEnded, Sentence: a.Sentence, Quote: a.Quote, Help: help(e, v)}
 	switch {
@@ -172,6 +173,7 @@ func (r *record) closeAttempt(job queue.Job) *task.Attempt {
 	}
 	a.EndedAt = cmp.Or(a.EndedAt, now())
 	a.JobID, a.Host = cmp.Or(a.JobID, job.ID), cmp.Or(a.Host, job.Host)
+	a.Queue = cmp.Or(job.Queue, a.Queue)
 	a.PeakMemory, a.Quote = max(a.PeakMemory, job.PeakMemory), job.Text
 	// A job that exits with 0 and leaves no result may be a copy that did nothing.
 	if a.ExitCode == nil && job.ExitKnown && job.ExitCode != 0 {
@@ -215,6 +217,8 @@ func (r *record) sentence(e evidence, v verdict, ending string) string {
 		return strings.TrimSpace("The command never started. " + ending)
 	case a.Cause == "":
 		return fmt.Sprintf("It succeeded%s.", where)
+	case e.sharedJob && (a.Cause == queue.CauseRunLimit || a.Cause == queue.CauseOtherLimit):
+		return fmt.Sprintf("Its worker%s was killed at a limit that all its tasks had used up together.", where)
 	case a.Cause == queue.CausePreempted && !e.inPod:
 		return fmt.Sprintf("Its job%s was requeued or preempted by the scheduler.", where)
 	case a.Cause == queue.CauseOwner && v.inferred:

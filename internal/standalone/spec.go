@@ -28,10 +28,15 @@ func (r *record) asked() task.Request { return r.request.Raised(r.Memory, r.Time
 
 // spec is for the next attempt of a task that is not held, else for the present one.
 func (s *Store) spec(t *tx, r *record) (dispatch.Spec, error) {
-	spec, ref := SpecOf(r.asked()), r.ref()
+	ref := r.ref()
 	if !held(r.state) {
 		ref.Attempt++
 	}
+	return s.opts.Launcher.describe(s, t, r, ref, s.fitted(SpecOf(r.asked())))
+}
+
+// fitted adds to a spec whether any declared host can hold it.
+func (s *Store) fitted(spec dispatch.Spec) dispatch.Spec {
 	need := cmp.Or(spec.PerHost, spec.Size)
 	spec.Fits = slices.ContainsFunc(s.opts.Hosts, func(host dispatch.Size) bool { return fits(need, host) })
 	if !spec.Fits && len(s.opts.Hosts) > 0 {
@@ -41,7 +46,7 @@ func (s *Store) spec(t *tx, r *record) (dispatch.Spec, error) {
 		spec.Unrunnable = fmt.Sprintf("it asks for %s, which no declared host has; the largest has %s",
 			task.Describe(need), task.Describe(largest))
 	}
-	return s.opts.Launcher.describe(s, t, r, ref, spec)
+	return spec
 }
 
 // fits gives a declared host the benefit of any doubt.

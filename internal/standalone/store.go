@@ -43,6 +43,8 @@ type Options struct {
 	// MaxMemory and MaxRunTime, if set, cap what a retry asks for by itself.
 	MaxMemory  int64
 	MaxRunTime time.Duration
+	// Pack has a task run in a worker unless it says otherwise.
+	Pack bool
 	// Hosts are the declared sizes of hosts, if any.
 	Hosts []dispatch.Size
 	// Admit, if set, may refuse a task at submit, or fill in its defaults.
@@ -57,7 +59,7 @@ type Options struct {
 
 	// The rest is for simulations. ID is the id for a new store, in place of a
 	// random one: six of the characters that ids have. ScanInterval is the time
-	// between looks at the spool. Volatile leaves out syncing to disk. FS stands
+	// between looks at the spool, and the pace of workers. Volatile leaves out syncing to disk. FS stands
 	// in for the shared file system. StepSize is how many tasks a big call
 	// changes in one transaction.
 	ID           string
@@ -79,6 +81,8 @@ type Store struct {
 	guard     *hang.Guard
 	stopping  context.CancelFunc
 	sharedErr atomic.Pointer[error]
+
+	crew crew
 
 	// mark is how far the queue has come. formerShared is the shared directory's
 	// mark as the last service left it.
@@ -172,7 +176,7 @@ func newStore(o Options) (_ *Store, err error) {
 		guard: hang.NewGuard(running.Done()), stopping: stopping, mustStop: make(chan struct{}), waiters: map[string]waiter{},
 		opts: o, log: o.Logger, turn: make(chan struct{}, 1), changed: make(chan struct{}),
 		bigTurn: make(chan struct{}, 1), leftovers: make(chan struct{}, 1), caughtUp: make(chan struct{}), attended: map[int64]bool{},
-		dirty: map[string]dispatch.Container{}, awaited: map[string]time.Time{},
+		dirty: map[string]dispatch.Container{}, awaited: map[string]time.Time{}, crew: crew{wake: make(chan struct{}, 1), untidy: map[int64]*worker{}},
 	}
 	return s, nil
 }

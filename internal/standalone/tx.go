@@ -36,6 +36,11 @@ type tx struct {
 	over []runner.Ref
 	// lastShare is the last answer of sharedBy.
 	lastShare batchShare
+	// lastEnv is the last answer of workerEnvOf.
+	lastEnv workerEnv
+	// workers holds those that have changed. hasPackedWork is set if a task has been queued for one.
+	workers       map[int64]*worker
+	hasPackedWork bool
 }
 
 type tally struct {
@@ -182,6 +187,7 @@ func (s *Store) commit(group ...*write) error {
 	if t.mark != *s.mark.Load() {
 		s.setMark(t.mark)
 	}
+	s.crew.committed(t)
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if t.untold {
@@ -220,6 +226,9 @@ func (t *tx) run(group []*write) error {
 		return err
 	}
 	t.untold = t.untold || uneven
+	if err := t.saveWorkers(); err != nil {
+		return err
+	}
 	for key, delta := range t.counts {
 		err := t.exec(`INSERT INTO counts VALUES (?, ?, ?) ON CONFLICT DO UPDATE SET n = n + excluded.n`, key.scope, key.state, delta)
 		if err == nil && delta <= 0 {

@@ -30,8 +30,7 @@ func (s *Store) Upstream() Upstream { return Upstream{s} }
 
 // Owns implements [dispatch.Upstream].
 func (u Upstream) Owns(id string) bool {
-	_, ok := u.s.ids.seq(id)
-	return ok
+	return u.s.seqOf(id) != 0
 }
 
 // Watch implements [dispatch.Watcher].
@@ -57,7 +56,7 @@ func (u Upstream) Changes(ctx context.Context, all bool) ([]dispatch.Container, 
 	}
 	return read(ctx, u.s, func(t *tx) ([]dispatch.Container, error) {
 		if all {
-			seqs, err := queryColumn[int64](t.database, `SELECT seq FROM tasks WHERE state IN (?, ?)`, task.Submitted, task.Running)
+			seqs, err := queryColumn[int64](t.database, `SELECT seq FROM tasks WHERE state IN (?, ?) AND pack = 0`, task.Submitted, task.Running)
 			if err == nil {
 				err = t.each(seqs, func(r *record) error {
 					u.s.dirty[r.id] = r.container()
@@ -66,6 +65,11 @@ func (u Upstream) Changes(ctx context.Context, all bool) ([]dispatch.Container, 
 			}
 			if err != nil {
 				return nil, err
+			}
+			for _, w := range u.s.crew.all() {
+				if held(w.State) {
+					u.s.dirty[w.id] = w.container()
+				}
 			}
 		}
 		changes := slices.SortedFunc(maps.Values(u.s.dirty), func(a, b dispatch.Container) int { return cmp.Compare(a.ID, b.ID) })
@@ -78,14 +82,14 @@ func (u Upstream) Changes(ctx context.Context, all bool) ([]dispatch.Container, 
 func (u Upstream) Queue(ctx context.Context, after dispatch.Container, limit int) (dispatch.Page, error) {
 	const inLine = `SELECT id, priority + ?, coalesce(json_array_length(progress, '$.attempts'), 0),
 		progress ->> '$.attempts[#-1].started_at' IS NOT NULL
-		FROM tasks INDEXED BY tasks_in_line WHERE state = 'queued' AND `
+		FROM tasks INDEXED BY tasks_in_line WHERE state = 'queued' AND pack = 0 AND `
 	fields := func(c *dispatch.Container) []any {
 		c.State = dispatch.Queued
 		return []any{&c.ID, &c.Priority, &c.Attempt, &c.Ran}
 	}
 	priority := int64(math.MaxInt64)
-	seq, ok := u.s.ids.seq(after.ID)
-	if ok {
+	seq := u.s.seqOf(after.ID)
+	if seq != 0 {
 		priority = after.Priority - priorityBase
 	}
 	return read(ctx, u.s, func(t *tx) (page dispatch.Page, err error) {
@@ -100,8 +104,12 @@ func (u Upstream) Queue(ctx context.Context, after dispatch.Container, limit int
 			return page, err
 		}
 		page.Containers = append(equals, lessers...)
-		page.Total, err = t.total(task.Queued)
-		return page, err
+		if page.Total, err = t.total(task.Queued); err != nil {
+			return page, err
+		}
+		packed, err := t.queuedForWorkers()
+		page.Total -= packed
+		return u.s.withQueuedWorkers(page, after, limit), err
 	})
 }
 
@@ -109,14 +117,21 @@ func (u Upstream) Queue(ctx context.Context, after dispatch.Container, limit int
 // there and then, since one that stays Locked is taken not to have started.
 func (u Upstream) Get(ctx context.Context, ids []string) ([]dispatch.Container, error) {
 	containers, err := u.stored(ctx, ids)
+	isLocked := func(c dispatch.Container) bool { return c.State == dispatch.Locked && !c.Foreign }
+	if !slices.ContainsFunc(containers, isLocked) {
+		return containers, err
+	}
 	var locked []runner.Ref
 	for _, c := range containers {
-		if c.State == dispatch.Locked {
+		switch {
+		case !isLocked(c):
+		case runner.IsWorker(c.ID):
+			if err := u.s.lookAtWorker(ctx, c); err != nil {
+				return nil, err
+			}
+		default:
 			locked = append(locked, runner.Ref{Task: c.ID, Attempt: c.Attempt})
 		}
-	}
-	if len(locked) == 0 {
-		return containers, err
 	}
 	if err := u.s.opts.Launcher.look(ctx, u.s, locked); err != nil {
 		return nil, err
@@ -128,14 +143,23 @@ func (u Upstream) stored(ctx context.Context, ids []string) ([]dispatch.Containe
 	return read(ctx, u.s, func(t *tx) ([]dispatch.Container, error) {
 		containers := make([]dispatch.Container, len(ids))
 		for i, id := range ids {
-			r, err := t.find(id)
-			if err != nil {
+			var err error
+			if containers[i], err = t.container(id); err != nil {
 				return nil, err
 			}
-			containers[i] = containerOf(id, r)
 		}
 		return containers, nil
 	})
+}
+
+// container returns the task or the worker with that id.
+func (t *tx) container(id string) (dispatch.Container, error) {
+	if runner.IsWorker(id) {
+		w, err := t.findWorker(id)
+		return workerContainer(id, w), err
+	}
+	r, err := t.find(id)
+	return containerOf(id, r), err
 }
 
 func containerOf(id string, r *record) dispatch.Container {
@@ -157,14 +181,22 @@ func (u Upstream) Load(ctx context.Context, containers []dispatch.Container) (ma
 			if err != nil {
 				return nil, err
 			}
+			w, err := t.findWorker(c.ID)
+			if err == nil && w != nil {
+				specs[c.ID], err = u.s.workerSpec(t, w)
+			}
+			if err != nil {
+				return nil, err
+			}
 		}
 		return specs, nil
 	})
 }
 
-// at reports whether the task is in that state, and at the attempt that the caller knows.
+// at reports whether the task is in that state, and at the attempt that the
+// caller knows. A packed task is never the dispatcher's to change.
 func (r *record) at(c dispatch.Container, state task.State) bool {
-	return r != nil && r.state == state && len(r.Attempts) == c.Attempt
+	return r != nil && r.kind == 0 && r.state == state && len(r.Attempts) == c.Attempt
 }
 
 // edit stores what change does to a task, if it says that it did anything.
@@ -184,6 +216,9 @@ func (u Upstream) peek(ctx context.Context, id string) (*record, error) {
 
 // Lock implements [dispatch.Upstream]. It leaves the attempt's order first.
 func (u Upstream) Lock(ctx context.Context, c dispatch.Container) (dispatch.Container, error) {
+	if runner.IsWorker(c.ID) {
+		return u.s.lockWorker(ctx, c)
+	}
 	if err := u.s.cancelEarly(ctx, c.ID); err != nil {
 		return c, err
 	}
@@ -204,17 +239,13 @@ func (u Upstream) Lock(ctx context.Context, c dispatch.Container) (dispatch.Cont
 	locked := false
 	result, err := u.edit(ctx, c.ID, func(r *record) bool {
 		if locked = due && r.at(c, task.Queued); locked {
-			asked := r.asked()
-			r.state = task.Submitted
-			r.Attempts = append(r.Attempts, task.Attempt{
-				Number: c.Attempt + 1, Memory: asked.Memory, TimeLimit: asked.TimeLimit, CreatedAt: now(),
-			})
+			r.beginAttempt()
 		}
 		return locked
 	})
 	switch {
 	case err != nil || locked:
-	case result.State == dispatch.Locked:
+	case result.State == dispatch.Locked && !result.Foreign:
 		err = fmt.Errorf("cannot lock task %s: it is locked already", c.ID)
 	case due && result.State == dispatch.Cancelled: // In the moment since its order was posted.
 		err = u.s.shared.Retire(order.Ref)
@@ -225,6 +256,14 @@ func (u Upstream) Lock(ctx context.Context, c dispatch.Container) (dispatch.Cont
 // RecordJob implements [dispatch.JobRecorder]. Once a runner has said which
 // job it runs in, that stands.
 func (u Upstream) RecordJob(ctx context.Context, c dispatch.Container, jobID string) error {
+	if runner.IsWorker(c.ID) {
+		_, err := u.s.changeWorker(ctx, c.ID, func(w *worker) {
+			if w.at(c, task.Submitted) {
+				w.JobID = jobID
+			}
+		})
+		return err
+	}
 	_, err := u.edit(ctx, c.ID, func(r *record) bool {
 		if !r.at(c, task.Submitted) {
 			return false
@@ -249,6 +288,9 @@ func (u Upstream) Start(ctx context.Context, c dispatch.Container, job queue.Job
 // Unlock implements [dispatch.Upstream]. A task that turns out to have started
 // becomes Running instead, or whatever its result makes it.
 func (u Upstream) Unlock(ctx context.Context, c dispatch.Container, why dispatch.Outcome) (dispatch.Container, error) {
+	if runner.IsWorker(c.ID) {
+		return u.s.unlockWorker(ctx, c, why)
+	}
 	r, err := u.peek(ctx, c.ID)
 	if err != nil || !r.at(c, task.Submitted) {
 		return containerOf(c.ID, r), err
@@ -272,11 +314,14 @@ func (u Upstream) Unlock(ctx context.Context, c dispatch.Container, why dispatch
 
 // Cancel implements [dispatch.Upstream].
 func (u Upstream) Cancel(ctx context.Context, c dispatch.Container, why dispatch.Outcome) (dispatch.Container, error) {
+	if runner.IsWorker(c.ID) {
+		return u.s.cancelWorker(ctx, c, why)
+	}
 	r, err := u.peek(ctx, c.ID)
 	if err != nil {
 		return c, err
 	}
-	if r != nil && held(r.state) {
+	if r != nil && held(r.state) && r.holder() == "" {
 		started, err := u.s.opts.Launcher.callOff(ctx, u.s, r.ref(), why.Job)
 		if err == nil && started {
 			err = u.s.opts.Launcher.keepOutput(ctx, u.s, r.ref(), why.Job)
@@ -289,7 +334,11 @@ func (u Upstream) Cancel(ctx context.Context, c dispatch.Container, why dispatch
 		if r.state.Finished() {
 			return false
 		}
-		r.abandon(why)
+		if r.holder() != "" { // Only its worker's word can end it.
+			r.Cancelling = true
+		} else {
+			r.abandon(why)
+		}
 		return true
 	})
 }
@@ -297,6 +346,9 @@ func (u Upstream) Cancel(ctx context.Context, c dispatch.Container, why dispatch
 // Finish implements [dispatch.Upstream]. It waits for a record that may be
 // late, and for a pod's log that cannot be had.
 func (u Upstream) Finish(ctx context.Context, c dispatch.Container, how dispatch.Outcome) (dispatch.Container, error) {
+	if runner.IsWorker(c.ID) {
+		return u.s.finishWorker(ctx, c, how)
+	}
 	r, err := u.peek(ctx, c.ID)
 	if err != nil || !r.at(c, task.Running) && (!r.at(c, task.Submitted) || !r.Purged) {
 		return containerOf(c.ID, r), err

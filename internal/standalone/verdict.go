@@ -51,6 +51,8 @@ type evidence struct {
 	// inPod is set if there is no runner, so that no record can be late. A pod
 	// is preempted by an eviction, which it may bring on itself, and so pays for.
 	inPod bool
+	// sharedJob is set if the job was a worker, whose time other tasks have used too.
+	sharedJob bool
 
 	// preemptible is set if the task may use spot nodes. losses counts its earlier
 	// attempts that were preempted or lost their host.
@@ -107,6 +109,8 @@ func judge(e evidence) verdict {
 	case v.cause == queue.CauseOwner, v.cause == queue.CauseAdmin:
 	case v.cause == queue.CausePreempted && !e.inPod, isLoss(v.cause) && e.preemptible && e.losses < maxFreeLosses:
 		again = true
+	case e.sharedJob && (v.cause == queue.CauseRunLimit || v.cause == queue.CauseOtherLimit):
+		again = true // In a job of its own, so this comes only once.
 	case v.cause == queue.CauseMemoryLimit:
 		again = double(&v.ask.memory, cmp.Or(e.asked.memory, e.peak), e.most.memory, &v.spent.MoreMemory)
 	case v.cause == queue.CauseRunLimit:

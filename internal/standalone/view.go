@@ -45,8 +45,15 @@ func (s *Store) View(d Dispatcher) *View { return &View{s, d} }
 // Get returns the task with that id or unique prefix.
 func (v *View) Get(ctx context.Context, id string) (task.Task, error) {
 	t, err := v.Store.Get(ctx, id)
-	if err == nil {
+	if err != nil {
+		return t, err
+	} else if !t.Packed() || t.State.Finished() {
 		v.enliven(ctx, &t, v.lineReason())
+		return t, nil
+	}
+	r, err := v.Upstream().peek(ctx, t.ID)
+	if err == nil && r != nil && r.state == t.State {
+		t.Explanation = v.describe(ctx, r, v.lineReason()).Explanation
 	}
 	return t, err
 }

@@ -173,9 +173,9 @@ func (*Suite) TestOutputIsFollowedFromBeforeTheStartToTheEnd(c *check.C) {
 		time.Sleep(time.Minute)
 		f.take(id)
 		f.claim(id)
-		f.ok(os.WriteFile(source.path, []byte("one"), 0o600))
+		f.ok(os.WriteFile(f.shared.File(source.ref, task.Stdout), []byte("one"), 0o600))
 		time.Sleep(time.Minute + time.Millisecond)
-		f.ok(os.WriteFile(source.path, []byte("one two"), 0o600))
+		f.ok(os.WriteFile(f.shared.File(source.ref, task.Stdout), []byte("one two"), 0o600))
 		f.ok(f.claimed[id].Finish(runner.Result{}))
 		wg.Wait()
 

@@ -1,6 +1,7 @@
 package standalone
 
 import (
+	"cmp"
 	"context"
 
 	"github.com/lsf-dispatch/lsf-dispatch/dispatch"
@@ -19,7 +20,8 @@ func (t *tx) holdBack(r *record) error {
 	return t.keepLimits(r)
 }
 
-// Withheld counts, by reason, the Waiting tasks, which the dispatcher never sees.
+// Withheld counts, by reason, the tasks that the dispatcher never sees: those that
+// are Waiting, and those that are queued for workers.
 func (v *View) Withheld(ctx context.Context) (map[dispatch.Reason]int, error) {
 	return read(ctx, v.Store, func(t *tx) (map[dispatch.Reason]int, error) {
 		var all, paused, limited int
@@ -30,7 +32,11 @@ func (v *View) Withheld(ctx context.Context) (map[dispatch.Reason]int, error) {
 		if paused > 0 {
 			withheld[dispatch.ReasonPaused] = paused
 		}
-		return withheld, err
+		packed, failure := t.queuedForWorkers()
+		if packed > 0 {
+			withheld[dispatch.ReasonInLine] = packed
+		}
+		return withheld, cmp.Or(err, failure)
 	})
 }
 

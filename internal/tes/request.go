@@ -45,6 +45,10 @@ var parameters = map[string]func(w wishes, value string) error{
 		w.TimeLimit = task.SecondsOf(limit)
 		return err
 	},
+	"pack": func(w wishes, value string) error {
+		w.Pack = new(bool)
+		return setTruth(w.Pack, value)
+	},
 	"lenient":               func(w wishes, value string) error { return setTruth(&w.Lenient, value) },
 	"outputs_after_failure": func(w wishes, value string) error { return setTruth(&w.OutputsAfterFailure, value) },
 }

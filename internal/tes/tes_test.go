@@ -207,7 +207,7 @@ func (s *Suite) TestUnsupportedParametersAreDropped(c *check.C) {
 		Logs: []document.ExecutorLog{}, Outputs: []document.OutputLog{}, Metadata: map[string]string{"reason": "in_line"},
 		SystemLogs: []string{
 			"It waits for its turn in the queue. (reason: in_line)",
-			`Ignored the backend parameters ["VmSize"]; the supported keys are gpus, lenient, outputs_after_failure, priority, queue, retries, time_limit.`,
+			`Ignored the backend parameters ["VmSize"]; the supported keys are gpus, lenient, outputs_after_failure, pack, priority, queue, retries, time_limit.`,
 		},
 	}})
 }
@@ -409,7 +409,7 @@ func (s *Suite) TestServiceInfo(c *check.C) {
 		c.Check(get[serviceInfo](s, prefix+"service-info"), check.DeepEquals, serviceInfo{
 			ID: "lsf-dispatch", Name: "lsf-dispatch", Description: "Runs tasks in containers, as LSF jobs.", Version: "1.2.3",
 			Type: serviceType{"org.ga4gh", "tes", "1.1.0"}, Organization: organization{"example.com", "http://example.com"},
-			Storage: []string{"file://DATA"}, Parameters: []string{"gpus", "lenient", "outputs_after_failure", "priority", "queue", "retries", "time_limit"},
+			Storage: []string{"file://DATA"}, Parameters: []string{"gpus", "lenient", "outputs_after_failure", "pack", "priority", "queue", "retries", "time_limit"},
 		})
 	}
 	c.Check(slices.Sorted(maps.Keys(get[map[string]any](s, OldPrefix+"tasks/service-info"))), check.DeepEquals, []string{"doc", "name", "storage"})

@@ -77,6 +77,8 @@ type call struct {
 	cmd      *cobra.Command
 	out, err io.Writer
 	json     bool
+	// direct is that of the app.
+	direct bool
 }
 
 type action func(ctx context.Context, c *call, args []string) error
@@ -89,7 +91,7 @@ func (a *app) command(cmd *cobra.Command, do action) *cobra.Command {
 			return err
 		}
 		defer s.queue.Close()
-		c := &call{service: s, program: a.program, cmd: cmd, out: cmd.OutOrStdout(), err: cmd.ErrOrStderr()}
+		c := &call{service: s, program: a.program, direct: a.direct, cmd: cmd, out: cmd.OutOrStdout(), err: cmd.ErrOrStderr()}
 		if flag := cmd.Flag("json"); flag != nil {
 			c.json = flag.Value.String() == "true"
 		}

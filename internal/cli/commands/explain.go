@@ -1,6 +1,7 @@
 package commands
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -90,6 +91,9 @@ func (c *call) explainTask(t task.Task) *table {
 	c.field("Asks for", task.Describe(dispatch.Size{CPUs: t.CPUs, Memory: t.Memory, Scratch: t.Scratch, GPUs: t.GPUs}))
 	c.field("Time limit", limit(t.TimeLimit))
 	c.field("Queue", t.Queue)
+	if t.Packed() {
+		c.field("Worker", cmp.Or(t.Last().Worker, "none"))
+	}
 	c.field("Priority", number(t.Priority))
 	c.field("Retries", number(t.Retries))
 	c.field("Limits", terminal.ShellLine(t.Limits))

@@ -21,7 +21,8 @@ type overview struct {
 	manage.Status
 	AvoidedHosts []dispatch.AvoidedHost `json:"avoided_hosts"`
 	// Tasks counts all that the built-in queue stores.
-	Tasks task.Counts `json:"tasks,omitempty"`
+	Tasks   task.Counts   `json:"tasks,omitempty"`
+	Workers []task.Worker `json:"workers,omitempty"`
 }
 
 func (a *app) status() *cobra.Command {
@@ -40,6 +41,7 @@ if the service has a problem or cannot be reached.`,
 				return err
 			}
 			o.Tasks = p.Counts
+			o.Workers, _ = c.queue.Workers(ctx) // A service of the first release has no such route.
 		}
 		if o.Status, err = c.manage.Status(ctx); err != nil {
 			return err
@@ -97,6 +99,7 @@ func (c *call) showOverview(o overview) error {
 	c.field("Upstream", o.Upstream+", "+seen(o.UpstreamAt))
 	c.field("Back end", o.Scheduler+", "+seen(o.SnapshotAt))
 	c.field("Tasks", tally(o.Tasks, task.States()...))
+	c.field("Workers", describeWorkers(o.Workers))
 	c.field("Jobs", strings.Join(jobs, ", "))
 	c.field("Oldest wait", ago(o.OldestWait, o.Now))
 	c.field("Avoiding", strings.Join(hosts, ", "))

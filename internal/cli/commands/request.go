@@ -23,6 +23,9 @@ func (o *submitOptions) request(line taskfile.Task) task.Request {
 	r.Memory, r.Scratch = *cmp.Or(line.Memory, &r.Memory), *cmp.Or(line.Scratch, &r.Scratch)
 	r.Retries, r.Priority = *cmp.Or(line.Retries, &r.Retries), *cmp.Or(line.Priority, &r.Priority)
 	r.Preemptible = *cmp.Or(line.Preemptible, &r.Preemptible)
+	if r.Pack = cmp.Or(line.Pack, r.Pack); line.Pack != nil && !*line.Pack {
+		r.Workers = 0
+	}
 	if line.Time != nil {
 		r.TimeLimit = task.SecondsOf(*line.Time)
 	}

@@ -58,6 +58,7 @@ each row. A cell always arrives as text, so a placeholder needs no quotes.`,
 		Example: `  PROGRAM submit --cpus 4 --memory 8G -- bwa mem ref.fa reads.fq
   PROGRAM submit --time 1:30 --follow -- 'sort big.txt | uniq -c'
   PROGRAM submit --file commands.txt --tag run7 --wait
+  PROGRAM submit --pack --file sweep.txt --wait
   PROGRAM submit --script job.sh --wait
   PROGRAM submit --array 1-100%10 -- './align.sh $LSB_JOBINDEX'
   PROGRAM submit --each samples.csv -J '{sample}' -- 'gzip -c {reads} >{sample}.gz'
@@ -85,6 +86,7 @@ each row. A cell always arrives as text, so a placeholder needs no quotes.`,
 	f.StringArrayVar(&o.Limits, "limit", nil, "with `NAME=N`, let at most N tasks with the limit NAME run or pend at once, across submits (repeatable)")
 	f.IntVar(&o.Retries, "retries", 0, "try a failed task again this `NUMBER` of times")
 	f.BoolVar(&o.Preemptible, "preemptible", false, "the task may use spot nodes, and runs again if its node is lost")
+	o.addPackFlags(f)
 	f.BoolVar(&o.Supervisor, "supervisor", false, "the task is a workflow runner, which waits for other tasks")
 	f.StringVar(&o.dir, "dir", "", "run in `DIRECTORY` instead of this one")
 	f.StringArrayVarP((*[]string)(&o.Env), "env", "e", nil, "set `NAME=VALUE`, or pass on NAME (repeatable)")

@@ -43,6 +43,7 @@ func (c *call) sumUp(ctx context.Context, sel task.Selection, counts task.Counts
 			return c.sumUpOne(ctx, page.Tasks[0], tails)
 		}
 	}
+	defer c.suggestPack(ctx, sel, counts)
 	if counts[task.Succeeded] == total {
 		c.note("All %s succeeded.", count(total, "task"))
 		return nil

@@ -48,6 +48,7 @@ func take(path string, o Options) (*Attempt, error) {
 		Ref:       ref,
 		Host:      cmp.Or(o.Host, thisHost()),
 		JobID:     cmp.Or(o.JobID, os.Getenv("LSB_JOBID")),
+		Queue:     os.Getenv("LSB_QUEUE"),
 		StartedAt: time.Now().UTC(),
 	}}
 	claim := a.dir.File(ref, claimFile)

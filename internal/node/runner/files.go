@@ -81,6 +81,7 @@ type Record struct {
 	Ref
 	Host      string    `json:"host"`
 	JobID     string    `json:"job_id,omitempty"`
+	Queue     string    `json:"queue,omitempty"`
 	StartedAt time.Time `json:"started_at"`
 	EndedAt   time.Time `json:"ended_at,omitzero"`
 	Stop      *Stop     `json:"stop,omitempty"`

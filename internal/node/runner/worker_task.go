@@ -11,14 +11,13 @@ import (
 	"github.com/lsf-dispatch/lsf-dispatch/queue"
 )
 
-const (
-	// killGrace is how long a command has between the worker's SIGTERM and its SIGKILL.
-	killGrace = 10 * time.Second
-	// lingerShare is the part of a task's run time, as one in so many, for which a
-	// worker waits for a late signal. Lingering as long as a runner does would make
-	// every task last a fifth of a second.
-	lingerShare = 10
-)
+// killGrace is how long a command has between the worker's SIGTERM and its SIGKILL.
+const killGrace = 10 * time.Second
+
+// lingerAfter returns how long a worker waits for a late signal after a command
+// that ran for so long, up to what a runner waits. Waiting that long after every
+// command would make each last a fifth of a second.
+func lingerAfter(ran time.Duration) time.Duration { return max(ran/10, min(ran/2, lingerStep)) }
 
 // runPresent runs the present task, or gives it back. It returns an error if the
 // worker can run no more.
@@ -107,7 +106,7 @@ func (w *worker) perform(a *Attempt, l *listener, meter *Meter, ended chan<- str
 	began := time.Now()
 	return a.perform(w.options, l, meter, func(result Result) {
 		close(ended)
-		step := time.Since(began) / lingerShare / lingerSteps
+		step := lingerAfter(time.Since(began)) / lingerSteps
 		if step >= lingerStep || result.ExitCode > 128 {
 			step = meter.lingerStep()
 		}

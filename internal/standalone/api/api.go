@@ -46,6 +46,7 @@ var routes = []route{
 	{http.MethodPost, "resume", httpapi.Manage, server.resume},
 	{http.MethodGet, "limits", httpapi.View, server.limits},
 	{http.MethodPost, "limits", httpapi.Manage, server.changeLimits},
+	{http.MethodGet, "workers", httpapi.View, server.workers},
 	{http.MethodGet, "backup", httpapi.Owner, server.backup},
 	{http.MethodGet, "openapi.yaml", httpapi.View, server.describe},
 }

@@ -147,6 +147,15 @@ paths:
       responses:
         "200": {$ref: "#/components/responses/Change"}
         default: {$ref: "#/components/responses/Error"}
+  /workers:
+    get:
+      operationId: workers
+      summary: List the live workers, which run packed tasks.
+      responses:
+        "200":
+          description: The workers, oldest first.
+          content: {application/json: {schema: {$ref: "#/components/schemas/Workers"}}}
+        default: {$ref: "#/components/responses/Error"}
   /limits:
     get:
       operationId: limits
@@ -264,6 +273,8 @@ components:
           items: {type: string}
         image: {type: string}
         preemptible: {type: boolean, description: "It may use spot nodes, and runs again if its node is lost."}
+        pack: {type: boolean, description: "It runs in a worker, a job that runs many tasks in turn. The default is `Standalone.Pack`."}
+        workers: {type: integer, minimum: 0, maximum: 100000, description: "The most workers for the tasks of its batch. It implies `pack`."}
         supervisor: {type: boolean, description: It is a workflow runner that waits for other tasks.}
         index: {type: integer, minimum: 0, description: "Its place in an array, from 1. It becomes LSB_JOBINDEX."}
         project: {type: string, description: "bsub's -P. This field and those after it are refused on Kubernetes."}
@@ -349,6 +360,8 @@ components:
         number: {type: integer}
         memory: {type: integer, format: int64}
         time_limit: {type: integer, format: int64}
+        queue: {type: string, description: The scheduler's queue that its job was in.}
+        worker: {type: string, description: "The worker that it was given to, if the task is packed."}
         job_id: {type: string}
         host: {type: string}
         created_at: {type: string, format: date-time}
@@ -399,6 +412,30 @@ components:
         matched: {type: integer}
         changed: {type: integer}
         dependents: {type: integer, description: Other tasks that were skipped or revived as a result.}
+    Worker:
+      type: object
+      required: [id, state, reason, sentence, held, done, created_at]
+      properties:
+        id: {type: string, description: Also the name of its job.}
+        state: {type: string, enum: [queued, submitted, running]}
+        reason: {type: string}
+        sentence: {type: string}
+        quote: {type: string}
+        help: {type: string}
+        needs_person: {type: boolean}
+        job_id: {type: string}
+        host: {type: string}
+        queue: {type: string}
+        task: {type: string, description: The task that it runs now.}
+        held: {type: integer, description: That task and those that it is to run next.}
+        done: {type: integer, description: The tasks that it has run.}
+        created_at: {type: string, format: date-time}
+        started_at: {type: string, format: date-time}
+    Workers:
+      type: object
+      required: [workers]
+      properties:
+        workers: {type: array, items: {$ref: "#/components/schemas/Worker"}}
     Limit:
       type: object
       required: [name, most, taken, waiting]

@@ -170,7 +170,7 @@ func NeedsLSF(r Request, c Common) *Error {
 		field string
 		given bool
 	}{
-		{"script", c.Script != ""},
+		{"script", c.Script != ""}, {"workers", r.Workers > 0}, {"pack", r.Pack != nil && *r.Pack},
 		{"project", r.Project != ""}, {"user_group", r.UserGroup != ""}, {"app", r.App != ""},
 		{"resources", len(r.Resources) > 0}, {"per_host", r.PerHost > 0}, {"spread", r.Spread}, {"bsub_args", len(r.BsubArgs) > 0},
 		{"input_file", r.InputFile != ""}, {"output_file", r.OutputFile != ""}, {"error_file", r.ErrorFile != ""},

@@ -83,6 +83,10 @@ type Request struct {
 	Supervisor bool `json:"supervisor,omitempty"`
 	// Preemptible lets it use spot nodes, and run again if its node is lost.
 	Preemptible bool `json:"preemptible,omitempty"`
+	// Pack has it run in a worker: a job that runs many tasks in turn. Without
+	// it, the service's settings decide. Workers, if set, caps those of its batch.
+	Pack    *bool `json:"pack,omitempty"`
+	Workers int   `json:"workers,omitempty"`
 	// Index is the task's place in an array, from 1. It becomes LSB_JOBINDEX.
 	Index int `json:"index,omitempty"`
 	Options
@@ -147,10 +151,13 @@ type Attempt struct {
 	// Number counts from one.
 	Number int `json:"number"`
 	// Memory and TimeLimit are what this attempt asked for.
-	Memory    int64     `json:"memory,omitempty"`
-	TimeLimit Seconds   `json:"time_limit,omitempty"`
-	JobID     string    `json:"job_id,omitempty"`
-	Host      string    `json:"host,omitempty"`
+	Memory    int64   `json:"memory,omitempty"`
+	TimeLimit Seconds `json:"time_limit,omitempty"`
+	JobID     string  `json:"job_id,omitempty"`
+	Host      string  `json:"host,omitempty"`
+	Queue     string  `json:"queue,omitempty"`
+	// Worker is the one that the attempt was given to, if the task is packed.
+	Worker    string    `json:"worker,omitempty"`
 	CreatedAt time.Time `json:"created_at"`
 	StartedAt time.Time `json:"started_at,omitzero"`
 	EndedAt   time.Time `json:"ended_at,omitzero"`

@@ -73,7 +73,7 @@ func (r Request) fault() *Error {
 		checkRange("time_limit", r.TimeLimit, 0, MaxTimeLimit),
 		checkRange("priority", r.Priority, -MaxPriority, MaxPriority),
 		checkRange("retries", r.Retries, 0, MaxRetries),
-		checkRange("index", r.Index, 0, MaxIndex), r.Options.fault(r.CPUs), r.Files.fault(),
+		checkRange("index", r.Index, 0, MaxIndex), r.Options.fault(r.CPUs), r.Files.fault(), r.packFault(),
 	)
 }
 

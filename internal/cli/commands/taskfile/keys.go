@@ -52,6 +52,7 @@ var keys = map[string]key{
 	"memory":     scalar(func(t *Task) **int64 { return &t.Memory }, units.ParseSize),
 	"scratch":    scalar(func(t *Task) **int64 { return &t.Scratch }, units.ParseSize),
 	"time":       scalar(func(t *Task) **time.Duration { return &t.Time }, units.ParseDuration),
+	"pack":       scalar(func(t *Task) **bool { return &t.Pack }, truth),
 	"overwrite":  scalar(func(t *Task) **bool { return &t.Overwrite }, truth),
 
 	"preemptible": scalar(func(t *Task) **bool { return &t.Preemptible }, truth),

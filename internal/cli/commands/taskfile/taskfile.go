@@ -35,7 +35,7 @@ type Task struct {
 	Priority                *int
 	Memory, Scratch         *int64
 	Time                    *time.Duration
-	Preemptible             *bool
+	Preemptible, Pack       *bool
 
 	Project, UserGroup, App string
 	Resources, BsubArgs     []string
