@@ -199,6 +199,10 @@ type Kubernetes struct {
 	Grace time.Duration
 	// JobTemplate is a Job manifest that each job starts from, as JSON.
 	JobTemplate json.RawMessage
+	// Owner is the name on each Job. It defaults to the service's user.
+	Owner string
+	// ExitCodes says, by exit code, what a failure means at this site.
+	ExitCodes map[string]string
 }
 
 // Secret is a token or password. It prints and marshals as a placeholder;

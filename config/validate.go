@@ -29,6 +29,7 @@ func (c *Config) Validate() error {
 		c.validateChoice("Log.Format", c.Log.Format, "json", "text", "plain"),
 		c.validateChoice("LSF.MemoryPerSlot", c.LSF.MemoryPerSlot, "no", "reservation", "all", "auto"),
 		c.validateSpotResource(), c.validateTimes(), c.validatePort(), c.validateRoutes(), c.validateHosts(), c.validateUpstream(),
+		c.validateExitCodes(),
 	)
 }
 

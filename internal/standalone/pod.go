@@ -1,11 +1,15 @@
 package standalone
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
 	"os"
+	"path"
+	"slices"
+	"strings"
 
 	"github.com/lsf-dispatch/lsf-dispatch/dispatch"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/node/runner"
@@ -22,9 +26,16 @@ type InPod struct {
 	Mounts []string
 }
 
-func (InPod) accept(r task.Request, common task.Common) error {
+// accept refuses a task's own directory where a pod would not see it. The batch's
+// is only where its submitter happened to be.
+func (l InPod) accept(r task.Request, common task.Common) error {
 	if refusal := task.NeedsLSF(r, common); refusal != nil {
 		return refusal
+	}
+	holdsDir := func(mount string) bool { return strings.HasPrefix(path.Clean(string(r.Dir))+"/", mount+"/") }
+	if r.Dir != "" && !slices.ContainsFunc(l.Mounts, holdsDir) {
+		return task.Errorf(task.Invalid, "dir", "%.200q would have no effect, since it lies on no volume that Kubernetes.JobTemplate mounts (%s); for a directory of the image, begin the command with cd",
+			r.Dir, cmp.Or(strings.Join(l.Mounts, ", "), "it mounts none"))
 	}
 	return nil
 }
@@ -38,6 +49,7 @@ func (InPod) describe(_ *Store, t *tx, r *record, _ runner.Ref, spec dispatch.Sp
 	}
 	batch, err := t.sharedBy(r.batch)
 	spec.Env = append(task.ArrayVariables(r.request.Index, batch.Common), order.Env...)
+	spec.MilliCPUs = r.request.MilliCPUs
 	return spec, err
 }
 

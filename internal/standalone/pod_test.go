@@ -51,3 +51,32 @@ func (*Suite) TestLossesOfAPreemptibleTaskAreFreeButBounded(c *check.C) {
 		}
 	})
 }
+
+func (*Suite) TestOnlyADirectoryThatAPodSeesMayBeNamed(c *check.C) {
+	withStore(c, Options{Launcher: InPod{Mounts: []string{"/data"}}}, func(f *fixture) {
+		for dir, seen := range map[task.Text]bool{"": true, "/data": true, "/data/a/": true, "/database": false, "/data/../etc": false} {
+			b := batchOf(task.Request{Dir: dir})
+			b.Dir = "/home/me"
+			if _, err := f.Submit(ctx, b); seen {
+				f.ok(err)
+			} else {
+				c.Check(err, check.ErrorMatches, `tasks\[0\].dir: .* would have no effect.*\(/data\).*`)
+			}
+		}
+	})
+}
+
+func (*Suite) TestOnlyAPodGetsAFractionOfACPU(c *check.C) {
+	var r task.Request
+	r.SetCPUs(1500)
+	for milli, o := range map[int]Options{0: {}, 1500: {Launcher: InPod{}}} {
+		withStore(c, o, func(f *fixture) {
+			receipt, err := f.Submit(ctx, batchOf(r))
+			f.ok(err)
+			spec := f.specOf(receipt.IDs[0])
+			f.is(spec.CPUs, spec.MilliCPUs, f.task(receipt.IDs[0]).DescribeSize())(2, milli, "1.5 CPUs")
+			_, err = f.Submit(ctx, batchOf(task.Request{MilliCPUs: 1500}))
+			c.Check(err, check.ErrorMatches, ".*cpus: must be milli_cpus rounded up.* 2, not 0")
+		})
+	}
+}

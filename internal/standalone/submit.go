@@ -116,13 +116,13 @@ func (sub *submission) check(ctx context.Context) error {
 
 // complete returns the batch's task i as it is to be stored.
 func (sub *submission) complete(i int, r task.Request) (task.Request, error) {
-	r.Dir, r.Tags, r.Limits = cmp.Or(r.Dir, sub.Dir), distinct(r.Tags), limitNames(r.Limits)
 	if r.Pack == nil && (r.Workers > 0 || sub.store.opts.Pack) {
 		r.Pack = new(true)
 	}
 	if err := sub.store.opts.Launcher.accept(r, sub.Common); err != nil {
 		return r, blame(i, "", err)
 	}
+	r.Dir, r.Tags, r.Limits = cmp.Or(r.Dir, sub.Dir), distinct(r.Tags), limitNames(r.Limits)
 	admit := sub.store.opts.Admit
 	if admit == nil {
 		return r, nil

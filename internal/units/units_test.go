@@ -2,6 +2,7 @@ package units
 
 import (
 	"math"
+	"strconv"
 	"testing"
 	"time"
 
@@ -86,4 +87,15 @@ func FuzzParse(f *testing.F) {
 			}
 		}
 	})
+}
+
+func (*Suite) TestCPUs(c *check.C) {
+	for text, want := range map[string]int{"4": 4000, "0": 0, "0.5": 500, ".25": 250, "2.0": 2000, "1.15": 1150, "0.001": 1, "500m": 500} {
+		got, err := ParseCPUs(text, strconv.Atoi)
+		c.Check([]any{got, err}, check.DeepEquals, []any{want, nil}, check.Commentf(text))
+	}
+	for _, text := range []string{"", "1.500", "0.0001", "0,5", "-0.5", "500M", "0.5m", "NaN", "9223372036854775807"} {
+		_, err := ParseCPUs(text, strconv.Atoi)
+		c.Check(err, check.ErrorMatches, ".* is not a whole number, or a fraction such as 0.5", check.Commentf(text))
+	}
 }

@@ -31,8 +31,12 @@ func (o *submitOptions) draft(c *call, args []string) (d *draft, err error) {
 	if err := errors.Join(o.takeRowFlags(), o.choosePipefail(c), o.checkArray()); err != nil {
 		return nil, err
 	}
+	dirGiven := o.dir != ""
 	if o.dir, err = filepath.Abs(expandHome(o.dir)); err != nil {
 		return nil, fmt.Errorf("cannot tell the working directory: %w", err)
+	}
+	if dirGiven && o.inImage {
+		o.namedDir = o.dir
 	}
 	d = &draft{Batch: task.Batch{Dir: task.Text(o.dir)}}
 	d.Env = slices.DeleteFunc(os.Environ(), func(pair string) bool { return strings.IndexByte(pair, '=') < 1 })

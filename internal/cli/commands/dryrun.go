@@ -30,7 +30,7 @@ func (o *submitOptions) showDraft(ctx context.Context, c *call, d *draft) error 
 		if r.Env = nil; c.json {
 			return encoder.Encode(r)
 		} else if len(t.rows) < maxDraftRows {
-			t.add(r.FullName(), number(r.CPUs), size(r.Memory), size(r.Scratch), number(r.GPUs), limit(r.TimeLimit), r.Queue,
+			t.add(r.FullName(), r.CPUText(), size(r.Memory), size(r.Scratch), number(r.GPUs), limit(r.TimeLimit), r.Queue,
 				terminal.ShellLine(r.Tags), terminal.ShellLine(r.After), string(r.OutputFile), string(r.ErrorFile), r.CommandLine())
 		}
 		return nil

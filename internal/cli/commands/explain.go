@@ -88,7 +88,7 @@ func (c *call) explainTask(t task.Task) *table {
 	c.field("Command", terminal.ShellLine(t.Command))
 	c.field("Directory", string(t.Dir))
 	c.field("Image", t.Image)
-	c.field("Asks for", task.Describe(dispatch.Size{CPUs: t.CPUs, Memory: t.Memory, Scratch: t.Scratch, GPUs: t.GPUs}))
+	c.field("Asks for", t.DescribeSize())
 	c.field("Time limit", limit(t.TimeLimit))
 	c.field("Queue", t.Queue)
 	if t.Packed() {

@@ -1,6 +1,8 @@
 package commands
 
 import (
+	"strconv"
+
 	"github.com/lsf-dispatch/lsf-dispatch/internal/standalone/task"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/units"
 )
@@ -26,5 +28,17 @@ func (f *timeFlag) String() string { return limit(task.Seconds(*f)) }
 func (f *timeFlag) Set(text string) error {
 	d, err := units.ParseDuration(text)
 	*f = timeFlag(task.SecondsOf(d))
+	return err
+}
+
+// cpusFlag is a flag for a request's CPUs, as in 4 or 0.5.
+type cpusFlag struct{ request *task.Request }
+
+func (f cpusFlag) Type() string   { return "NUMBER" }
+func (f cpusFlag) String() string { return f.request.CPUText() }
+
+func (f cpusFlag) Set(text string) error {
+	milli, err := units.ParseCPUs(text, strconv.Atoi)
+	f.request.SetCPUs(milli)
 	return err
 }

@@ -19,7 +19,10 @@ func (o *submitOptions) request(line taskfile.Task) task.Request {
 	r.Name, r.Queue, r.Image = cmp.Or(line.Name, r.Name), cmp.Or(line.Queue, r.Queue), cmp.Or(line.Image, r.Image)
 	r.Tags, r.After = append(slices.Clip(r.Tags), line.Tags...), append(slices.Clip(r.After), line.After...)
 	r.Limits = append(slices.Clip(r.Limits), line.Limits...)
-	r.CPUs, r.GPUs = *cmp.Or(line.CPUs, &r.CPUs), *cmp.Or(line.GPUs, &r.GPUs)
+	if line.MilliCPUs != nil {
+		r.SetCPUs(*line.MilliCPUs)
+	}
+	r.GPUs = *cmp.Or(line.GPUs, &r.GPUs)
 	r.Memory, r.Scratch = *cmp.Or(line.Memory, &r.Memory), *cmp.Or(line.Scratch, &r.Scratch)
 	r.Retries, r.Priority = *cmp.Or(line.Retries, &r.Retries), *cmp.Or(line.Priority, &r.Priority)
 	r.Preemptible = *cmp.Or(line.Preemptible, &r.Preemptible)
@@ -38,7 +41,7 @@ func (o *submitOptions) request(line taskfile.Task) task.Request {
 	if dir != "" && !filepath.IsAbs(dir) {
 		dir = filepath.Join(o.dir, dir)
 	}
-	r.Dir = task.Text(dir)
+	r.Dir = task.Text(cmp.Or(dir, o.namedDir))
 	// An image that is a file here must be found from the task's directory too.
 	r.Image = expandHome(r.Image)
 	if strings.HasSuffix(r.Image, ".sif") && !strings.Contains(r.Image, "://") || strings.HasPrefix(r.Image, ".") {

@@ -27,6 +27,8 @@ type submitOptions struct {
 	pipefail              bool
 	script                string
 	array                 arrayFlag
+	// namedDir is --dir, where tasks must name it to be refused if no pod sees it.
+	namedDir string
 	// each names a sheet, and rowFlags are the flags that its rows fill in.
 	each     string
 	rowFlags []rowFlag
@@ -71,7 +73,7 @@ each row. A cell always arrives as text, so a placeholder needs no quotes.`,
 	f.StringVar(&o.each, "each", "", "make a task for each row of the CSV or TSV `FILE`, with {column} filled in")
 	f.StringVar(&o.script, "script", "", "run the job script in `FILE`, or on standard input if it is -, with its #BSUB lines")
 	f.Var(&o.array, "array", "make a task for each index, with LSB_JOBINDEX set: 1-100, 1-99:2, or 1-100%10 for ten at a time")
-	f.IntVarP(&o.CPUs, "cpus", "n", 0, "use this `NUMBER` of CPUs, by default on one host")
+	f.VarP(cpusFlag{&o.Request}, "cpus", "n", "use this `NUMBER` of CPUs, by default on one host; LSF rounds a fraction up")
 	f.VarP((*sizeFlag)(&o.Memory), "memory", "M", "memory for the whole task, as in 8G")
 	f.VarP((*timeFlag)(&o.TimeLimit), "time", "W", "time limit, as in 90m, 1:30 or 2d")
 	f.Var((*sizeFlag)(&o.Scratch), "scratch", "temporary disk space, as in 100G")

@@ -254,6 +254,7 @@ components:
         dir: {$ref: "#/components/schemas/Text"}
         env: {description: NAME=value pairs that win over the batch's., writeOnly: true, allOf: [{$ref: "#/components/schemas/Texts"}]}
         cpus: {type: integer, minimum: 0}
+        milli_cpus: {type: integer, minimum: 0, description: "A fraction of CPUs, in thousandths. Give cpus too, rounded up: LSF gets that."}
         memory: {type: integer, format: int64, minimum: 0, description: Bytes.}
         scratch: {type: integer, format: int64, minimum: 0, description: Bytes.}
         gpus: {type: integer, minimum: 0}

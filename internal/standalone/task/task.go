@@ -59,6 +59,9 @@ type Request struct {
 	// Env holds NAME=value pairs, which win over the batch's. It is never shown.
 	Env  Strings `json:"env,omitempty"`
 	CPUs int     `json:"cpus,omitempty"`
+	// MilliCPUs asks for a fraction, in thousandths. CPUs is then that rounded
+	// up, which is what LSF gets.
+	MilliCPUs int `json:"milli_cpus,omitempty"`
 	// Memory and Scratch are in bytes.
 	Memory    int64   `json:"memory,omitempty"`
 	Scratch   int64   `json:"scratch,omitempty"`

@@ -68,7 +68,7 @@ func (r Request) fault() *Error {
 		checkStrings("command", r.Command), checkDir(r.Dir), checkEnv(r.Env),
 		checkLabel("name", r.Name), checkLabel("queue", r.Queue), checkLabel("image", r.Image),
 		checkLabels("tags", r.Tags), checkLabels("after", r.After), checkLimits(r.Limits),
-		checkRange("cpus", r.CPUs, 0, MaxCount), checkRange("gpus", r.GPUs, 0, MaxCount),
+		checkRange("cpus", r.CPUs, 0, MaxCount), r.checkMilliCPUs(), checkRange("gpus", r.GPUs, 0, MaxCount),
 		checkRange("memory", r.Memory, 0, MaxBytes), checkRange("scratch", r.Scratch, 0, MaxBytes),
 		checkRange("time_limit", r.TimeLimit, 0, MaxTimeLimit),
 		checkRange("priority", r.Priority, -MaxPriority, MaxPriority),

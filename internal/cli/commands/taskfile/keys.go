@@ -44,7 +44,7 @@ var keys = map[string]key{
 	"limits":     list(func(t *Task) *[]string { return &t.Limits }, label),
 	"resources":  list(func(t *Task) *[]string { return &t.Resources }, trimmed),
 	"bsub_args":  list(func(t *Task) *[]string { return &t.BsubArgs }, asItIs),
-	"cpus":       scalar(func(t *Task) **int { return &t.CPUs }, whole),
+	"cpus":       scalar(func(t *Task) **int { return &t.MilliCPUs }, milliCPUs),
 	"gpus":       scalar(func(t *Task) **int { return &t.GPUs }, whole),
 	"per_host":   scalar(func(t *Task) **int { return &t.PerHost }, whole),
 	"retries":    scalar(func(t *Task) **int { return &t.Retries }, whole),
@@ -224,6 +224,8 @@ func whole(text string) (int, error) {
 	}
 	return int(n), nil
 }
+
+func milliCPUs(text string) (int, error) { return units.ParseCPUs(text, whole) }
 
 func truth(text string) (bool, error) {
 	value, err := strconv.ParseBool(text)

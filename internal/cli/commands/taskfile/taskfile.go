@@ -31,7 +31,8 @@ type Task struct {
 	Env                     map[string]string
 	Tags, After             []string
 	Limits                  []string
-	CPUs, GPUs, Retries     *int
+	MilliCPUs               *int
+	GPUs, Retries           *int
 	Priority                *int
 	Memory, Scratch         *int64
 	Time                    *time.Duration

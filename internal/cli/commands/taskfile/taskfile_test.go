@@ -89,7 +89,7 @@ func (*Suite) TestJSONLines(c *check.C) {
 	c.Assert(err, check.IsNil)
 	c.Check(tasks, check.DeepEquals, []Task{{
 		Line: 1, Argv: []string{"bwa", "a b"}, Name: "n", Dir: "d", Queue: "q", Image: "i", Env: map[string]string{"A": "1"},
-		Tags: []string{"t"}, After: []string{"x", "y"}, CPUs: new(4), GPUs: new(1), Retries: new(0), Priority: new(7),
+		Tags: []string{"t"}, After: []string{"x", "y"}, MilliCPUs: new(4000), GPUs: new(1), Retries: new(0), Priority: new(7),
 		Memory: new(int64(8 << 30)), Scratch: new(int64(1024)), Time: new(90 * time.Minute),
 	}, {Line: 2, Shell: "a | b"}})
 }
@@ -108,14 +108,14 @@ func (*Suite) TestStraySpaceInNamesIsDropped(c *check.C) {
 	tasks, err := read(`{"command": "\ud83d\ude00 \\udce9", "name": " a\u00a0b\r", "tags": ["t\u200b"], "after": "x ", "queue": "q\n", "env": {"A ": " 1 "}, "cpus": " 2"}`)
 	c.Assert(err, check.IsNil)
 	c.Check(tasks, check.DeepEquals, []Task{{
-		Line: 1, Shell: `😀 \udce9`, Name: "a b", Tags: []string{"t"}, After: []string{"x"}, Queue: "q", Env: map[string]string{"A": " 1 "}, CPUs: new(2),
+		Line: 1, Shell: `😀 \udce9`, Name: "a b", Tags: []string{"t"}, After: []string{"x"}, Queue: "q", Env: map[string]string{"A": " 1 "}, MilliCPUs: new(2000),
 	}})
 }
 
 func (*Suite) TestOptionsAfterATab(c *check.C) {
 	tasks, err := read("a >out\t{\"memory\":\"2G\",\"cpus\":2}\nb\nc\td \t{}\n")
 	c.Assert(err, check.IsNil)
-	c.Check(tasks, check.DeepEquals, []Task{{Line: 1, Shell: "a >out", Memory: new(int64(2 << 30)), CPUs: new(2)}, {Line: 2, Shell: "b"}, {Line: 3, Shell: "c\td"}})
+	c.Check(tasks, check.DeepEquals, []Task{{Line: 1, Shell: "a >out", Memory: new(int64(2 << 30)), MilliCPUs: new(2000)}, {Line: 2, Shell: "b"}, {Line: 3, Shell: "c\td"}})
 }
 
 func (*Suite) TestWorkInTheBackgroundIsRefused(c *check.C) {
@@ -193,7 +193,7 @@ func (*Suite) TestBadLines(c *check.C) {
 		`a    {"memory": "2G"}`:                         `line 1: JSON follows the command after a space.*`,
 		`{"command": ["cat", "f\udce9"]}`:               `line 1: command: .udce9 is a lone surrogate.*`,
 		`{"command": "a", "name": "\uD83Dx"}`:           `line 1: name: .uD83D is a lone surrogate.*`,
-		`{"command": "a", "cpus": "4.000"}`:             `line 1: cpus: "4.000" is not a whole number`,
+		`{"command": "a", "cpus": "4.000"}`:             `line 1: cpus: "4.000" is not a whole number, or a fraction such as 0.5`,
 		`{"command": ["rm", null]}`:                     `line 1: command: .* entry 2 is null`,
 		`{"command": "a", "env": {"A": null}}`:          `line 1: env: must be an object of strings`,
 		`{"command": "a", "env": {"A=B": "1"}}`:         `line 1: env: a variable's name holds =`,
@@ -219,7 +219,7 @@ func (*Suite) TestBadLines(c *check.C) {
 		`{"command": "a", "mem": "1G"}`:                 `line 1: unknown key "mem"; did you mean "memory"\?`,
 		`{"run": "a"}`:                                  `line 1: unknown key "run"; the keys are after, app, .*`,
 		`{"command": "a", "memory": 8000}`:              `line 1: memory: the size 8000 needs a unit.*`,
-		`{"command": "a", "cpus": 1.5}`:                 `line 1: cpus: "1.5" is not a whole number`,
+		`{"command": "a", "cpus": "1,5"}`:               `line 1: cpus: "1,5" is not a whole number, or a fraction such as 0.5`,
 		`{"command": "a", "env": ["KEY=hush"]}`:         `line 1: env: must be an object of strings`,
 		"{\"command\": \"\xe9\"}":                       `line 1: JSON must be saved as UTF-8`,
 		"{}\n" + ok + "{}":                              "line 1: no \"command\"\nline 3: no \"command\"",
