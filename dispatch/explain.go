@@ -141,7 +141,7 @@ func (p phrasebook) explain(e *entry, f *facts, reason Reason) Explanation {
 // waiting explains a pending job's wait, with the back end's advice if it has any.
 func (p phrasebook) waiting(job queue.Job) Explanation {
 	why := p.quoting(waitReasons[job.Wait], job.Text)
-	why.Help = cmp.Or(job.Help, why.Help)
+	why.Help = cmp.Or(job.Details().Help, why.Help)
 	if job.Wait == queue.WaitSite {
 		why.Sentence = "Jobs cannot start because of how this site is set up, and wait until that is mended."
 	}
@@ -229,7 +229,7 @@ func (p phrasebook) death(e *entry, job queue.Job) Explanation {
 		where = " on " + job.Host
 	}
 	sentence := fmt.Sprintf("Its job %s%s %s.", job.ID, where, facts.Phrase())
-	return Explanation{Reason: ReasonJobEnded, Sentence: sentence, Quote: job.Text, Help: cmp.Or(job.Help, deathHelp[job.Cause])}
+	return Explanation{Reason: ReasonJobEnded, Sentence: sentence, Quote: job.Text, Help: cmp.Or(job.Details().Help, deathHelp[job.Cause])}
 }
 
 // describe names the known amounts in size of the things that asked wants.

@@ -3,6 +3,8 @@
 // package knows no scheduler: a [Source] turns its words into a [Job].
 package queue
 
+import "unique"
+
 // Job is one scheduler job, in terms that fit any scheduler.
 type Job struct {
 	// ID is the scheduler's name for the job. Schedulers reuse ids, so only
@@ -14,9 +16,7 @@ type Job struct {
 	// Wait says what kind of thing a Pending job waits for.
 	Wait Wait `json:"wait,omitempty"`
 	// Text is the scheduler's own words on why the job waits or ended.
-	Text string `json:"text,omitempty"`
-	// Help says what to do about that, where the Source knows.
-	Help  string `json:"-"`
+	Text  string `json:"text,omitempty"`
 	Queue string `json:"queue,omitempty"`
 	Host  string `json:"host,omitempty"`
 	// Cause says why an Ended job failed. It is empty after a success.
@@ -32,10 +32,34 @@ type Job struct {
 	// Stuck is set on a job that is alive but will get no further, and that
 	// its scheduler would never end. The dispatcher kills it.
 	Stuck bool `json:"-"`
+
+	details unique.Handle[Details]
+}
+
+// Details are what few Sources tell. They cost a job without them one word.
+type Details struct {
+	// Help says what to do about the job's wait or its end.
+	Help string
 	// StartedAt and EndedAt are the command's own times, in Unix seconds, from
 	// a scheduler that sets Started. Zero is unknown.
-	StartedAt int64 `json:"-"`
-	EndedAt   int64 `json:"-"`
+	StartedAt, EndedAt int64
+}
+
+// Details returns the job's, which may all be zero.
+func (j Job) Details() Details {
+	if j.details == (unique.Handle[Details]{}) {
+		return Details{}
+	}
+	return j.details.Value()
+}
+
+// With returns the job with those details in place of its own.
+func (j Job) With(d Details) Job {
+	j.details = unique.Handle[Details]{}
+	if d != (Details{}) {
+		j.details = unique.Make(d)
+	}
+	return j
 }
 
 // Alive reports whether the job may run now or later.

@@ -26,8 +26,8 @@ func (*Suite) TestAnAttemptHasItsPodsOwnTimes(c *check.C) {
 		f.take(late)
 		f.take(skewed)
 		time.Sleep(time.Hour)
-		f.runPod(late, queue.Job{StartedAt: locked.Unix() + 30, EndedAt: locked.Unix() + 42})
-		f.runPod(skewed, queue.Job{StartedAt: locked.Unix() - 9, EndedAt: locked.Unix() - 8})
+		f.runPod(late, queue.Job{}.With(queue.Details{StartedAt: locked.Unix() + 30, EndedAt: locked.Unix() + 42}))
+		f.runPod(skewed, queue.Job{}.With(queue.Details{StartedAt: locked.Unix() - 9, EndedAt: locked.Unix() - 8}))
 
 		a := f.task(late).Last()
 		f.is(a.StartedAt.Unix(), a.EndedAt.Sub(a.StartedAt))(locked.Unix()+30, 12*time.Second)

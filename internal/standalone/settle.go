@@ -33,8 +33,8 @@ func (r *record) start(job queue.Job) {
 	r.state = task.Running
 	a := r.attempt()
 	a.StartedAt, a.JobID, a.Host = now(), cmp.Or(job.ID, a.JobID), job.Host
-	if job.StartedAt != 0 {
-		a.StartedAt = notBefore(job.StartedAt, a.CreatedAt)
+	if job.Details().StartedAt != 0 {
+		a.StartedAt = notBefore(job.Details().StartedAt, a.CreatedAt)
 	}
 }
 
@@ -168,8 +168,8 @@ func (r *record) settle(e evidence, ending string) bool {
 // closeAttempt completes the present attempt with what its job tells.
 func (r *record) closeAttempt(job queue.Job) *task.Attempt {
 	a := r.attempt()
-	if job.EndedAt != 0 && !a.StartedAt.IsZero() {
-		a.EndedAt = notBefore(job.EndedAt, a.StartedAt)
+	if job.Details().EndedAt != 0 && !a.StartedAt.IsZero() {
+		a.EndedAt = notBefore(job.Details().EndedAt, a.StartedAt)
 	}
 	a.EndedAt = cmp.Or(a.EndedAt, now())
 	a.JobID, a.Host = cmp.Or(a.JobID, job.ID), cmp.Or(a.Host, job.Host)
@@ -247,8 +247,8 @@ func help(e evidence, v verdict) string {
 	switch {
 	case v.cause == queue.CauseMemoryLimit, v.cause == queue.CauseRunLimit:
 		return helpWithLimit(v.cause, e.asked, e.most)
-	case e.job != nil && e.job.Help != "":
-		return e.job.Help
+	case e.job != nil && e.job.Details().Help != "":
+		return e.job.Details().Help
 	case e.mayHaveSucceeded():
 		return "Its job exited with 0, so it may have done its work. Look at its output before you retry it."
 	case v.cause != "" && e.result != nil && e.result.ExitCode == 0:
