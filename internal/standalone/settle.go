@@ -26,11 +26,13 @@ type reported struct {
 	LateJobs []string `json:"late_jobs,omitempty"`
 	// Purged is set if the attempt's files went before any start was recorded.
 	Purged bool `json:"purged,omitempty"`
+	// Lagging is set if the job was over before any record of its start showed.
+	Lagging bool `json:"lagging,omitempty"`
 }
 
 // start makes a submitted task Running, with no word from a runner.
 func (r *record) start(job queue.Job) {
-	r.state = task.Running
+	r.state, r.Lagging = task.Running, job.Phase == queue.Ended
 	a := r.attempt()
 	a.StartedAt, a.JobID, a.Host = now(), cmp.Or(job.ID, a.JobID), job.Host
 	if job.Details().StartedAt != 0 {
@@ -66,7 +68,7 @@ func (s *Store) evidence(r *record, job *queue.Job) evidence {
 		peak: a.PeakMemory, job: job, settle: s.opts.SettleTime, inPod: s.opts.Launcher.inPod(),
 		cancelling: r.Cancelling, asked: limits{a.Memory, a.TimeLimit}, retries: r.request.Retries, spent: r.Spent,
 	}
-	e.preemptible = r.request.Preemptible
+	e.preemptible, e.lagging = r.request.Preemptible, r.Lagging
 	for _, earlier := range r.Attempts {
 		if isLoss(earlier.Cause) {
 			e.losses++

@@ -39,6 +39,8 @@ type evidence struct {
 	stop   *runner.Stop
 	// startedAgain is set if the attempt's own job has started a second time.
 	startedAgain bool
+	// lagging is set if this attempt's records have been seen to show late.
+	lagging bool
 	// peak is the most memory that anyone measured. ran is how long the command
 	// ran until it ended or was told to, or zero if that is unknown.
 	peak int64
@@ -167,6 +169,9 @@ func (e evidence) awaitsRecord() bool {
 		// The scheduler tells nothing against the command, and the runner has not
 		// said that a signal came. So it may have succeeded, even amid a requeue,
 		// and must not be failed or run again in haste.
+		return e.waited < max(e.settle, fileSystemLag)
+	case e.lagging && !e.cancelling:
+		// The scheduler's word may be of a copy, or of a kill that came too late.
 		return e.waited < max(e.settle, fileSystemLag)
 	}
 	return e.waited < e.settle

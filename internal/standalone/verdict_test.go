@@ -52,6 +52,7 @@ func firstRunner(e *evidence)        { e.result.Version, e.stop = 0, nil }
 func notFound(e *evidence)           { e.result.Error = "cannot find the command" }
 func siteFault(e *evidence)          { e.result.Setup, e.result.SiteFault = true, true }
 func startedAgain(e *evidence)       { e.startedAgain = true }
+func lagging(e *evidence)            { e.lagging = true }
 func unstarted(e *evidence)          { e.started = false }
 func cancelling(e *evidence)         { e.cancelling = true }
 func noMemoryAsked(e *evidence)      { e.asked.memory = 0 }
@@ -131,11 +132,12 @@ var verdicts = []struct {
 		given(exit(0), firstRunner).waits(),
 		given(sigint, startedAgain).waits(),
 	}},
-	{"The job is over, and a record that could matter has not shown", "Wait: five minutes if the scheduler lists it as requeued, or with no cause or failing exit code, else the settle time.", []example{
+	{"The job is over, and a record that could matter has not shown", "Wait: five minutes if the scheduler lists it as requeued, or with no cause or failing exit code, or if not even its start had shown; else the settle time.", []example{
 		given(jobDone, waited(299*time.Second)).waits(),
 		given(exit(0), sigint, jobDone, waited(299*time.Second)).waits(),
 		given(lsfSays(queue.CausePreempted), waited(299*time.Second)).waits(),
 		given(forgotten, waited(59*time.Second)).waits(),
+		given(lsfSays(queue.CauseOwner), lagging, waited(299*time.Second)).waits(),
 		given(noReason, waited(299*time.Second)).waits(),
 	}},
 	{"Exit 0 after nothing but SIGUSR1, and the job is DONE", "Succeeded.", []example{
