@@ -168,7 +168,7 @@ func (l *loop) become(e *entry, c Container, asOf moment) {
 	e.Container, e.asOf, e.justRead = c, now, false
 	l.touch(e)
 	l.reorder = l.reorder || was.Priority != c.Priority
-	if c.nextAttempt() != int(e.specFor) && !c.State.finished() {
+	if (c.nextAttempt() != int(e.specFor) || c.Revision != was.Revision) && !c.State.finished() {
 		e.spec = nil
 	}
 	newLock := c.ours() && (!was.ours() || c.Attempt > was.Attempt)

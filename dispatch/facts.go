@@ -59,7 +59,8 @@ func (s State) finished() bool { return s == Complete || s == Cancelled }
 func (c Container) ours() bool { return c.State.held() && !c.Foreign }
 
 func (c Container) differs(other Container) bool {
-	return c.State != other.State || c.Priority != other.Priority || c.Foreign != other.Foreign || c.Attempt != other.Attempt
+	return c.State != other.State || c.Priority != other.Priority || c.Foreign != other.Foreign || c.Attempt != other.Attempt ||
+		c.Revision != other.Revision
 }
 
 // nextAttempt is the attempt that a spec loaded now would describe.

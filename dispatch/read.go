@@ -62,7 +62,7 @@ func (l *loop) load(tasks []task) {
 				case err != nil || !ok:
 					e.stale = e.stale || err == nil
 					l.retryLater(e)
-				case e.nextAttempt() == t.container.nextAttempt():
+				case e.nextAttempt() == t.container.nextAttempt() && e.Revision == t.container.Revision:
 					e.spec, e.specFor, e.route = &spec, int32(e.nextAttempt()), l.opts.Backend.QueueFor(spec)
 					e.origin = originOf(&spec)
 					if e.hadJob && e.State != Queued {

@@ -104,7 +104,7 @@ func (*Suite) TestLimitKillsAreRetriedWithMoreUpToACap(c *check.C) {
 			}
 			t := f.task(id)
 			f.is(asked, t.State, t.Memory, strings.Contains(t.Help, " more "))(tc.want, task.Failed, int64(gib), true)
-			_, err := f.Retry(ctx, task.Retry{Selection: task.Selection{IDs: []string{id}}, Memory: 20 * gib})
+			_, err := f.Retry(ctx, task.Retry{Selection: task.Selection{IDs: []string{id}}, Settings: task.Settings{Memory: 20 * gib}})
 			f.ok(err)
 			f.is(f.specOf(id).Memory)(int64(20 * gib))
 		})

@@ -33,6 +33,8 @@ type call struct {
 	Cancel *cancelCall `json:"cancel,omitempty"`
 	Retry  *retryCall  `json:"retry,omitempty"`
 	Pause  *pauseCall  `json:"pause,omitempty"`
+	Modify *modifyCall `json:"modify,omitempty"`
+	Forget *forgetCall `json:"forget,omitempty"`
 }
 
 // piece is one turn's work.
@@ -41,9 +43,11 @@ type piece struct {
 	Position int64 `json:"-"`
 	// Seqs are the tasks to cancel or to retry, in order.
 	Seqs []int64 `json:"seqs,omitempty"`
-	// Links and Tasks are what a submit adds.
-	Links []newLink `json:"links,omitempty"`
-	Tasks []newTask `json:"tasks,omitempty"`
+	// The links and Tasks are what a submit adds.
+	Links       []newLink `json:"links,omitempty"`
+	AnyEndLinks []newLink `json:"any_end_links,omitempty"`
+	Tasks       []newTask `json:"tasks,omitempty"`
+	rework
 }
 
 // step is what one turn of a call did.
@@ -160,9 +164,15 @@ func (s *Store) beginBig(ctx context.Context, id int64, p plan) (step, error) {
 // Reserving them has a full disk refuse the call, and not halt it halfway.
 func (p piece) room() int {
 	const perTask, perLink, perTag, perChange = 200, 50, 80, 150
-	room := perChange*len(p.Seqs) + perLink*len(p.Links)
+	room := perChange*(len(p.Seqs)+len(p.Holds)+len(p.Pruned)) + perLink*(len(p.Links)+len(p.AnyEndLinks))
 	for _, t := range p.Tasks {
-		room += perTask + len(t.Request.Name) + perLink*len(t.After)/2
+		room += perTask + len(t.Request.Name) + perLink*(len(t.After)+len(t.AfterAny))/2
+		if t.Request.Name != "" { // For the index of names.
+			room += perLink + len(t.Request.Name) + len(t.Request.Dir)
+		}
+		if t.Fingerprint != nil { // For its place in its run, and for the task that it may retire.
+			room += perChange
+		}
 		for _, tag := range t.Request.Tags {
 			room += perTag + 3*len(tag)
 		}
@@ -184,8 +194,12 @@ func (c *call) apply(t *tx, p piece) (changed int, err error) {
 		return c.Cancel.apply(t, p.Seqs)
 	case c.Pause != nil:
 		return c.Pause.apply(t, p.Seqs)
+	case c.Modify != nil:
+		return c.Modify.apply(t, p.Seqs)
+	case c.Forget != nil:
+		return c.Forget.apply(t, p.Seqs)
 	}
-	return c.Retry.apply(t, p.Seqs)
+	return c.Retry.apply(t, p)
 }
 
 // advance takes a call's next step. It applies a piece, or throws one away if the

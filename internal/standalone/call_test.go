@@ -227,7 +227,7 @@ func (*Suite) TestABigRetryReachesEachTaskOnceAndBeforeItRuns(c *check.C) {
 		ids := f.addAll(slices.Concat([]task.Request{after("first")}, make([]task.Request, 60), []task.Request{after("last", "first")})...)
 		f.cancel(ids[:61]...)
 		f.meanwhile(func() {
-			change, err := f.Retry(ctx, task.Retry{Selection: task.Selection{All: true}, Memory: gib})
+			change, err := f.Retry(ctx, task.Retry{Selection: task.Selection{All: true}, Settings: task.Settings{Memory: gib}})
 			f.is(change, err)(task.Change{Matched: 62, Changed: 62}, nil)
 		}, func() bool { return f.decided() && f.queuedNow() > 0 }, func() {
 			f.run(ids[0], runner.Result{})

@@ -24,13 +24,36 @@ func (s *Store) DryRun(ctx context.Context, b task.Batch, tasks task.Requests) (
 	if err != nil || earlier.repeat {
 		return task.Preview{Repeat: earlier.repeat, Samples: []task.Sample{}}, err
 	}
-	err = sub.eachTask(ctx, func(t newTask) error {
-		preview.Add(int(-t.Ref), t.Request)
-		return nil
-	})
+	if sub.outline != nil {
+		preview, err = sub.previewCompared(ctx)
+	} else {
+		err = sub.eachTask(ctx, func(t newTask) error {
+			preview.Add(int(-t.Ref), t.Request)
+			return nil
+		})
+	}
 	if err == nil && s.opts.Render != nil {
 		s.opts.Render.Fill(ctx, &preview)
 	}
+	return preview, err
+}
+
+// previewCompared takes its samples from the tasks that would be queued.
+func (sub *submission) previewCompared(ctx context.Context) (task.Preview, error) {
+	preview := task.Preview{Samples: []task.Sample{}}
+	c, err := sub.compare(ctx)
+	if err != nil {
+		return preview, err
+	}
+	if sub.Run != "" {
+		preview.Change, preview.Differences = new(c.Counts()), c.differences(sub.store.ids)
+	}
+	err = sub.eachRequest(func(i int, r task.Request) error {
+		if c.Nodes[i].Runs() {
+			preview.Add(i, r)
+		}
+		return nil
+	})
 	return preview, err
 }
 

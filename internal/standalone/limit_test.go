@@ -99,7 +99,7 @@ func (*Suite) TestASpecHasTheTasksOwnOptionsAndItsSubmittersVariables(c *check.C
 			"-M 4000 -P lab -R rusage[mem=1000:gmem=5] -R span[ptile=4]")
 
 		f.cancel(id)
-		_, err = f.Retry(ctx, task.Retry{Selection: task.Selection{IDs: receipt.IDs}, Memory: 8 * gib})
+		_, err = f.Retry(ctx, task.Retry{Selection: task.Selection{IDs: receipt.IDs}, Settings: task.Settings{Memory: 8 * gib}})
 		f.ok(err)
 		f.is(strings.Join(f.specOf(id).Arguments, " "))("-M 8000 -P lab -R rusage[mem=2000:gmem=5] -R span[ptile=4]")
 	})

@@ -85,6 +85,9 @@ func (s *Store) compile(ctx context.Context, sel task.Selection) (query, error) 
 	q := query{from: "tasks AS x INDEXED BY tasks_by_state", states: distinct(sel.States), scope: scopeAll}
 	if len(q.states) == 0 {
 		q.states = task.States()
+		if len(sel.IDs) > 0 {
+			q.states = append(q.states, task.Retired)
+		}
 	}
 	tags := sel.Tags
 	if len(sel.IDs) > 0 {
@@ -97,6 +100,13 @@ func (s *Store) compile(ctx context.Context, sel task.Selection) (query, error) 
 		q.from = "tags AS x INDEXED BY tags_by_state"
 		q.and("x.tag = ?", tags[0])
 		q.scope, tags = tagScope(tags[0]), tags[1:]
+	} else if sel.Run != "" {
+		q.from = "tasks AS x INDEXED BY tasks_by_run"
+		q.and("x.run = ?", sel.Run)
+		q.scope, sel.Run = runScope(sel.Run), ""
+	}
+	if sel.Run != "" {
+		q.and("EXISTS (SELECT 1 FROM tasks WHERE seq = x.seq AND run = ?)", sel.Run)
 	}
 	if sel.Batch != 0 && q.scope == scopeAll {
 		q.scope = batchScope(sel.Batch)

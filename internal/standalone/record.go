@@ -1,6 +1,7 @@
 package standalone
 
 import (
+	"cmp"
 	"database/sql"
 	"database/sql/driver"
 	"encoding/json"
@@ -17,7 +18,7 @@ import (
 // record is a stored task.
 type record struct {
 	seq, batch     int64
-	id             string
+	id, run        string
 	state          task.State
 	created, ended time.Time
 	request        task.Request
@@ -42,6 +43,7 @@ type progress struct {
 	limited
 	pausing
 	packing
+	superseded
 }
 
 // allowances counts the kinds of further attempt since the submit or the last retry.
@@ -77,7 +79,7 @@ func (r *record) end(state task.State, why dispatch.Explanation) {
 }
 
 func (r *record) container() dispatch.Container {
-	c := dispatch.Container{ID: r.id, Attempt: len(r.Attempts), Priority: int64(r.request.Priority) + priorityBase}
+	c := dispatch.Container{ID: r.id, Attempt: len(r.Attempts), Priority: int64(r.request.Priority) + priorityBase, Revision: r.Revision}
 	if r.Cancelling || r.state == task.Waiting || r.kind != 0 {
 		c.Priority = 0
 	}
@@ -100,9 +102,9 @@ func (r *record) container() dispatch.Container {
 // task returns the record as users see it.
 func (r *record) task() task.Task {
 	t := task.Task{
-		ID: r.id, Batch: r.batch, Request: r.request, State: r.state, Cancelling: r.Cancelling, Paused: r.Paused,
+		ID: r.id, Batch: r.batch, Run: r.run, Request: r.request, State: r.state, Cancelling: r.Cancelling, Paused: r.Paused,
 		Explanation: r.explanation(), CreatedAt: r.created, EndedAt: r.ended,
-		Attempts: append([]task.Attempt{}, r.Attempts...),
+		Attempts: append([]task.Attempt{}, r.Attempts...), ReplacedBy: cmp.Or(r.Successor, r.namesake),
 	}
 	if r.state == task.Succeeded || r.state == task.Failed {
 		t.ExitCode = t.Last().ExitCode
@@ -115,16 +117,16 @@ var awaitsTurn = because(dispatch.ReasonInLine, "It waits for its turn in the qu
 // explanation is what the store itself can say. The dispatcher may know better.
 func (r *record) explanation() dispatch.Explanation {
 	switch {
+	case r.Then != "", r.state == task.Retired:
+		return r.explainSequel()
 	case r.Cancelling:
 		return because(dispatch.ReasonNotWanted, "It has been cancelled, and its job is being ended.")
 	case r.WaitsForResume:
 		return pausedByUser
 	case r.InLineFor != "":
 		return r.awaitsPlace()
-	case r.state == task.Waiting && len(r.request.After) == 1:
-		return because(dispatch.ReasonDependency, "It waits for task %s to succeed.", r.request.After[0])
 	case r.state == task.Waiting:
-		return because(dispatch.ReasonDependency, "It waits for the %d tasks before it to succeed.", len(r.request.After))
+		return r.awaitsPrerequisites()
 	case r.state == task.Queued:
 		return awaitsTurn
 	case r.Purged:
@@ -140,7 +142,7 @@ func (r *record) explanation() dispatch.Explanation {
 	case r.state == task.Running:
 		return because(dispatch.ReasonRunning, "It is running%s.", on(r.attempt().Host))
 	}
-	return r.Why
+	return r.explainEnd()
 }
 
 func because(reason dispatch.Reason, format string, args ...any) dispatch.Explanation {
@@ -162,6 +164,9 @@ func tagScope(tag string) string { return "tag:" + tag }
 func (t *tx) count(r *record, state task.State, delta int) {
 	t.counts[tally{scopeAll, state}] += delta
 	t.counts[tally{batchScope(r.batch), state}] += delta
+	if r.run != "" {
+		t.counts[tally{runScope(r.run), state}] += delta
+	}
 	for _, tag := range r.request.Tags {
 		t.counts[tally{tagScope(tag), state}] += delta
 	}
@@ -169,14 +174,14 @@ func (t *tx) count(r *record, state task.State, delta int) {
 
 // get returns the record with that sequence number, or nil if there is none.
 func (t *tx) get(seq int64) (*record, error) {
-	statement, err := t.prepare(`SELECT id, batch, state, created, ended, pack, progress, request FROM tasks WHERE seq = ?`)
+	statement, err := t.prepare(`SELECT id, batch, coalesce(run, ''), state, created, ended, pack, progress, request FROM tasks WHERE seq = ?`)
 	if err != nil {
 		return nil, err
 	}
 	r := &record{seq: seq}
 	var created int64
 	var ended sql.NullInt64
-	err = statement.QueryRow(seq).Scan(&r.id, &r.batch, &r.state, &created, &ended, &r.kind, fromJSON{&r.progress}, fromJSON{&r.request})
+	err = statement.QueryRow(seq).Scan(&r.id, &r.batch, &r.run, &r.state, &created, &ended, &r.kind, fromJSON{&r.progress}, fromJSON{&r.request})
 	if errors.Is(err, sql.ErrNoRows) {
 		return nil, nil
 	} else if err != nil {
@@ -186,7 +191,7 @@ func (t *tx) get(seq int64) (*record, error) {
 	if ended.Valid {
 		r.ended = time.Unix(0, ended.Int64).UTC()
 	}
-	return r, errors.Join(t.nameBlocker(r), t.lookUpLimit(r))
+	return r, errors.Join(t.nameBlocker(r), t.lookUpLimit(r), t.lookUpNamesake(r))
 }
 
 // find returns the record with that whole id, or nil if there is none.
@@ -214,6 +219,9 @@ func (t *tx) each(seqs []int64, visit func(*record) error) error {
 
 // save stores a changed record, and keeps all that derives from it in step.
 func (t *tx) save(r *record) error {
+	if err := t.beginSequel(r); err != nil {
+		return err
+	}
 	if err := t.holdBack(r); err != nil {
 		return err
 	}
@@ -240,7 +248,7 @@ func (t *tx) save(r *record) error {
 		t.over = append(t.over, r.ref())
 	}
 	if r.state.Finished() != was.Finished() {
-		if err := t.announce(r.seq); err != nil {
+		if err := errors.Join(t.announce(r.seq), t.useRun(r.run)); err != nil {
 			return err
 		}
 	}

@@ -104,7 +104,7 @@ func (t *tx) expire(after oldTask, cutoff int64, awaited []query) (seen []oldTas
 			break
 		}
 		err = t.each([]int64{old.seq}, func(r *record) error {
-			if needed, err := t.isNeeded(r, awaited); err != nil || needed {
+			if needed, err := t.isNeeded(r, cutoff, awaited); err != nil || needed {
 				return err
 			}
 			removed = append(removed, r.seq)
@@ -116,12 +116,18 @@ func (t *tx) expire(after oldTask, cutoff int64, awaited []query) (seen []oldTas
 
 // isNeeded reports whether an old task must stay for now. One that did not succeed
 // outlasts the rest of its batch and any wait for it, or those would seem to have
-// succeeded. Any task outlasts a wait that names it by id.
-func (t *tx) isNeeded(r *record, awaited []query) (bool, error) {
-	if untold, err := queryOne[bool](t.database, `SELECT EXISTS (SELECT 1 FROM news WHERE seq = ?)`, r.seq); err != nil || untold {
+// succeeded. Any task outlasts a wait that names it by id. The tasks of a run that
+// is in use stay, or its next submit would run them again.
+func (t *tx) isNeeded(r *record, cutoff int64, awaited []query) (bool, error) {
+	if untold, err := t.hasUntoldNews(r.seq); err != nil || untold {
 		return untold, err
 	}
-	succeeded := r.state == task.Succeeded
+	if r.run != "" && r.state != task.Retired {
+		if inUse, err := t.runInUse(r.run, cutoff); err != nil || inUse {
+			return inUse, err
+		}
+	}
+	succeeded := !r.state.Unsuccessful()
 	for _, q := range awaited {
 		if succeeded && q.named == nil || r.seq < q.first || r.seq > q.last || !slices.Contains(q.states, r.state) {
 			continue
@@ -138,7 +144,7 @@ func (t *tx) isNeeded(r *record, awaited []query) (bool, error) {
 	return rest.Sum() > 0, err
 }
 
-// remove forgets a finished task, and its batch if it was the last. Links to
+// remove forgets a finished task, and its batch or run if it was the last. Links to
 // it stay, so that what it kept from running can never run by a retry.
 func (t *tx) remove(r *record) error {
 	t.count(r, r.state, -1)
@@ -150,6 +156,11 @@ func (t *tx) remove(r *record) error {
 		`DELETE FROM results WHERE seq = ?`, `DELETE FROM links WHERE dependent = ?`, `INSERT INTO litter (seq) VALUES (?)`,
 	} {
 		if err := t.exec(statement, r.seq); err != nil {
+			return err
+		}
+	}
+	if r.run != "" {
+		if err := t.exec(`DELETE FROM runs WHERE name = ?1 AND NOT EXISTS (SELECT 1 FROM tasks WHERE run = ?1)`, r.run); err != nil {
 			return err
 		}
 	}

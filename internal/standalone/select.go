@@ -85,11 +85,15 @@ func (s *Store) records(ctx context.Context, q query, newest bool, perTurn int) 
 	}
 }
 
-// Count returns how many tasks of a selection are in each state.
+// Count returns how many tasks of a selection are in each state. The retired
+// are counted too, though no sum has them, so that a waiter can tell where tasks went.
 func (s *Store) Count(ctx context.Context, sel task.Selection) (task.Counts, error) {
 	q, err := s.listing(ctx, task.Filter{Selection: sel})
 	if err != nil {
 		return nil, err
+	}
+	if len(sel.States) == 0 {
+		q.states = append(task.States(), task.Retired)
 	}
 	return s.count(ctx, q)
 }

@@ -86,7 +86,7 @@ func (*Suite) TestARefusedRaiseIsHalvedAndTheKillStaysTheCause(c *check.C) {
 		f.is(asked, t.State, t.Sentence)([]time.Duration{16, 12, 10, 9}, task.Failed, "Its job on node1 was killed at its run time limit of 8h.")
 
 		// What its user asks for is not the queue's to lower.
-		_, err := f.Retry(ctx, task.Retry{Selection: task.Selection{IDs: []string{id}}, TimeLimit: 20 * 3600})
+		_, err := f.Retry(ctx, task.Retry{Selection: task.Selection{IDs: []string{id}}, Settings: task.Settings{TimeLimit: 20 * 3600}})
 		f.ok(err)
 		f.take(id)
 		f.refuse(id, dispatch.ReasonRefused)

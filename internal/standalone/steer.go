@@ -46,6 +46,9 @@ func (c *cancelCall) apply(t *tx, seqs []int64) (changed int, err error) {
 			return nil
 		}
 		changed++
+		if r.Then != thenRetire {
+			r.Then = ""
+		}
 		if r.Cancelling = held(r.state); !r.Cancelling {
 			r.end(task.Cancelled, cancelledByUser)
 		} else if err := t.announce(r.seq); err != nil { // So that the news of its end waits for this call.
@@ -88,15 +91,17 @@ func (s *Store) cancelEarly(ctx context.Context, id string) error {
 func (s *Store) Retry(ctx context.Context, retry task.Retry) (change task.Change, err error) {
 	if err := retry.Validate(); err != nil {
 		return change, err
+	} else if retry.Succeeded {
+		return s.redo(ctx, retry)
 	}
 	st := steering{
 		Selection: retry.Selection, states: among(retry.States, task.Unsuccessful()),
-		call: call{Retry: &retryCall{Memory: retry.Memory, TimeLimit: retry.TimeLimit}},
+		call: call{Retry: &retryCall{Settings: retry.Settings, Replaced: retry.Replaced}}, vet: s.vetting(retry.Settings),
 	}
 	err = s.steer(ctx, &st, func(done step) {
 		change.Changed += done.changed
 		for _, m := range done.moves {
-			if m.from != task.Skipped {
+			if m.from == task.Waiting {
 				continue
 			}
 			if _, selected := slices.BinarySearch(st.chosen, m.seq); selected {
@@ -106,23 +111,48 @@ func (s *Store) Retry(ctx context.Context, retry task.Retry) (change task.Change
 			}
 		}
 	})
-	change.Matched = st.matched
+	if change.Matched = st.matched; err != nil || change.Changed == len(st.chosen) {
+		return change, err
+	}
+	err = s.eachRecord(ctx, st.chosen, func(_ *tx, r *record) error {
+		if r.namesake != "" {
+			change.Replaced++
+		}
+		return nil
+	})
 	return change, err
 }
 
 // retryCall is what the pieces of a retry share.
 type retryCall struct {
-	Memory    int64        `json:"memory,omitempty"`
-	TimeLimit task.Seconds `json:"time_limit,omitempty"`
+	task.Settings
+	// Replaced is set if tasks are retried though newer ones have their names.
+	Replaced bool `json:"replaced,omitempty"`
+}
+
+// change gives a task the retry's settings. Its request keeps the first memory and time.
+func (c *retryCall) change(t *tx, r *record) error {
+	r.Memory, r.TimeLimit = cmp.Or(c.Memory, r.Memory), cmp.Or(c.TimeLimit, r.TimeLimit)
+	rest := c.Settings
+	if rest.Memory, rest.TimeLimit = 0, 0; rest == (task.Settings{}) {
+		return nil
+	}
+	return t.saveRequest(r, rest.Apply(r.request))
 }
 
 // apply leaves a task skipped, and uncounted, while one before it stands in its way.
-func (c *retryCall) apply(t *tx, seqs []int64) (changed int, err error) {
-	err = t.each(seqs, func(r *record) error {
-		if !slices.Contains(task.Unsuccessful(), r.state) {
+func (c *retryCall) apply(t *tx, p piece) (changed int, err error) {
+	if len(p.Seqs) == 0 {
+		return 0, c.applyRedo(t, p)
+	}
+	err = t.each(p.Seqs, func(r *record) error {
+		if !r.state.Unsuccessful() || r.namesake != "" && !c.Replaced {
 			return nil
 		}
-		r.Memory, r.TimeLimit = cmp.Or(c.Memory, r.Memory), cmp.Or(c.TimeLimit, r.TimeLimit)
+		r.RetriedDespite = cmp.Or(r.namesake, r.RetriedDespite)
+		if err := c.change(t, r); err != nil {
+			return err
+		}
 		r.reopen()
 		if err := t.placeBehindLinks(r); err != nil {
 			return err
@@ -150,6 +180,12 @@ type steering struct {
 	task.Selection
 	states []task.State
 	call   call
+	// vet, if set, sees each chosen task, and may refuse the whole call.
+	vet func(*record) error
+	// alone makes it a big call, whatever its size. Only then may cut be set, to
+	// make the pieces in place of the chosen tasks' own.
+	alone bool
+	cut   func(*cutter) error
 	// matched counts the whole selection, and chosen holds the tasks to act on, in order.
 	matched int
 	chosen  []int64
@@ -157,8 +193,8 @@ type steering struct {
 
 func (s *Store) steer(ctx context.Context, st *steering, observe func(step)) error {
 	sel := st.Selection
-	if !sel.All && len(sel.IDs)+len(sel.Tags)+len(sel.TagKeys)+len(sel.States) == 0 && sel.Batch == 0 && sel.Name+sel.NamePrefix == "" {
-		return task.Errorf(task.Invalid, "ids", "name some tasks by id, tag, batch, state or name, or ask for all")
+	if !sel.All && sel.IsEmpty() {
+		return task.Errorf(task.Invalid, "ids", "name some tasks by id, tag, run, batch, state or name, or ask for all")
 	}
 	if err := s.awaitCatchUp(ctx); err != nil {
 		return err
@@ -173,21 +209,35 @@ func (s *Store) steer(ctx context.Context, st *steering, observe func(step)) err
 	// A big call waits for the one before it. So must a cancel or pause that may mean
 	// tasks of an accepted submit, which are not all stored yet.
 	mayMissTasks := (st.call.Cancel != nil || st.call.Pause != nil) && former.Submit != nil && len(sel.IDs) == 0
-	big := len(st.chosen) > s.opts.StepSize || mayMissTasks
+	big := len(st.chosen) > s.opts.StepSize || mayMissTasks || st.alone
 	pieces := func(yield func(piece, error) bool) {
+		var err error
 		if big { // The big call before this one may have changed what there is to do.
-			if err := s.choose(ctx, st, idMask); err != nil {
-				yield(piece{}, err)
-				return
-			}
+			err = s.choose(ctx, st, idMask)
 		}
-		for seqs := range slices.Chunk(st.chosen, s.opts.StepSize) {
-			if !yield(piece{Position: seqs[len(seqs)-1], Seqs: seqs}, nil) {
-				return
-			}
+		if err == nil && st.vet != nil {
+			err = s.eachRecord(ctx, st.chosen, func(_ *tx, r *record) error { return st.vet(r) })
+		}
+		if err == nil {
+			err = st.cutPieces(&cutter{stepSize: s.opts.StepSize, emit: func(p piece) bool { return yield(p, nil) }})
+		}
+		if err != nil && !errors.Is(err, errEnough) {
+			yield(piece{}, err)
 		}
 	}
 	return s.perform(ctx, plan{big: big, pieces: pieces, observe: observe, decide: func(*tx) (*call, error) { return &st.call, nil }})
+}
+
+func (st *steering) cutPieces(out *cutter) error {
+	if st.cut != nil {
+		return st.cut(out)
+	}
+	for seqs := range slices.Chunk(st.chosen, out.stepSize) {
+		if !out.emit(piece{Position: seqs[len(seqs)-1], Seqs: seqs}) {
+			return errEnough
+		}
+	}
+	return nil
 }
 
 // choose finds the tasks to act on. It gives up once it has more than enough.
@@ -204,7 +254,8 @@ func (s *Store) choose(ctx context.Context, st *steering, enough int) error {
 			return err
 		}
 	}
+	all.states = distinct(slices.Concat(all.states, st.states))
 	counts, err := s.count(ctx, all)
-	st.matched = max(counts.Sum(), len(st.chosen))
+	st.matched = max(counts.Sum()+counts[task.Retired], len(st.chosen))
 	return err
 }

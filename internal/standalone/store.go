@@ -226,6 +226,8 @@ func (s *Store) Run(ctx context.Context) error {
 	wg.Go(func() { s.every(ctx, 4*s.opts.ScanInterval, "use the shared directory", s.tendShared) })
 	wg.Go(func() { s.opts.Launcher.watch(ctx, s) })
 	wg.Go(func() { s.tendCalls(ctx) })
+	wg.Go(func() { s.every(ctx, 4*s.opts.ScanInterval, "take pending jobs back", s.completeWithdrawals) })
+	wg.Go(func() { s.every(ctx, time.Minute, "remove the files of removed tasks", s.sweep) })
 	if s.opts.Retention > 0 {
 		wg.Go(func() { s.tendOld(ctx) })
 	}

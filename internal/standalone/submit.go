@@ -12,6 +12,7 @@ import (
 	"hash"
 	"slices"
 
+	"github.com/lsf-dispatch/lsf-dispatch/internal/standalone/outline"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/standalone/task"
 )
 
@@ -30,6 +31,10 @@ type submission struct {
 	weight int
 	linked bool
 	limits batchLimits
+	// outline stands in for graph in a run, or for dependencies that graph cannot
+	// resolve. The cutting then leaves what it came to in compared.
+	outline  *outline.Batch
+	compared *comparison
 }
 
 // Submit queues all of a batch or none of it.
@@ -46,7 +51,7 @@ func (s *Store) SubmitAll(ctx context.Context, b task.Batch, tasks task.Requests
 	}
 	var stored storedBatch
 	err := s.perform(ctx, plan{
-		big: sub.weight > s.opts.StepSize,
+		big: sub.weight > s.opts.StepSize || sub.outline != nil,
 		pieces: func(yield func(piece, error) bool) {
 			// A repeat needs no pieces, and its prerequisites may be gone by now.
 			earlier, err := read(ctx, s, sub.earlier)
@@ -68,22 +73,37 @@ func (s *Store) SubmitAll(ctx context.Context, b task.Batch, tasks task.Requests
 				return nil, err
 			}
 			limit, err := sub.storeLimits(t, stored.id)
-			return &call{Submit: &submitCall{Batch: stored.id, First: stored.first, Created: now(), Limit: limit}}, err
+			return &call{Submit: &submitCall{Batch: stored.id, First: stored.first, Created: now(), Limit: limit, Run: sub.Run, Withdraw: s.canWithdraw()}}, err
 		},
 	})
 	if err != nil {
 		return task.Receipt{}, err
 	}
-	receipt := task.Receipt{Batch: stored.id, IDs: make([]string, sub.size), Repeat: stored.repeat}
-	for i := range receipt.IDs {
-		receipt.IDs[i] = s.ids.id(stored.first + int64(i))
+	return sub.receipt(ctx, stored)
+}
+
+func (sub *submission) receipt(ctx context.Context, stored storedBatch) (r task.Receipt, err error) {
+	r = task.Receipt{Batch: stored.id, Repeat: stored.repeat, Change: stored.change}
+	switch {
+	case sub.Run == "":
+		r.IDs = make([]string, sub.size)
+		for i := range r.IDs {
+			r.IDs[i] = sub.store.ids.id(stored.first + int64(i))
+		}
+	case stored.repeat:
+		r.IDs, err = sub.presentIDs(ctx)
+	default:
+		r.IDs = sub.compared.ids(sub.store.ids, sub.size, stored.first)
 	}
-	return receipt, nil
+	return r, err
 }
 
 // check refuses a batch that has a fault in itself.
 func (sub *submission) check(ctx context.Context) error {
-	digest := sha256.New()
+	digest, needsOutline := sha256.New(), false
+	if sub.Run != "" {
+		sub.outline = outline.New(sub.Batch)
+	}
 	err := sub.Check(sub.tasks, func(i int, r task.Request) error {
 		if sub.Key != "" {
 			sub.addToDigest(digest, r)
@@ -97,7 +117,11 @@ func (sub *submission) check(ctx context.Context) error {
 		}
 		sub.size++
 		sub.weight += weigh(r)
-		sub.linked = sub.linked || len(r.After) > 0
+		if sub.outline != nil {
+			sub.outline.Add(r)
+			return ctx.Err()
+		}
+		sub.linked, needsOutline = sub.linked || len(r.After) > 0, needsOutline || outline.Needed(r)
 		return cmp.Or(sub.graph.Add(r), ctx.Err())
 	})
 	if sub.Key != "" {
@@ -105,7 +129,17 @@ func (sub *submission) check(ctx context.Context) error {
 		if sub.Script != "" || sub.AtOnce > 0 {
 			fmt.Fprintf(digest, "%d %s", sub.AtOnce, sub.Script)
 		}
+		if sub.Run != "" {
+			fmt.Fprintf(digest, "%q %t", sub.Run, sub.Prune)
+		}
 		sub.digest = digest.Sum(nil)
+	}
+	if err == nil && needsOutline {
+		sub.graph, sub.outline = task.Graph{}, outline.New(sub.Batch)
+		err = sub.eachRequest(func(_ int, r task.Request) error {
+			sub.outline.Add(r)
+			return ctx.Err()
+		})
 	}
 	if err == nil {
 		err = cmp.Or(sub.graph.Check(), sub.limits.checkKnown(ctx, sub.store))
@@ -169,12 +203,15 @@ type storedBatch struct {
 	id, first int64
 	// repeat is set if it was stored by an earlier submit with the same key.
 	repeat bool
+	// change is set for a run.
+	change *task.RunChange
 }
 
 // earlier returns the batch with the same key, if there is one.
 func (sub *submission) earlier(t *tx) (b storedBatch, err error) {
 	var digest []byte
-	switch err := t.scanRow(`SELECT id, first, digest FROM batches WHERE key = ?`, []any{sub.Key}, &b.id, &b.first, &digest); {
+	switch err := t.scanRow(`SELECT id, first, digest, coalesce(run_change, 'null') FROM batches WHERE key = ?`,
+		[]any{sub.Key}, &b.id, &b.first, &digest, fromJSON{&b.change}); {
 	case errors.Is(err, sql.ErrNoRows):
 		return b, nil
 	case err != nil:
@@ -186,13 +223,24 @@ func (sub *submission) earlier(t *tx) (b storedBatch, err error) {
 	return b, nil
 }
 
-// register stores the batch itself, and sets aside its tasks' sequence numbers.
+// register stores the batch itself, and sets aside its tasks' sequence numbers. A submit
+// that adds no task to its run makes no batch.
 func (sub *submission) register(t *tx) (b storedBatch, err error) {
-	b.first, err = queryOne[int64](t.database, `UPDATE store SET next_seq = next_seq + ?1 RETURNING next_seq - ?1`, sub.size)
+	size := sub.size
+	if sub.Run != "" {
+		size, b.change = sub.compared.added, new(sub.compared.Counts())
+	}
+	if size == 0 {
+		return b, nil
+	}
+	b.first, err = queryOne[int64](t.database, `UPDATE store SET next_seq = next_seq + ?1 RETURNING next_seq - ?1`, size)
 	if err != nil {
 		return b, err
 	}
 	b.id, err = queryOne[int64](t.database, `INSERT INTO batches (key, digest, first, size, env, common_env, common) VALUES (?, ?, ?, ?, ?, ?, ?) RETURNING id`,
-		sql.NullString{String: sub.Key, Valid: sub.Key != ""}, sub.digest, b.first, sub.size, toJSON{sub.Env}, toJSON{sub.CommonEnv}, toJSON{sub.Common})
-	return b, err
+		sql.NullString{String: sub.Key, Valid: sub.Key != ""}, sub.digest, b.first, size, toJSON{sub.Env}, toJSON{sub.CommonEnv}, toJSON{sub.Common})
+	if err != nil || sub.Run == "" {
+		return b, err
+	}
+	return b, t.addBatchToRun(b, sub.Run)
 }

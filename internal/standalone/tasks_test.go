@@ -2,6 +2,7 @@ package standalone
 
 import (
 	"errors"
+	"fmt"
 	"io/fs"
 	"math/rand/v2"
 	"os"
@@ -205,7 +206,8 @@ func (*Suite) TestDependenciesAndCountsStayConsistent(c *check.C) {
 			for range 40 {
 				switch id, move := pick(), random.IntN(6); {
 				case move == 0:
-					ids = append(ids, f.addAll(after("b", "a", pick()), task.Request{Name: "a", Tags: []string{"t"}, After: []string{id}})...)
+					a, b := fmt.Sprint("a", len(ids)), fmt.Sprint("b", len(ids)) // So that none replaces another.
+					ids = append(ids, f.addAll(after(b, a, pick()), task.Request{Name: a, Tags: []string{"t"}, After: []string{id}})...)
 				case move == 1:
 					f.cancel(id)
 				case move == 2:

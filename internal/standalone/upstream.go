@@ -81,11 +81,11 @@ func (u Upstream) Changes(ctx context.Context, all bool) ([]dispatch.Container, 
 // Queue implements [dispatch.Upstream].
 func (u Upstream) Queue(ctx context.Context, after dispatch.Container, limit int) (dispatch.Page, error) {
 	const inLine = `SELECT id, priority + ?, coalesce(json_array_length(progress, '$.attempts'), 0),
-		progress ->> '$.attempts[#-1].started_at' IS NOT NULL
+		progress ->> '$.attempts[#-1].started_at' IS NOT NULL, coalesce(progress ->> '$.revision', 0)
 		FROM tasks INDEXED BY tasks_in_line WHERE state = 'queued' AND pack = 0 AND `
 	fields := func(c *dispatch.Container) []any {
 		c.State = dispatch.Queued
-		return []any{&c.ID, &c.Priority, &c.Attempt, &c.Ran}
+		return []any{&c.ID, &c.Priority, &c.Attempt, &c.Ran, &c.Revision}
 	}
 	priority := int64(math.MaxInt64)
 	seq := u.s.seqOf(after.ID)

@@ -70,19 +70,26 @@ func (c *call) cancelContainers(ctx context.Context, s selector, ids []string) e
 
 func (a *app) retry() *cobra.Command {
 	var (
-		s    selector
-		r    task.Retry
-		wait bool
+		s     selector
+		r     task.Retry
+		flags settingFlags
+		wait  bool
 	)
 	cmd := a.command(&cobra.Command{
 		Use: "retry [ID...]", GroupID: taskGroup,
 		Short: "Queue failed, cancelled and skipped tasks again",
 		Long: `Queue failed, cancelled and skipped tasks again, with the tasks that were skipped
 because of them. They keep their ids and their earlier attempts. Tasks that
-succeeded or have not finished are left alone.`,
+succeeded or have not finished are left alone, and so are those that a newer task
+of the same name has replaced.
+
+With --succeeded, the selected tasks that succeeded run again too, and so does all
+that comes after the selected tasks. Any of that which is running is stopped first.`,
 		Example: `  PROGRAM retry --tag run7 --wait
-  PROGRAM retry k3f9x2ab-7q --memory 64G`,
+  PROGRAM retry k3f9x2ab-7q --memory 64G
+  PROGRAM retry --run cohort7 --name align.S12 --succeeded`,
 	}, func(ctx context.Context, c *call, ids []string) (err error) {
+		r.Settings = flags.given(c.cmd.Flags())
 		if r.Selection, err = c.selection(ctx, s, ids); err != nil {
 			return err
 		}
@@ -90,7 +97,7 @@ succeeded or have not finished are left alone.`,
 		if err != nil {
 			return err
 		}
-		if err := c.report(r.Selection, change, "Queued again:", "succeeded, unfinished or still skipped", "queued again"); err != nil {
+		if err := c.reportRetry(r, change); err != nil {
 			return err
 		}
 		c.warnOfSkipped(ctx, r.Selection)
@@ -104,11 +111,24 @@ succeeded or have not finished are left alone.`,
 	a.addSelector(cmd, &s)
 	addStateFlag(cmd, &s)
 	f := cmd.Flags()
-	f.VarP((*sizeFlag)(&r.Memory), "memory", "M", "ask for this much memory from now on")
-	f.VarP((*timeFlag)(&r.TimeLimit), "time", "W", "ask for this time limit from now on")
+	f.BoolVar(&r.Succeeded, "succeeded", false, "also redo those that succeeded, and all that comes after")
+	f.BoolVar(&r.Replaced, "replaced", false, "also retry those that a newer task of the same name has replaced")
+	flags.add(f, a.direct)
 	f.BoolVarP(&wait, "wait", "w", false, "then wait, as the wait command does")
 	addJSONFlag(cmd, "the counts")
 	return cmd
+}
+
+func (c *call) reportRetry(r task.Retry, change task.Change) error {
+	untouched := "succeeded, unfinished or still skipped"
+	if r.Succeeded {
+		untouched = "unfinished"
+	}
+	if change.Replaced > 0 {
+		untouched = "replaced, " + untouched
+		defer c.note("Not retried: %s that newer tasks of the same name have replaced. To run the old commands all the same, add --replaced.", count(change.Replaced, "task"))
+	}
+	return c.report(r.Selection, change, "Queued again:", untouched, "queued again")
 }
 
 // warnOfSkipped names a task that a retry could not bring back, and why.
@@ -119,7 +139,9 @@ func (c *call) warnOfSkipped(ctx context.Context, sel task.Selection) {
 	sel.States = []task.State{task.Skipped}
 	page, _ := c.queue.List(ctx, task.Filter{Selection: sel, Limit: 1}) // The retry stands all the same.
 	for _, t := range page.Tasks {
-		c.note("%s is still skipped: %s", t.ID, sentence(t.Explanation))
+		if t.ReplacedBy == "" {
+			c.note("%s is still skipped: %s", t.ID, sentence(t.Explanation))
+		}
 	}
 }
 

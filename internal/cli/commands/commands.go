@@ -34,7 +34,7 @@ func (e ExitError) Error() string { return fmt.Sprintf("exit status %d", int(e))
 func New(program string, direct bool, settings func() (*config.Config, error)) []*cobra.Command {
 	a := &app{program: program, direct: direct, settings: settings}
 	all := []*cobra.Command{
-		a.submit(), a.list(), a.logs(), a.wait(), a.explain(), a.cancel(), a.retry(),
+		a.submit(), a.list(), a.logs(), a.wait(), a.explain(), a.cancel(), a.retry(), a.modify(), a.forget(), a.runs(),
 		a.limit(),
 		a.status(), a.pause(), a.resume(), a.avoidedHosts(), a.ui(), a.token(),
 	}

@@ -28,7 +28,7 @@ type draft struct {
 // draft makes the batch that the flags, the arguments and this process's
 // directory and environment describe.
 func (o *submitOptions) draft(c *call, args []string) (d *draft, err error) {
-	if err := errors.Join(o.takeRowFlags(), o.choosePipefail(c), o.checkArray()); err != nil {
+	if err := errors.Join(o.takeRowFlags(), o.choosePipefail(c), o.checkArray(), o.checkRun(c)); err != nil {
 		return nil, err
 	}
 	dirGiven := o.dir != ""
@@ -38,7 +38,7 @@ func (o *submitOptions) draft(c *call, args []string) (d *draft, err error) {
 	if dirGiven && o.inImage {
 		o.namedDir = o.dir
 	}
-	d = &draft{Batch: task.Batch{Dir: task.Text(o.dir)}}
+	d = &draft{Batch: task.Batch{Dir: task.Text(o.dir), Run: o.runName, Prune: o.prune}}
 	d.Env = slices.DeleteFunc(os.Environ(), func(pair string) bool { return strings.IndexByte(pair, '=') < 1 })
 	if here, err := os.Getwd(); err == nil { // Only a shell keeps PWD true.
 		d.Env = append(slices.DeleteFunc(d.Env, func(pair string) bool { return strings.HasPrefix(pair, "PWD=") }), "PWD="+here)

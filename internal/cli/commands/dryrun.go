@@ -11,6 +11,7 @@ import (
 	"github.com/lsf-dispatch/lsf-dispatch/internal/spill"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/standalone/address"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/standalone/client"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/standalone/outline"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/standalone/task"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/terminal"
 )
@@ -25,13 +26,14 @@ func (o *submitOptions) showDraft(ctx context.Context, c *call, d *draft) error 
 	defer lines.Close()
 	encoder := json.NewEncoder(&lines)
 	encoder.SetEscapeHTML(false)
-	t := newTable("NAME", "CPUS", "MEMORY", "SCRATCH", "GPUS", "TIME", "QUEUE", "TAGS", "AFTER", "OUTPUT", "ERROR", "COMMAND")
+	t := newTable("NAME", "CPUS", "MEMORY", "SCRATCH", "GPUS", "TIME", "QUEUE", "TAGS", "AFTER", "AFTER TAG", "AFTER ANY", "OUTPUT", "ERROR", "COMMAND")
 	tasks := observed(d.requests(), func(_ int, r task.Request) error {
 		if r.Env = nil; c.json {
 			return encoder.Encode(r)
 		} else if len(t.rows) < maxDraftRows {
 			t.add(r.FullName(), r.CPUText(), size(r.Memory), size(r.Scratch), number(r.GPUs), limit(r.TimeLimit), r.Queue,
-				terminal.ShellLine(r.Tags), terminal.ShellLine(r.After), string(r.OutputFile), string(r.ErrorFile), r.CommandLine())
+				terminal.ShellLine(r.Tags), terminal.ShellLine(r.After), terminal.ShellLine(r.AfterTag), terminal.ShellLine(r.AfterAny),
+				string(r.OutputFile), string(r.ErrorFile), r.CommandLine())
 		}
 		return nil
 	})
@@ -47,6 +49,12 @@ func (o *submitOptions) showDraft(ctx context.Context, c *call, d *draft) error 
 	if err != nil {
 		return d.blame(err)
 	}
+	if preview.Change != nil {
+		d.nameUnnamed(preview.Differences)
+		err = c.showDifferences(preview)
+		c.showPreview(d, preview)
+		return err
+	}
 
 	contents, err := lines.Contents()
 	if err == nil {
@@ -60,6 +68,15 @@ func (o *submitOptions) showDraft(ctx context.Context, c *call, d *draft) error 
 	}
 	c.showPreview(d, preview)
 	return err
+}
+
+// nameUnnamed tells the tasks that have no name by their lines.
+func (d *draft) nameUnnamed(differences []task.Difference) {
+	for i, difference := range differences {
+		if difference.Name == "" && difference.Task != nil && d.lines[*difference.Task] > 0 {
+			differences[i].Why = fmt.Sprintf("line %d: %s", d.lines[*difference.Task], difference.Why)
+		}
+	}
 }
 
 // observed returns the same tasks, and calls see with each on its way.
@@ -80,46 +97,46 @@ func observed(tasks task.Requests, see func(int, task.Request) error) task.Reque
 // mayBeID matches the start of a stored task's id.
 var mayBeID = regexp.MustCompile(`(?i)^([0-9a-hjkmnp-tv-z]{1,8}|[0-9a-z]{8}-[0-9a-z]{0,6})$`)
 
+// unseenTasks stands in for the stored tasks where there is no service. It takes
+// whatever could be one of them for one.
+type unseenTasks struct{ asked bool }
+
+func (u *unseenTasks) ByID(prefix string) (int64, error) {
+	if !mayBeID.MatchString(prefix) {
+		return 0, task.Errorf(task.NotFound, "", "no task has such an id")
+	}
+	u.asked = true
+	return 1, nil
+}
+
+func (u *unseenTasks) ByTag(string) ([]outline.Stored, error) {
+	u.asked = true
+	return []outline.Stored{{Seq: 1}}, nil
+}
+
 // judgeAlone refuses all that can be refused without the stored tasks.
 func (o *submitOptions) judgeAlone(ctx context.Context, c *call, b task.Batch, tasks task.Requests) (preview task.Preview, err error) {
-	var graph task.Graph
-	firstWaiter := map[string]int{} // For each entry of any After.
+	batch := outline.New(b)
 	err = client.Check(b, observed(tasks, func(i int, r task.Request) error {
 		if o.inImage {
 			if refusal := task.NeedsLSF(r, b.Common); refusal != nil {
 				return refusal.At(i)
 			}
 		}
-		for _, name := range r.After {
-			if _, known := firstWaiter[name]; !known {
-				firstWaiter[name] = i
-			}
-		}
 		preview.Add(i, r)
-		return graph.Add(r)
+		batch.Add(r)
+		return nil
 	}))
-	if err == nil {
-		err = graph.Check()
-	}
 	if err != nil {
 		return preview, err
 	}
-	var unknown *task.Error
-	unchecked := b.Key != ""
-	for name, i := range firstWaiter {
-		switch {
-		case len(graph.Named(name)) > 0:
-		case mayBeID.MatchString(name):
-			unchecked = true
-		case unknown == nil || i < *unknown.Task:
-			unknown = task.UnknownPrerequisite(name).At(i)
-		}
-	}
-	if unknown != nil {
-		return preview, unknown
-	}
-	if unchecked {
+	var stored unseenTasks
+	_, err = batch.Compare(nil, &stored)
+	if b.Run != "" || err == nil && (stored.asked || b.Key != "") {
 		c.note("With no service, neither stored tasks nor keys were looked up.")
+	}
+	if err != nil {
+		return preview, err
 	}
 	if !o.inImage {
 		c.render.Fill(ctx, &preview)
@@ -149,6 +166,8 @@ func (c *call) showPreview(d *draft, p task.Preview) {
 	}
 	if p.Repeat {
 		c.note("This key was used before, so nothing new would be queued.")
+	} else if p.Change != nil {
+		c.note("%s", describeChange(d.Run, *p.Change, "would queue"))
 	} else {
 		c.note("This would queue %s.", count(len(d.lines), "task"))
 	}

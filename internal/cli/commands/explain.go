@@ -74,13 +74,17 @@ func (c *call) oneID(ctx context.Context, args []string, last bool) (string, err
 	return t.ID, err
 }
 
+func someIDs(ids []string) string {
+	text := strings.Join(ids[:min(len(ids), afterShown)], " ")
+	if more := len(ids) - afterShown; more > 0 {
+		text += " and " + number(more) + " more"
+	}
+	return text
+}
+
 // explainTask prints the facts of a task, and returns the table of its attempts.
 func (c *call) explainTask(t task.Task) *table {
 	c.headline(t.ID, stateOf(t), t.Explanation)
-	after := strings.Join(t.After[:min(len(t.After), afterShown)], " ")
-	if more := len(t.After) - afterShown; more > 0 {
-		after += " and " + number(more) + " more"
-	}
 	c.field("Name", t.FullName())
 	c.field("Options", terminal.ShellLine(bsubargs.Words(t.Bsub()...)))
 	c.field("Output", string(t.OutputFile))
@@ -101,7 +105,9 @@ func (c *call) explainTask(t task.Task) *table {
 		c.field("Paused", "no further attempt begins until it is resumed")
 	}
 	c.field("Tags", terminal.ShellLine(t.Tags))
-	c.field("After", after)
+	c.field("Run", t.Run)
+	c.field("After", someIDs(t.After))
+	c.field("After any", someIDs(t.AfterAny))
 	c.field("Submitted", fmt.Sprintf("%s, in batch %d", clock(t.CreatedAt), t.Batch))
 
 	attempts := newTable("ATTEMPT", "JOB", "HOST", "STARTED", "TIME", "LIMIT", "CPU", "PEAK", "MEMORY", "EXIT", "CAUSE")

@@ -18,6 +18,7 @@ func (o *submitOptions) request(line taskfile.Task) task.Request {
 	r := o.Request
 	r.Name, r.Queue, r.Image = cmp.Or(line.Name, r.Name), cmp.Or(line.Queue, r.Queue), cmp.Or(line.Image, r.Image)
 	r.Tags, r.After = append(slices.Clip(r.Tags), line.Tags...), append(slices.Clip(r.After), line.After...)
+	r.AfterAny, r.AfterTag = append(slices.Clip(r.AfterAny), line.AfterAny...), append(slices.Clip(r.AfterTag), line.AfterTag...)
 	r.Limits = append(slices.Clip(r.Limits), line.Limits...)
 	if line.MilliCPUs != nil {
 		r.SetCPUs(*line.MilliCPUs)

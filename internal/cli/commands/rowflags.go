@@ -85,6 +85,7 @@ func (o *submitOptions) takeRowFlags() error {
 		return slices.DeleteFunc(values, func(text string) bool { return take(name, text) })
 	}
 	o.Tags, o.After = takeFrom("tag", o.Tags), takeFrom("after", o.After)
+	o.AfterAny, o.AfterTag = takeFrom("after-any", o.AfterAny), takeFrom("after-tag", o.AfterTag)
 	o.Env, o.Resources, o.Limits = takeFrom("env", o.Env), takeFrom("resources", o.Resources), takeFrom("limit", o.Limits)
 	if slices.ContainsFunc(o.BsubArgs, hasBraces) { // They all go, to keep their order.
 		for _, word := range o.BsubArgs {

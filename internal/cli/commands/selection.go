@@ -22,7 +22,7 @@ var errNoMatch = errors.New("no task matches")
 // selector holds the flags that pick tasks.
 type selector struct {
 	tags, states []string
-	name         string
+	name, run    string
 	batch        int64
 	last, all    bool
 }
@@ -31,27 +31,31 @@ func (a *app) addSelector(cmd *cobra.Command, s *selector) {
 	f := cmd.Flags()
 	f.StringArrayVarP(&s.tags, "tag", "t", nil, "tasks with this `TAG` (repeat it to need several)")
 	f.StringVar(&s.name, "name", "", "tasks with this `NAME`; end it with * for all that start so")
+	f.StringVar(&s.run, "run", "", "the tasks of the run with this `NAME`")
 	f.Int64Var(&s.batch, "batch", 0, "the tasks of one submit, by its `NUMBER`")
 	f.BoolVar(&s.last, "last", false, "the tasks of the latest submit")
 	f.BoolVar(&s.all, "all", false, "every task")
 	cmd.MarkFlagsMutuallyExclusive("batch", "last")
 	cmd.ValidArgsFunction = a.completeIDs
 	complete(cmd, "tag", a.completeTags)
+	complete(cmd, "run", a.completeRuns)
 }
 
 func addStateFlag(cmd *cobra.Command, s *selector) {
-	states := append(asStrings(task.States()), "unfinished")
+	states := append(asStrings(task.States()), string(task.Retired), "unfinished")
 	cmd.Flags().StringSliceVar(&s.states, "state", nil, "only those in these `STATES`: "+strings.Join(states, ", "))
 	complete(cmd, "state", cobra.FixedCompletions(states, cobra.ShellCompDirectiveNoFileComp))
 }
 
 // narrows reports whether a flag that only the built-in queue knows was given.
-func (s selector) narrows() bool { return len(s.tags) > 0 || s.name != "" || s.batch != 0 || s.last }
+func (s selector) narrows() bool {
+	return len(s.tags) > 0 || s.name+s.run != "" || s.batch != 0 || s.last
+}
 
 // selection turns ids and flags into a selection. It refuses an empty one, so
 // that a script's unset variable never means every task.
 func (c *call) selection(ctx context.Context, s selector, ids []string) (task.Selection, error) {
-	sel := task.Selection{IDs: ids, Tags: s.tags, Name: s.name, Batch: s.batch, All: s.all}
+	sel := task.Selection{IDs: ids, Tags: s.tags, Name: s.name, Batch: s.batch, Run: s.run, All: s.all}
 	if prefix, ok := strings.CutSuffix(s.name, "*"); ok {
 		sel.Name, sel.NamePrefix = "", prefix
 	}
@@ -67,6 +71,8 @@ func (c *call) selection(ctx context.Context, s selector, ids []string) (task.Se
 		return sel, errNoQueue
 	case c.cmd.Flags().Changed("name") && sel.Name+sel.NamePrefix == "":
 		return sel, errors.New("--name must not be empty")
+	case c.cmd.Flags().Changed("run") && s.run == "":
+		return sel, errors.New("--run must not be empty")
 	case c.cmd.Flags().Changed("batch") && s.batch < 1:
 		return sel, errors.New("--batch must be 1 or more")
 	case len(ids) == 0 && len(s.states) == 0 && !s.narrows() && !s.all:
@@ -93,6 +99,9 @@ func (c *call) lastTask(ctx context.Context) (task.Task, error) {
 // arguments is the inverse of selection, less the states, for hints.
 func arguments(sel task.Selection) []string {
 	args := slices.Clone(sel.IDs)
+	if sel.Run != "" {
+		args = append(args, "--run", sel.Run)
+	}
 	for _, tag := range sel.Tags {
 		args = append(args, "--tag", tag)
 	}

@@ -25,6 +25,8 @@ type submitOptions struct {
 	wait, follow, dryRun  bool
 	inImage               bool
 	pipefail              bool
+	runName               string
+	prune                 bool
 	script                string
 	array                 arrayFlag
 	// namedDir is --dir, where tasks must name it to be refused if no pod sees it.
@@ -56,11 +58,15 @@ With --script, the #BSUB lines of a job script count as they do for bsub, and
 flags override them. The script is stored, so later changes to it do not count.
 
 With --each, {column} in the command or in a flag's value stands for that cell of
-each row. A cell always arrives as text, so a placeholder needs no quotes.`,
+each row. A cell always arrives as text, so a placeholder needs no quotes.
+
+With --run, submit the same tasks again after each edit. Only what is new, changed
+or failed is queued, with all that comes after it. --dry-run tells which, and why.`,
 		Example: `  PROGRAM submit --cpus 4 --memory 8G -- bwa mem ref.fa reads.fq
   PROGRAM submit --time 1:30 --follow -- 'sort big.txt | uniq -c'
   PROGRAM submit --file commands.txt --tag run7 --wait
   PROGRAM submit --pack --file sweep.txt --wait
+  PROGRAM submit --run cohort7 --file pipeline.jsonl --wait
   PROGRAM submit --script job.sh --wait
   PROGRAM submit --array 1-100%10 -- './align.sh $LSB_JOBINDEX'
   PROGRAM submit --each samples.csv -J '{sample}' -- 'gzip -c {reads} >{sample}.gz'
@@ -83,7 +89,7 @@ each row. A cell always arrives as text, so a placeholder needs no quotes.`,
 	f.StringVar(&o.Image, "image", "", "run in this container `IMAGE`")
 	f.StringVarP(&o.Name, "name", "J", "", "a `NAME` to know the task by")
 	f.StringArrayVarP(&o.Tags, "tag", "t", nil, "a `TAG` to select the task by (repeatable)")
-	f.StringArrayVar(&o.After, "after", nil, "run only once the task with this `ID` has succeeded (repeatable)")
+	a.addRunFlags(cmd, &o)
 	f.IntVar(&o.Priority, "priority", 0, fmt.Sprintf("a `NUMBER` from -%d to %[1]d; higher goes first", task.MaxPriority))
 	f.StringArrayVar(&o.Limits, "limit", nil, "with `NAME=N`, let at most N tasks with the limit NAME run or pend at once, across submits (repeatable)")
 	f.IntVar(&o.Retries, "retries", 0, "try a failed task again this `NUMBER` of times")
@@ -103,7 +109,6 @@ each row. A cell always arrives as text, so a placeholder needs no quotes.`,
 	cmd.MarkFlagsMutuallyExclusive("follow", "json")
 	cobra.CheckErr(cmd.MarkFlagDirname("dir"))
 	complete(cmd, "tag", a.completeTags)
-	complete(cmd, "after", a.completeIDs)
 	return cmd
 }
 
@@ -134,14 +139,13 @@ func (o *submitOptions) run(ctx context.Context, c *call, args []string) error {
 	}
 
 	receipt.Repeat = receipt.Repeat && o.key != "" // Else the first sending was this command's own.
-	sel := task.Selection{Batch: receipt.Batch}
-	if len(receipt.IDs) == 1 {
-		sel = task.Selection{IDs: receipt.IDs}
-	}
+	sel := awaitedBy(receipt, o.runName)
 	if err := o.acknowledge(c, receipt, sel); err != nil {
 		return err
 	}
-	switch {
+	switch change := receipt.Change; {
+	case change != nil && !receipt.Repeat && change.ToRun()+change.Unfinished == 0:
+		return nil // All of its tasks have succeeded, whatever else the run holds.
 	case o.follow:
 		return c.await(ctx, sel, showOutput)
 	case o.wait:
@@ -149,6 +153,18 @@ func (o *submitOptions) run(ctx context.Context, c *call, args []string) error {
 	}
 	c.warnOfTrouble(ctx)
 	return nil
+}
+
+// awaitedBy returns the tasks that a submit waits for: all of its run, unless it is
+// about one task alone.
+func awaitedBy(receipt task.Receipt, run string) task.Selection {
+	switch change := receipt.Change; {
+	case len(receipt.IDs) == 1 && (change == nil || change.Dependent == 0):
+		return task.Selection{IDs: receipt.IDs}
+	case run != "":
+		return task.Selection{Run: run}
+	}
+	return task.Selection{Batch: receipt.Batch}
 }
 
 // reach returns an error unless the service answers.
@@ -162,6 +178,8 @@ func (o *submitOptions) acknowledge(c *call, receipt task.Receipt, sel task.Sele
 	switch {
 	case receipt.Repeat:
 		c.note("This key was used before, for batch %d. Nothing new was queued.", receipt.Batch)
+	case receipt.Change != nil:
+		o.acknowledgeRun(c, *receipt.Change, sel)
 	case n == 1 && o.follow:
 		c.note("Queued %s.", receipt.IDs[0])
 	case n > 1 && (o.wait || o.follow):

@@ -29,11 +29,16 @@ type failures struct {
 	heading  string
 	count    int
 	examples []task.Task
+	// replaced is set if newer tasks of the same names have replaced them.
+	replaced bool
 }
 
 // sumUp tells how a finished selection ended, and returns the exit status.
 func (c *call) sumUp(ctx context.Context, sel task.Selection, counts task.Counts, tails bool) error {
 	total := counts.Sum()
+	if retired := counts[task.Retired]; retired > 0 && (total == 0 || len(sel.IDs) > 0) {
+		return c.explainRetired(ctx, sel)
+	}
 	if total == 1 {
 		page, err := c.queue.List(ctx, task.Filter{Selection: sel})
 		if err != nil {
@@ -70,8 +75,26 @@ func (c *call) sumUp(ctx context.Context, sel task.Selection, counts task.Counts
 	c.note("\n%s: %s.", count(total, "task"), tally(counts, task.States()...))
 	c.note("  To list them:      %s", c.hint("list", sel, "--state", strings.Join(asStrings(statesIn(counts)), ",")))
 	c.note("  To see one:        %s", c.again("explain", "ID"))
-	c.note("  To run them again: %s", c.hint("retry", sel))
+	if slices.ContainsFunc(groups, func(g *failures) bool { return !g.replaced }) {
+		c.note("  To run them again: %s", c.hint("retry", sel))
+	} else {
+		c.note("  To drop them:      %s", c.hint("forget", sel, "--state", strings.Join(asStrings(statesIn(counts)), ",")))
+	}
+	if sel.Run != "" {
+		c.note("  Or mend them and submit the run again, which runs only what is needed.")
+	}
 	return exitFailed
+}
+
+// explainRetired ends a wait for the very tasks that have left their run. It must not
+// seem to have succeeded, since their successors may not have.
+func (c *call) explainRetired(ctx context.Context, sel task.Selection) error {
+	sel.States = []task.State{task.Retired}
+	page, err := c.queue.List(ctx, task.Filter{Selection: sel, Limit: 1})
+	for _, t := range page.Tasks {
+		c.note("%s is retired: %s\n  To wait for its run: %s", t.ID, sentence(t.Explanation), c.hint("wait", task.Selection{Run: t.Run}))
+	}
+	return cmp.Or(err, error(exitFailed))
 }
 
 func statesIn(counts task.Counts) []task.State {
@@ -105,7 +128,10 @@ func (c *call) failuresOf(ctx context.Context, sel task.Selection) ([]*failures,
 		if why := t.Brief(); why != "" {
 			heading += " (" + why + ")"
 		}
-		g := cmp.Or(groups[heading], &failures{heading: heading})
+		if t.ReplacedBy != "" {
+			heading += " and since replaced by name"
+		}
+		g := cmp.Or(groups[heading], &failures{heading: heading, replaced: t.ReplacedBy != ""})
 		if g.count++; g.count <= examplesShown {
 			g.examples = append(g.examples, t)
 		}

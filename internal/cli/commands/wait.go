@@ -47,7 +47,7 @@ Waiting outlasts a restart of the service. Ctrl-C ends only the waiting.`,
 		}
 		if p, err := c.queue.Progress(ctx, sel, ""); err != nil {
 			return err
-		} else if p.Counts.Sum() == 0 && !s.all {
+		} else if p.Counts.Sum()+p.Counts[task.Retired] == 0 && !s.all {
 			return errNoMatch
 		}
 		if timeout > 0 {
@@ -141,11 +141,12 @@ func (c *call) watch(ctx context.Context, sel task.Selection, m *meter) (task.Pr
 // queue between two counts. The service keeps them while someone waits, so this
 // takes a waiter who was away for long.
 func lostFailures(before, after task.Counts) int {
+	retired := max(0, after[task.Retired]-before[task.Retired]) // Those have not been lost.
 	if after.Sum() == 0 {
-		return before.Sum() - before[task.Succeeded]
+		return max(0, before.Sum()-before[task.Succeeded]-retired)
 	}
 	failures := task.Unsuccessful()
-	return max(0, min(before.Sum()-after.Sum(), before.Sum(failures...)-after.Sum(failures...)))
+	return max(0, min(before.Sum()-after.Sum()-retired, before.Sum(failures...)-after.Sum(failures...)))
 }
 
 // finalCounts is what --json prints after waiting.

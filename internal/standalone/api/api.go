@@ -40,6 +40,7 @@ var routes = []route{
 	{http.MethodGet, "tasks/:id", httpapi.View, server.get},
 	{http.MethodGet, "tasks/:id/output", httpapi.View, server.output},
 	{http.MethodGet, "progress", httpapi.View, server.progress},
+	{http.MethodGet, "runs", httpapi.View, server.runs},
 	{http.MethodPost, "cancel", httpapi.Manage, server.cancel},
 	{http.MethodPost, "retry", httpapi.Manage, server.retry},
 	{http.MethodPost, "pause", httpapi.Manage, server.pause},
@@ -47,6 +48,8 @@ var routes = []route{
 	{http.MethodGet, "limits", httpapi.View, server.limits},
 	{http.MethodPost, "limits", httpapi.Manage, server.changeLimits},
 	{http.MethodGet, "workers", httpapi.View, server.workers},
+	{http.MethodPost, "modify", httpapi.Manage, server.modify},
+	{http.MethodPost, "forget", httpapi.Run, server.forget},
 	{http.MethodGet, "backup", httpapi.Owner, server.backup},
 	{http.MethodGet, "openapi.yaml", httpapi.View, server.describe},
 }
@@ -138,10 +141,6 @@ func (s server) progress(w http.ResponseWriter, r *http.Request) error {
 
 func (s server) cancel(w http.ResponseWriter, r *http.Request) error {
 	return steer(w, r, s.view.CancelTasks)
-}
-
-func (s server) retry(w http.ResponseWriter, r *http.Request) error {
-	return steer(w, r, s.view.Retry)
 }
 
 func steer[Body any](w http.ResponseWriter, r *http.Request, act func(context.Context, Body) (task.Change, error)) error {

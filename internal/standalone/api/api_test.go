@@ -142,7 +142,8 @@ func (s *Suite) TestOpenAPIHasEveryField(c *check.C) {
 	for _, v := range []any{
 		task.Limits{}, task.Limit{}, task.LimitChange{}, task.Images{}, task.Image{}, task.Pull{}, task.Pulling{},
 		task.Batch{}, task.Receipt{}, task.Task{}, task.Attempt{}, task.Page{}, task.Progress{},
-		task.Selection{}, task.Retry{}, task.Change{}, task.Error{},
+		task.Selection{}, task.Retry{}, task.Change{}, task.Error{}, task.Run{}, task.Modify{}, task.RunChange{}, task.Difference{}, task.Preview{},
+		task.RunPage{},
 	} {
 		t := reflect.TypeOf(v)
 		var fields []string

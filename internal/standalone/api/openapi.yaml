@@ -34,6 +34,7 @@ paths:
         - $ref: "#/components/parameters/ids"
         - $ref: "#/components/parameters/tag"
         - $ref: "#/components/parameters/batch"
+        - $ref: "#/components/parameters/run"
         - $ref: "#/components/parameters/state"
         - $ref: "#/components/parameters/name"
         - $ref: "#/components/parameters/name_prefix"
@@ -83,6 +84,7 @@ paths:
         - $ref: "#/components/parameters/ids"
         - $ref: "#/components/parameters/tag"
         - $ref: "#/components/parameters/batch"
+        - $ref: "#/components/parameters/run"
         - $ref: "#/components/parameters/state"
         - $ref: "#/components/parameters/name"
         - $ref: "#/components/parameters/name_prefix"
@@ -94,6 +96,19 @@ paths:
         "200":
           description: The counts.
           content: {application/json: {schema: {$ref: "#/components/schemas/Progress"}}}
+        default: {$ref: "#/components/responses/Error"}
+  /runs:
+    get:
+      operationId: runs
+      summary: List a page of runs, and of batches that belong to none, the latest first.
+      parameters:
+        - $ref: "#/components/parameters/run"
+        - {name: after, in: query, description: The `next` of the page before., schema: {type: string}}
+        - {name: limit, in: query, schema: {type: integer, default: 100, maximum: 1000}}
+      responses:
+        "200":
+          description: One page.
+          content: {application/json: {schema: {$ref: "#/components/schemas/RunPage"}}}
         default: {$ref: "#/components/responses/Error"}
   /dry-run:
     post:
@@ -197,6 +212,26 @@ paths:
           description: The task that pulls it.
           content: {application/json: {schema: {$ref: "#/components/schemas/Pulling"}}}
         default: {$ref: "#/components/responses/Error"}
+  /modify:
+    post:
+      operationId: modify
+      summary: Give new settings to those tasks of a selection that have not started, and take back pending jobs that no longer fit.
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: "#/components/schemas/Modify"}}}
+      responses:
+        "200": {$ref: "#/components/responses/Change"}
+        default: {$ref: "#/components/responses/Error"}
+  /forget:
+    post:
+      operationId: forget
+      summary: Remove the finished tasks of a selection, retired ones too, and their output.
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: "#/components/schemas/Selection"}}}
+      responses:
+        "200": {$ref: "#/components/responses/Change"}
+        default: {$ref: "#/components/responses/Error"}
   /backup:
     get:
       operationId: backup
@@ -222,6 +257,7 @@ components:
     ids: {name: id, in: query, description: Ids or unique prefixes., explode: false, schema: {type: array, items: {type: string}}}
     tag: {name: tag, in: query, description: Tags that must all be on a task., schema: {type: array, items: {type: string}}}
     batch: {name: batch, in: query, schema: {type: integer, format: int64}}
+    run: {name: run, in: query, description: The name of a run., schema: {type: string}}
     state: {name: state, in: query, schema: {type: array, items: {$ref: "#/components/schemas/State"}}}
     name: {name: name, in: query, schema: {type: string}}
     name_prefix: {name: name_prefix, in: query, schema: {type: string}}
@@ -244,7 +280,10 @@ components:
     Path:
       description: Relative to the task's directory. %J stands for the job's id, %I for the index, and %% for a percent sign.
       allOf: [{$ref: "#/components/schemas/Text"}]
-    State: {type: string, enum: [waiting, queued, submitted, running, succeeded, failed, cancelled, skipped]}
+    State:
+      description: A retired task was replaced in its run, or pruned. A selection has it only if it names that state, or ids.
+      type: string
+      enum: [waiting, queued, submitted, running, succeeded, failed, cancelled, skipped, retired]
     Request:
       type: object
       required: [command]
@@ -269,9 +308,11 @@ components:
           items: {type: string}
         retries: {type: integer, minimum: 0, maximum: 100}
         after:
-          description: What must succeed first, by name within the batch or by id or prefix. Replies have whole ids.
+          description: What must succeed first, by id or prefix, or by name within the batch or run, where `*` stands for any text. Replies have whole ids.
           type: array
           items: {type: string}
+        after_any: {type: array, items: {type: string}, description: "Like `after`, for tasks that need only end, in whatever way."}
+        after_tag: {type: array, items: {type: string}, description: Tags whose tasks must succeed first. Replies have their ids in `after`.}
         image: {type: string}
         preemptible: {type: boolean, description: "It may use spot nodes, and runs again if its node is lost."}
         pack: {type: boolean, description: "It runs in a worker, a job that runs many tasks in turn. The default is `Standalone.Pack`."}
@@ -295,6 +336,8 @@ components:
       required: [tasks]
       properties:
         key: {type: string, description: Makes it safe to send the same tasks again.}
+        run: {type: string, description: "The run that the tasks belong to. Only those are queued that are new, changed or unsuccessful, or come after such a one."}
+        prune: {type: boolean, description: Retire the tasks of the run that this batch leaves out.}
         dir: {$ref: "#/components/schemas/Text"}
         env: {$ref: "#/components/schemas/Texts"}
         umask: {type: integer, minimum: 0, maximum: 511, description: "Without it, tasks have the service's."}
@@ -322,13 +365,39 @@ components:
               command: {$ref: "#/components/schemas/Texts"}
               doubt: {type: string, description: Why the bsub command cannot be told.}
         more_kinds: {type: boolean}
+        change: {$ref: "#/components/schemas/RunChange"}
+        differences: {description: "For a run, the first 10,000 tasks that would not stay as they are.", type: array, items: {$ref: "#/components/schemas/Difference"}}
+    RunChange:
+      description: The tasks of a run, by what a submit does about them. The first four kinds run.
+      type: object
+      properties:
+        new: {type: integer}
+        changed: {type: integer}
+        failed: {type: integer, description: "Unchanged, and failed, cancelled or skipped."}
+        dependent: {type: integer, description: After one that runs.}
+        updated: {type: integer, description: "Kept, with new tags or, not having started, new sizes or options."}
+        unchanged: {type: integer}
+        left_out: {type: integer, description: "Not in the submit, and kept as they are."}
+        pruned: {type: integer}
+        unfinished: {type: integer, description: Those of the unchanged and updated that have yet to end.}
+        left_out_unsuccessful: {type: integer, description: "Those left out that failed, or were cancelled or skipped."}
+    Difference:
+      type: object
+      required: [kind, why]
+      properties:
+        name: {type: string}
+        task: {type: integer, description: "Its index in the batch, unless it is left out."}
+        id: {type: string, description: "The task that the run has so far, if any."}
+        kind: {type: string, enum: [new, changed, failed, dependent, updated, pruned]}
+        why: {type: string}
     Receipt:
       type: object
       required: [batch, ids]
       properties:
-        batch: {type: integer, format: int64}
-        ids: {type: array, items: {type: string}}
+        batch: {type: integer, format: int64, description: Zero if a run needed no new task.}
+        ids: {type: array, items: {type: string}, description: "One for each task, in order. In a run, some may be of earlier batches."}
         repeat: {type: boolean}
+        change: {$ref: "#/components/schemas/RunChange"}
     Explanation:
       type: object
       required: [reason, sentence]
@@ -347,6 +416,8 @@ components:
           properties:
             id: {type: string}
             batch: {type: integer, format: int64}
+            run: {type: string}
+            replaced_by: {type: string, description: "The successor of a retired task or, for an unsuccessful one outside runs, a newer task of the same name."}
             state: {$ref: "#/components/schemas/State"}
             cancelling: {type: boolean, description: It was cancelled and its job is not gone yet.}
             paused: {type: boolean, description: No new attempt begins until it is resumed.}
@@ -380,11 +451,26 @@ components:
       properties:
         tasks: {type: array, items: {$ref: "#/components/schemas/Task"}}
         next: {type: string, description: Absent from the last page.}
+    Run:
+      type: object
+      required: [batch, created_at, counts]
+      properties:
+        run: {type: string, description: Absent for a batch that belongs to no run.}
+        batch: {type: integer, format: int64, description: "The batch itself, or the latest that added tasks to the run."}
+        label: {type: string, description: The name or command of a batch's first task.}
+        created_at: {type: string, format: date-time}
+        counts: {type: object, description: By state. Zeroes and retired tasks are left out., additionalProperties: {type: integer}}
+    RunPage:
+      type: object
+      required: [runs]
+      properties:
+        runs: {type: array, items: {$ref: "#/components/schemas/Run"}}
+        next: {type: string, description: Absent from the last page.}
     Progress:
       type: object
       required: [counts, problems, version]
       properties:
-        counts: {type: object, description: By state. Zeroes are left out., additionalProperties: {type: integer}}
+        counts: {type: object, description: "By state. Zeroes are left out, and `retired` is no part of any total.", additionalProperties: {type: integer}}
         problems: {type: array, items: {$ref: "#/components/schemas/Explanation"}}
         waits: {type: array, description: A pause or a limit that holds back some of the selection., items: {$ref: "#/components/schemas/Explanation"}}
         version: {type: string}
@@ -395,6 +481,7 @@ components:
         ids: {type: array, items: {type: string}}
         tags: {type: array, items: {type: string}}
         batch: {type: integer, format: int64}
+        run: {type: string}
         states: {type: array, items: {$ref: "#/components/schemas/State"}}
         name: {type: string}
         name_prefix: {type: string}
@@ -402,10 +489,34 @@ components:
     Retry:
       allOf:
         - $ref: "#/components/schemas/Selection"
+        - $ref: "#/components/schemas/Settings"
         - type: object
           properties:
-            memory: {type: integer, format: int64, description: Bytes to ask for from now on.}
-            time_limit: {type: integer, format: int64, description: Seconds to ask for from now on.}
+            succeeded: {type: boolean, description: "Redo those that succeeded too, and start over all that comes after the selected tasks."}
+            replaced: {type: boolean, description: Also retry those that newer tasks of the same name have replaced.}
+    Modify:
+      allOf:
+        - $ref: "#/components/schemas/Selection"
+        - $ref: "#/components/schemas/Settings"
+    Settings:
+      description: What to ask for from now on, as in a Request. An absent field stays, and a list replaces the task's. The last five need the role `run`.
+      type: object
+      properties:
+        memory: {type: integer, format: int64}
+        time_limit: {type: integer, format: int64}
+        cpus: {type: integer}
+        milli_cpus: {type: integer}
+        scratch: {type: integer, format: int64}
+        gpus: {type: integer}
+        priority: {type: integer}
+        retries: {type: integer}
+        queue: {type: string}
+        per_host: {type: integer}
+        project: {type: string}
+        user_group: {type: string}
+        app: {type: string}
+        resources: {type: array, items: {type: string}}
+        bsub_args: {type: array, items: {type: string}}
     Change:
       type: object
       required: [matched, changed, dependents]
@@ -413,6 +524,9 @@ components:
         matched: {type: integer}
         changed: {type: integer}
         dependents: {type: integer, description: Other tasks that were skipped or revived as a result.}
+        replaced: {type: integer, description: "Those that a retry left alone, since newer tasks of the same name have replaced them."}
+        withdrawn: {type: integer, description: Pending jobs that a modify took back.}
+        started: {type: integer, description: "Those that it could not take back, since they had just started. They run on."}
     Worker:
       type: object
       required: [id, state, reason, sentence, held, done, created_at]

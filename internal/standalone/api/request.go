@@ -55,7 +55,7 @@ func badJSON(err error) *task.Error {
 }
 
 func selectionOf(q *httpapi.Query) task.Selection {
-	s := task.Selection{Tags: q.List("tag"), Batch: q.Number("batch"), Name: q.Text("name"), NamePrefix: q.Text("name_prefix")}
+	s := task.Selection{Tags: q.List("tag"), Batch: q.Number("batch"), Run: q.Text("run"), Name: q.Text("name"), NamePrefix: q.Text("name_prefix")}
 	for _, ids := range q.List("id") {
 		s.IDs = append(s.IDs, strings.Split(ids, ",")...)
 	}

@@ -50,7 +50,7 @@ func (m mentions) of(name nameHash) mentions {
 // Add takes the batch's next task.
 func (g *Graph) Add(r Request) error {
 	if len(g.waiters)+len(r.After) > MaxLinks {
-		return tooManyLinks(g.tasks)
+		return TooManyLinks(g.tasks)
 	}
 	if r.Name != "" {
 		g.bearers = append(g.bearers, mention{hashName(r.Name), int32(g.tasks)})
@@ -67,7 +67,8 @@ func UnknownPrerequisite(name string) *Error {
 	return Errorf(Invalid, "after", "%q is neither the name of a task in this batch nor the id of a stored one", name)
 }
 
-func tooManyLinks(task int) error {
+// TooManyLinks refuses the task at which a batch passes MaxLinks.
+func TooManyLinks(task int) error {
 	return Errorf(Invalid, "after", "a batch has at most %d dependencies; put one task between two large steps", MaxLinks).At(task)
 }
 
@@ -83,7 +84,7 @@ func (g *Graph) Check() error {
 	for _, w := range g.waiters {
 		bearers := g.bearers.of(w.name)
 		if g.links += max(len(bearers), 1); g.links > MaxLinks {
-			return tooManyLinks(int(w.task))
+			return TooManyLinks(int(w.task))
 		}
 		if len(bearers) > 0 {
 			unmet[w.task]++

@@ -13,6 +13,10 @@ type Preview struct {
 	Samples []Sample `json:"samples"`
 	// MoreKinds is set if some tasks are like none of the samples.
 	MoreKinds bool `json:"more_kinds,omitempty"`
+	// Change is set for a run, and Differences then tells of the first tasks that
+	// would not stay as they are.
+	Change      *RunChange   `json:"change,omitempty"`
+	Differences []Difference `json:"differences,omitempty"`
 }
 
 // Sample stands for the tasks of a batch that ask the scheduler for the same.

@@ -13,11 +13,13 @@ type Selection struct {
 	// IDs holds ids or unique prefixes. One that names no task is an error.
 	IDs []string `json:"ids,omitempty"`
 	// Tags must all be on a task.
-	Tags       []string `json:"tags,omitempty"`
-	Batch      int64    `json:"batch,omitempty"`
-	States     []State  `json:"states,omitempty"`
-	Name       string   `json:"name,omitempty"`
-	NamePrefix string   `json:"name_prefix,omitempty"`
+	Tags  []string `json:"tags,omitempty"`
+	Batch int64    `json:"batch,omitempty"`
+	Run   string   `json:"run,omitempty"`
+	// States defaults to all, but for Retired unless there are IDs.
+	States     []State `json:"states,omitempty"`
+	Name       string  `json:"name,omitempty"`
+	NamePrefix string  `json:"name_prefix,omitempty"`
 	// All must be set to cancel or retry with an otherwise empty selection.
 	All bool `json:"all,omitempty"`
 
@@ -39,6 +41,9 @@ func (s Selection) Values() url.Values {
 	if s.Batch != 0 {
 		v.Set("batch", strconv.FormatInt(s.Batch, 10))
 	}
+	if s.Run != "" {
+		v.Set("run", s.Run)
+	}
 	if s.Name != "" {
 		v.Set("name", s.Name)
 	}
@@ -46,6 +51,11 @@ func (s Selection) Values() url.Values {
 		v.Set("name_prefix", s.NamePrefix)
 	}
 	return v
+}
+
+// IsEmpty reports whether it has no field that narrows it.
+func (s Selection) IsEmpty() bool {
+	return len(s.IDs)+len(s.Tags)+len(s.TagKeys)+len(s.States) == 0 && s.Batch == 0 && s.Run+s.Name+s.NamePrefix == ""
 }
 
 // Filter asks for one page of a selection, in order of submission.
@@ -99,16 +109,25 @@ func (p Progress) Done() bool { return p.Counts.Sum(Unfinished()...) == 0 }
 // Retry asks for the unsuccessful tasks of a selection to run again.
 type Retry struct {
 	Selection
-	// Memory and TimeLimit, if set, replace what the tasks asked for.
-	Memory    int64   `json:"memory,omitempty"`
-	TimeLimit Seconds `json:"time_limit,omitempty"`
+	// Settings replace what the selected tasks asked for.
+	Settings
+	// Succeeded retries those that succeeded too, and starts over all that comes after.
+	Succeeded bool `json:"succeeded,omitempty"`
+	// Replaced also retries those that newer tasks of the same name have replaced.
+	Replaced bool `json:"replaced,omitempty"`
 }
 
-// Change is the result of a cancel or a retry.
+// Change is the result of a call on a selection, such as a cancel or a retry.
 type Change struct {
 	// Matched counts the selection, and Changed those that the action applied to.
 	Matched int `json:"matched"`
 	Changed int `json:"changed"`
 	// Dependents counts other tasks that were skipped or revived as a result.
 	Dependents int `json:"dependents"`
+	// Replaced counts those that a retry left alone, since newer tasks have replaced them.
+	Replaced int `json:"replaced,omitempty"`
+	// Of the changed tasks whose pending jobs a modify had to take back, Withdrawn
+	// counts those where it did, and Started those that had just started, and run on.
+	Withdrawn int `json:"withdrawn,omitempty"`
+	Started   int `json:"started,omitempty"`
 }

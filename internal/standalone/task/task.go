@@ -26,6 +26,10 @@ const (
 	Skipped   State = "skipped" // A task that it comes after did not succeed.
 )
 
+// Retired is the state of a task that was replaced in its run, or pruned. It is
+// final for good, and is not among [States], so that no wait or retry has it.
+const Retired State = "retired"
+
 // States returns every state, in the order of a task's life.
 func States() []State {
 	return []State{Waiting, Queued, Submitted, Running, Succeeded, Failed, Cancelled, Skipped}
@@ -78,10 +82,14 @@ type Request struct {
 	// or time, and those that never started, do not count.
 	Retries int `json:"retries,omitempty"`
 	// After lists what must succeed first: the name of tasks in the same batch
-	// (all that bear it), or the id or id prefix of a stored task. In a Task
-	// it holds whole ids.
+	// or run (all that bear it), in which * stands for any text, or the id or id
+	// prefix of a stored task. In a Task it holds whole ids.
 	After []string `json:"after,omitempty"`
-	Image string   `json:"image,omitempty"`
+	// AfterAny is After for tasks that need only end, in whatever way.
+	AfterAny []string `json:"after_any,omitempty"`
+	// AfterTag lists tags whose tasks must succeed first. In a Task they are in After.
+	AfterTag []string `json:"after_tag,omitempty"`
+	Image    string   `json:"image,omitempty"`
 	// Supervisor marks a workflow runner, which waits for other tasks.
 	Supervisor bool `json:"supervisor,omitempty"`
 	// Preemptible lets it use spot nodes, and run again if its node is lost.
@@ -103,6 +111,11 @@ type Request struct {
 type Batch struct {
 	// Key makes it safe to send the batch again: the same key gives the same receipt.
 	Key string `json:"key,omitempty"`
+	// Run, if set, names the run that the tasks belong to. Only those are queued then
+	// that are new, changed or unsuccessful, or that come after such a one. Prune
+	// retires the run's tasks that the batch leaves out.
+	Run   string `json:"run,omitempty"`
+	Prune bool   `json:"prune,omitempty"`
 	// Dir and Env hold for every task, and are stored once.
 	Dir Text    `json:"dir,omitempty"`
 	Env Strings `json:"env,omitempty"`
@@ -114,11 +127,14 @@ type Batch struct {
 
 // Receipt says that a batch is safely stored.
 type Receipt struct {
+	// Batch is zero if a run needed no new task.
 	Batch int64 `json:"batch"`
-	// IDs are in the order of the batch's tasks.
+	// IDs are in the order of the batch's tasks. In a run, some may be of earlier batches.
 	IDs []string `json:"ids"`
 	// Repeat is set if the key was known, so that nothing new was queued.
 	Repeat bool `json:"repeat,omitempty"`
+	// Change is set for a run.
+	Change *RunChange `json:"change,omitempty"`
 }
 
 // Task is a request and what has become of it.
@@ -126,6 +142,10 @@ type Task struct {
 	// ID is also the name of the task's jobs.
 	ID    string `json:"id"`
 	Batch int64  `json:"batch"`
+	Run   string `json:"run,omitempty"`
+	// ReplacedBy is the id of a retired task's successor or, for an unsuccessful task
+	// outside runs, of a newer one with the same name.
+	ReplacedBy string `json:"replaced_by,omitempty"`
 	Request
 	State State `json:"state"`
 	// Cancelling is set from a cancel until the task's job is gone.

@@ -38,7 +38,10 @@ func (b Batch) Validate() error {
 
 // fault leaves out the batch's tasks.
 func (b Batch) fault() *Error {
-	return cmp.Or(checkLabel("key", b.Key), checkDir(b.Dir), checkEnv(b.Env), checkEnv(b.CommonEnv), b.Common.fault())
+	if b.Prune && b.Run == "" {
+		return Errorf(Invalid, "prune", "is only for a run")
+	}
+	return cmp.Or(checkLabel("key", b.Key), checkLabel("run", b.Run), checkDir(b.Dir), checkEnv(b.Env), checkEnv(b.CommonEnv), b.Common.fault())
 }
 
 // Validate returns an [*Error] for the request's first fault.
@@ -68,6 +71,7 @@ func (r Request) fault() *Error {
 		checkStrings("command", r.Command), checkDir(r.Dir), checkEnv(r.Env),
 		checkLabel("name", r.Name), checkLabel("queue", r.Queue), checkLabel("image", r.Image),
 		checkLabels("tags", r.Tags), checkLabels("after", r.After), checkLimits(r.Limits),
+		checkLabels("after_any", r.AfterAny), checkLabels("after_tag", r.AfterTag),
 		checkRange("cpus", r.CPUs, 0, MaxCount), r.checkMilliCPUs(), checkRange("gpus", r.GPUs, 0, MaxCount),
 		checkRange("memory", r.Memory, 0, MaxBytes), checkRange("scratch", r.Scratch, 0, MaxBytes),
 		checkRange("time_limit", r.TimeLimit, 0, MaxTimeLimit),
@@ -80,14 +84,15 @@ func (r Request) fault() *Error {
 // Validate returns an [*Error] for the selection's first fault.
 func (s Selection) Validate() error {
 	for _, state := range s.States {
-		if !slices.Contains(States(), state) {
+		if !slices.Contains(States(), state) && state != Retired {
 			return Errorf(Invalid, "state", "%q is not one of %v", state, States())
 		}
 	}
 	if len(s.Tags)+len(s.TagKeys) > MaxTags {
 		return Errorf(Invalid, "tag", "a selection has at most %d tags", MaxTags)
 	}
-	if err := cmp.Or(checkLabels("id", s.IDs), checkLabels("tag", s.Tags), checkLabel("name", s.Name), checkLabel("name_prefix", s.NamePrefix)); err != nil {
+	if err := cmp.Or(checkLabels("id", s.IDs), checkLabels("tag", s.Tags), checkLabel("run", s.Run),
+		checkLabel("name", s.Name), checkLabel("name_prefix", s.NamePrefix)); err != nil {
 		return err
 	}
 	return nil
@@ -95,10 +100,7 @@ func (s Selection) Validate() error {
 
 // Validate returns an [*Error] for the retry's first fault.
 func (r Retry) Validate() error {
-	if err := cmp.Or(checkRange("memory", r.Memory, 0, MaxBytes), checkRange("time_limit", r.TimeLimit, 0, MaxTimeLimit)); err != nil {
-		return err
-	}
-	return r.Selection.Validate()
+	return cmp.Or(r.validate(), r.Selection.Validate())
 }
 
 func checkRange[N ~int | ~int64](field string, n, least, most N) *Error {

@@ -42,6 +42,8 @@ var keys = map[string]key{
 	"tags":       list(func(t *Task) *[]string { return &t.Tags }, label),
 	"after":      list(func(t *Task) *[]string { return &t.After }, label),
 	"limits":     list(func(t *Task) *[]string { return &t.Limits }, label),
+	"after_any":  list(func(t *Task) *[]string { return &t.AfterAny }, label),
+	"after_tag":  list(func(t *Task) *[]string { return &t.AfterTag }, label),
 	"resources":  list(func(t *Task) *[]string { return &t.Resources }, trimmed),
 	"bsub_args":  list(func(t *Task) *[]string { return &t.BsubArgs }, asItIs),
 	"cpus":       scalar(func(t *Task) **int { return &t.MilliCPUs }, milliCPUs),

@@ -29,6 +29,7 @@ type Task struct {
 
 	Name, Dir, Queue, Image string
 	Env                     map[string]string
+	AfterAny, AfterTag      []string
 	Tags, After             []string
 	Limits                  []string
 	MilliCPUs               *int

@@ -217,7 +217,7 @@ func (*Suite) TestBadLines(c *check.C) {
 		`{"command": "true"},`:                          `line 1: "," follows the object.*`,
 		`{"command": "a", "command": "b"}`:              `line 1: "command" is given twice`,
 		`{"command": "a", "mem": "1G"}`:                 `line 1: unknown key "mem"; did you mean "memory"\?`,
-		`{"run": "a"}`:                                  `line 1: unknown key "run"; the keys are after, app, .*`,
+		`{"run": "a"}`:                                  `line 1: unknown key "run"; the keys are after, .*app, .*`,
 		`{"command": "a", "memory": 8000}`:              `line 1: memory: the size 8000 needs a unit.*`,
 		`{"command": "a", "cpus": "1,5"}`:               `line 1: cpus: "1,5" is not a whole number, or a fraction such as 0.5`,
 		`{"command": "a", "env": ["KEY=hush"]}`:         `line 1: env: must be an object of strings`,
