@@ -26,7 +26,7 @@ func (ThroughRunner) UsesRunner() bool { return true }
 func (ThroughRunner) launcher(ctx context.Context, s *service) (standalone.Launcher, error) {
 	command, err := s.runnerCommand(ctx, SharedDir(s.started))
 	scheduler, _ := s.backend.Jobs.(standalone.Scheduler)
-	return standalone.ThroughRunner{Command: command, Scheduler: scheduler}, err
+	return standalone.ThroughRunner{Command: command, Scheduler: scheduler, Env: s.taskVariables()}, err
 }
 
 var _ standalone.Scheduler = (*lsf.Backend)(nil)

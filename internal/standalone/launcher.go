@@ -45,14 +45,17 @@ type ThroughRunner struct {
 	Command []string
 	// Scheduler, if set, is asked about limits and forgotten jobs.
 	Scheduler Scheduler
+	// Env holds variables for every task, unless it names them itself.
+	Env []string
 }
 
 func (ThroughRunner) accept(task.Request, task.Common) error { return nil }
 
-func (ThroughRunner) prepare(s *Store, order runner.Order) error {
+func (l ThroughRunner) prepare(s *Store, order runner.Order) error {
 	if err := s.mendShared(); err != nil {
 		return err
 	}
+	order.Env = slices.Concat(l.Env, order.Env)
 	return s.shared.Post(order)
 }
 

@@ -184,6 +184,10 @@ func (s *Store) commit(group ...*write) error {
 		}
 		return fmt.Errorf("cannot write to the queue in %s: %w", s.opts.StateDir, s.noteFailure(err))
 	}
+	// If we stood still during the commit, it may have missed a successor's copy.
+	if err := s.checkHold(); err != nil {
+		return err
+	}
 	if t.mark != *s.mark.Load() {
 		s.setMark(t.mark)
 	}
