@@ -26,6 +26,8 @@ type reported struct {
 	LateJobs []string `json:"late_jobs,omitempty"`
 	// Purged is set if the attempt's files went before any start was recorded.
 	Purged bool `json:"purged,omitempty"`
+	// Resubmitted is set if the attempt has had more than one job.
+	Resubmitted bool `json:"resubmitted,omitempty"`
 	// Lagging is set if the job was over before any record of its start showed.
 	Lagging bool `json:"lagging,omitempty"`
 }
@@ -81,7 +83,8 @@ func (s *Store) evidence(r *record, job *queue.Job) evidence {
 	}
 	if job != nil {
 		e.peak = max(e.peak, job.PeakMemory)
-		e.started = e.started || r.Purged && !neverRan(*job)
+		// An earlier job may have run the command, and its records not have shown before the purge.
+		e.started = e.started || r.Purged && (r.Resubmitted || !neverRan(*job))
 	}
 	return e
 }

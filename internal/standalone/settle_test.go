@@ -136,6 +136,24 @@ func (*Suite) TestAForgottenJobIsJudgedByItsReport(c *check.C) {
 	})
 }
 
+func (*Suite) TestAPurgedAttemptsSecondJobSaysNothingOfItsFirst(c *check.C) {
+	withStore(c, Options{}, func(f *fixture) {
+		id := f.add(task.Request{})
+		f.take(id)
+		locked, how := f.container(id), ended(queue.CauseExitCode)
+		how.Job.ExitCode, how.Job.ExitKnown = runner.ExitSetup, true
+		f.ok(f.Upstream().RecordJob(ctx, locked, "6"))
+		f.ok(f.Upstream().RecordJob(ctx, locked, how.Job.ID))
+		f.ok(os.RemoveAll(f.shared.Task(id)))
+		f.ok(second(f.Upstream().Unlock(ctx, locked, how)))
+		f.finish(id, how)
+		time.Sleep(fileSystemLag)
+		f.finish(id, how)
+		f.is(f.task(id).State)(task.Failed)
+		c.Check(f.task(id).Sentence, check.Matches, ".*nobody can tell whether its command ran.*")
+	})
+}
+
 func (*Suite) TestAPurgedAttemptRunsAgainOnlyIfItSurelyNeverRan(c *check.C) {
 	for code, want := range map[int32]task.State{runner.ExitSetup: task.Queued, runner.ExitNotFound: task.Queued, 0: task.Failed, 1: task.Failed} {
 		withStore(c, Options{}, func(f *fixture) {

@@ -268,7 +268,9 @@ func (u Upstream) RecordJob(ctx context.Context, c dispatch.Container, jobID str
 		if !r.at(c, task.Submitted) {
 			return false
 		}
-		r.attempt().JobID = jobID
+		a := r.attempt()
+		r.Resubmitted = r.Resubmitted || a.JobID != "" && a.JobID != jobID
+		a.JobID = jobID
 		return true
 	})
 	return err
