@@ -34,7 +34,7 @@ type Container struct {
 	// Attempt is how many times the container has been locked.
 	Attempt int
 	// Revision changes when the upstream changes the container's Spec, if it ever does.
-	Revision int
+	Revision int32
 	// Foreign is set if someone else holds it Locked or Running.
 	Foreign bool
 	// Ran is set on a Queued container whose last attempt did start. Without

@@ -40,7 +40,7 @@ type superseded struct {
 	// Outcome is the state that a retired task had come to.
 	Outcome task.State `json:"outcome,omitempty"`
 	// Revision counts the changes to its request.
-	Revision int `json:"revision,omitempty"`
+	Revision int32 `json:"revision,omitempty"`
 	// namesake is the id of the task that has replaced it outside runs, unless it has
 	// been retried despite that one.
 	namesake       string
