@@ -85,11 +85,12 @@ var leastRoles = map[httpapi.Role][]string{
 	httpapi.Manage: {
 		"POST /manage/v1/pause", "POST /manage/v1/resume", "POST /manage/v1/containers/:container/cancel",
 		"POST /manage/v1/avoided-hosts/:host/release", "PUT /manage/v1/supply",
-		"POST /queue/v1/pause", "POST /queue/v1/resume", "POST /queue/v1/limits",
+		"POST /queue/v1/pause", "POST /queue/v1/resume", "POST /queue/v1/limits", "POST /queue/v1/modify",
 		"POST /queue/v1/cancel", "POST /queue/v1/retry", "POST /ga4gh/tes/v1/tasks/:id", "POST /v1/tasks/:id",
 	},
 	httpapi.Run: {
-		"POST /queue/v1/tasks", "POST /queue/v1/dry-run", "POST /queue/v1/images/pull", "POST /ga4gh/tes/v1/tasks", "POST /v1/tasks",
+		"POST /queue/v1/tasks", "POST /queue/v1/dry-run", "POST /queue/v1/forget",
+		"POST /queue/v1/images/pull", "POST /ga4gh/tes/v1/tasks", "POST /v1/tasks",
 	},
 	httpapi.Owner: {"GET /queue/v1/backup", "GET /manage/v1/tokens", "POST /manage/v1/tokens", "POST /manage/v1/tokens/:name/revoke"},
 }
@@ -146,6 +147,18 @@ func (s *APISuite) TestEveryRouteWithEveryToken(c *check.C) {
 		if route.Path != "/manage/v1/sign-in" {
 			c.Check(refused(send(ctx, s.apis.forOwner(), "", route.Method, path, "")), check.Equals, false, check.Commentf("%v as the owner", route))
 		}
+	}
+}
+
+// bsub's -E runs a command, so to set it is to run one.
+func (s *APISuite) TestManageCannotBringACommand(c *check.C) {
+	for _, path := range []string{"/queue/v1/retry", "/queue/v1/modify"} {
+		status := func(caller, body string) int {
+			return send(context.Background(), s.apis.forTokens(), s.tokens[caller], "POST", path, body).Code
+		}
+		const harmless, command = `{"all": true, "priority": 1}`, `{"all": true, "bsub_args": ["-E", "true"]}`
+		got := []int{status("manage", harmless), status("manage", command), status("run", command)}
+		c.Check(got, check.DeepEquals, []int{http.StatusOK, http.StatusForbidden, http.StatusOK}, check.Commentf(path))
 	}
 }
 

@@ -40,7 +40,7 @@ func (o *submitOptions) showDraft(ctx context.Context, c *call, d *draft) error 
 	judge := c.queue.DryRun
 	// With no sign of a service, there is none to wait for.
 	_, held := address.Lookup(c.address.StateDir)
-	if !held || c.reach(ctx) != nil {
+	if c.address.URL == "" && (!held || c.reach(ctx) != nil) {
 		judge = func(ctx context.Context, b task.Batch, tasks task.Requests) (task.Preview, error) {
 			return o.judgeAlone(ctx, c, b, tasks)
 		}

@@ -5,6 +5,7 @@ import (
 	"net/http"
 
 	"github.com/lsf-dispatch/lsf-dispatch/internal/httpapi"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/standalone"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/standalone/task"
 )
 
@@ -46,6 +47,9 @@ func RequireToken(token string, keyring httpapi.Keyring, next http.Handler) http
 
 // WriteError answers with a refusal, or takes err for the service's own trouble.
 func WriteError(w http.ResponseWriter, _ *http.Request, err error) {
+	if errors.Is(err, standalone.ErrHeld) {
+		httpapi.Abort() // Another service has taken over: a broken connection has the client ask that one.
+	}
 	refusal, ok := errors.AsType[*task.Error](err)
 	if !ok {
 		refusal = task.Errorf(task.Internal, "", "%v", err)
