@@ -69,3 +69,9 @@ func (ps places) adopt(key string, from places, oldKey string) {
 // came from the Arvados file, the result names that file and its key. Any
 // other key of that file is asked for as in "Cluster.SystemRootToken".
 func (c *Config) Where(key string) string { return c.places.find(key).String() }
+
+// IsSet reports whether a file gives a key, such as Limits.PendingJobs.
+func (c *Config) IsSet(key string) bool {
+	_, set := c.places[key]
+	return set
+}

@@ -108,6 +108,9 @@ func (f *flags) forService() (*config.Config, error) {
 	case cfg.Cluster == nil && !standalone:
 		return nil, advice.Errorf("%s: the file has neither Clusters nor Arvados", file).Fix("add one, or use --standalone for the built-in queue")
 	}
+	if !cfg.IsSet("Limits.PendingJobs") {
+		cfg.Limits.PendingJobs = cmp.Or(f.program.PendingJobs, cfg.Limits.PendingJobs)
+	}
 	return cfg, nil
 }
 

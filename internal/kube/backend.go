@@ -19,7 +19,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
 
-	"github.com/lsf-dispatch/lsf-dispatch/dispatch"
 	"github.com/lsf-dispatch/lsf-dispatch/queue"
 )
 
@@ -34,6 +33,10 @@ type Options struct {
 	DefaultImage string
 	// JobTemplate is a Job manifest, in YAML or JSON, that each job starts from.
 	JobTemplate []byte
+	// Owner is the name that each Job and pod bears.
+	Owner string
+	// ExitCodes holds advice on failures, by exit code in decimal.
+	ExitCodes map[string]string
 	// Grace is how long a pod may be stuck: ten minutes by default.
 	Grace time.Duration
 	// PollInterval paces what no watch tells: ten seconds by default.
@@ -47,12 +50,13 @@ type Options struct {
 // Backend is a [dispatch.Backend], [dispatch.Sizer] and [dispatch.Releaser].
 // It can list jobs only while [Backend.Watch] runs.
 type Backend struct {
-	opts     Options
-	api      *client
-	template *batchv1.Job
-	view     *view
-	// sizes is the last answer of Hosts.
-	sizes atomic.Pointer[[]dispatch.Size]
+	opts      Options
+	api       *client
+	template  *batchv1.Job
+	view      *view
+	inventory atomic.Pointer[inventory]
+	logs      logs
+	kueue     kueue
 }
 
 // New checks the options and loads the credentials. It makes no request.
@@ -76,7 +80,7 @@ func New(opts Options) (*Backend, error) {
 		return nil, err
 	}
 	b := &Backend{opts: opts, api: api, template: template, view: newView(opts.Owns)}
-	b.sizes.Store(new([]dispatch.Size))
+	b.inventory.Store(&inventory{})
 	return b, nil
 }
 
@@ -109,7 +113,9 @@ func (b *Backend) Inspect(ctx context.Context, asked []queue.Job) ([]queue.Job, 
 }
 
 func (b *Backend) report(r *record) queue.Job {
-	return r.report(time.Now(), b.opts.Grace, *b.sizes.Load())
+	return r.report(time.Now(), site{
+		grace: b.opts.Grace, inventory: b.inventory.Load(), template: b.template.Annotations[noteTemplate], exitCodes: b.opts.ExitCodes,
+	})
 }
 
 // find returns a private record for each job, or nil where there is none.

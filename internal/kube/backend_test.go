@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -114,12 +113,16 @@ func classOf(err error) dispatch.Refusal {
 	return ""
 }
 
-func output(c *check.C, b *Backend, job queue.Job) string {
-	log, err := b.Output(ctx, job)
-	c.Assert(err, check.IsNil)
-	text, err := io.ReadAll(log)
-	c.Assert(errors.Join(err, log.Close()), check.IsNil)
-	return string(text)
+// stuck waits until the job is listed as stuck.
+func stuck(c *check.C, b *Backend, job queue.Job) queue.Job {
+	eventually(c, job.ID+" to be stuck", func() bool {
+		list, _ := b.List(ctx)
+		if i := slices.IndexFunc(list, func(j queue.Job) bool { return j.ID == job.ID }); i >= 0 {
+			job = list[i]
+		}
+		return job.Stuck
+	})
+	return job
 }
 
 func (s *BackendSuite) TestRepeatedSubmitMakesOneJob(c *check.C) {
@@ -187,7 +190,10 @@ func (s *BackendSuite) TestJobWithoutItsSecretIsWithdrawn(c *check.C) {
 		p.Status.ContainerStatuses[0].State.Waiting = &corev1.ContainerStateWaiting{Reason: "CreateContainerConfigError", Message: `secret "a-1" not found`}
 		s.put("pods", p)
 	})
-	job := listed(c, b, queue.Job{ID: "a-1"}, queue.Ended)
+	job := stuck(c, b, queue.Job{ID: "a-1", Container: "a"})
+	c.Check(s.count("DELETE jobs"), check.Equals, 0)
+	c.Assert(b.Kill(ctx, []queue.Job{job}, false), check.DeepEquals, []error{nil})
+	job = listed(c, b, job, queue.Ended)
 	c.Check(job.Started, check.Equals, false)
 	c.Check(job.Text, check.Matches, "Withdrawn .*")
 }
@@ -271,24 +277,14 @@ func (s *BackendSuite) TestWakesOnChange(c *check.C) {
 	eventually(c, "a wake after the end", sawEnd.Load)
 }
 
-func (s *BackendSuite) TestKilledJobKeepsItsLogUntilReleased(c *check.C) {
+func (s *BackendSuite) TestKilledJobKeepsItsPodUntilReleased(c *check.C) {
 	b := s.watching(Options{})
 	job := listed(c, b, submit(c, b, "a", dispatch.Spec{Env: []string{"A=b"}}), queue.Running)
 	c.Assert(b.Kill(ctx, []queue.Job{job}, false), check.DeepEquals, []error{nil})
 
 	successor := s.watching(Options{})
 	c.Check(listed(c, successor, job, queue.Ended).Cause, check.Equals, queue.CauseOwner)
-	c.Check(output(c, successor, job), check.Equals, "\"at most 67108864\"\n")
-	s.on("GET log", refusing(http.StatusBadRequest, "container is terminated"))
-	c.Check(output(c, successor, job), check.Equals, "")
-	s.on("GET log", func(w http.ResponseWriter, _ *http.Request) bool {
-		fmt.Fprint(w, "unable to retrieve container logs for containerd://9299")
-		return true
-	})
-	c.Check(output(c, successor, job), check.Equals, "")
-	s.on("GET log", refusing(http.StatusInternalServerError, "no route to the node"))
-	_, err := successor.Output(ctx, job)
-	c.Check(err, check.ErrorMatches, "cannot read the log .*: no route to the node")
+	s.do(func() { c.Check(s.pod(job.ID), check.NotNil) })
 
 	c.Check(successor.Release(ctx, job), check.IsNil)
 	c.Check(successor.Release(ctx, job), check.IsNil)
@@ -302,7 +298,6 @@ func (s *BackendSuite) TestKilledPendingJobEndsAtOnce(c *check.C) {
 	job = listed(c, b, job, queue.Ended)
 	c.Check(job.Cause, check.Equals, queue.CauseOwner)
 	c.Check(job.Started, check.Equals, false)
-	c.Check(output(c, b, job), check.Equals, "")
 	c.Check(b.Release(ctx, job), check.IsNil)
 	s.checkNothingLeft(c, b)
 }
@@ -382,19 +377,23 @@ func (s *BackendSuite) TestOnlyAnIdlePodAtItsLimitIsStuck(c *check.C) {
 	for _, name := range []string{"busy", "idle", "unmeasured"} {
 		spared = append(spared, listed(c, b, submit(c, b, name, spec), queue.Running))
 	}
-	stuck := listed(c, b, submit(c, b, "stuck", spec), queue.Running)
+	stalled := listed(c, b, submit(c, b, "stuck", spec), queue.Running)
 	samples := s.count("GET metrics")
 	eventually(c, "samples without metrics", func() bool { return s.count("GET metrics") > samples+5 })
-	c.Check(s.count("PATCH pods"), check.Equals, 0)
 
 	s.on("GET metrics", func(w http.ResponseWriter, _ *http.Request) bool {
 		const item = `{"metadata": {"name": "%s-1-pod"}, "containers": [{"name": "main", "usage": {"memory": %q, "cpu": %q}}]}`
 		fmt.Fprintf(w, `{"items": [`+item+","+item+","+item+"]}", "busy", "1Gi", "900m", "idle", "1021Mi", "0", "stuck", "1022Mi", "1234567n")
 		return true
 	})
-	c.Check(listed(c, b, stuck, queue.Ended).Cause, check.Equals, queue.CauseMemoryLimit)
+	stalled = stuck(c, b, stalled)
+	samples = s.count("GET metrics")
+	eventually(c, "more samples", func() bool { return s.count("GET metrics") > samples+5 })
+	c.Check(s.count("PATCH pods")+s.count("DELETE jobs")+s.count("DELETE pods"), check.Equals, 0, check.Commentf("only Kill may end it"))
+	c.Assert(b.Kill(ctx, []queue.Job{stalled}, false), check.DeepEquals, []error{nil})
+	c.Check(listed(c, b, stalled, queue.Ended).Cause, check.Equals, queue.CauseMemoryLimit)
 	for _, job := range spared {
-		listed(c, b, job, queue.Running)
+		c.Check(listed(c, b, job, queue.Running).Stuck, check.Equals, false)
 	}
 }
 
@@ -471,6 +470,6 @@ func (s *BackendSuite) TestOutageIsNoTimeStalled(c *check.C) {
 	defer s.outage()()
 	eventually(c, "a stale view", func() bool { return b.view.problem() != nil })
 	b.view.each(func(r *record) { r.stalledSince = time.Now() })
-	b.stopStalled(ctx)
+	b.sampleStalls(ctx)
 	b.view.each(func(r *record) { c.Check(r.stalledSince.IsZero(), check.Equals, true) })
 }

@@ -12,9 +12,9 @@ import (
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/lsf-dispatch/lsf-dispatch/dispatch"
 	"github.com/lsf-dispatch/lsf-dispatch/queue"
 )
 
@@ -42,12 +42,12 @@ func loadStatus(c *check.C, name string) *status {
 // scene plays statuses to a view, as the watches would.
 type scene struct {
 	*view
-	now   time.Time
-	hosts []dispatch.Size
+	now  time.Time
+	site site
 }
 
 func newScene() *scene {
-	return &scene{view: newView(func(string) bool { return true }), now: time.Unix(1e9, 0)}
+	return &scene{view: newView(func(string) bool { return true }), now: time.Unix(1e9, 0), site: site{grace: grace, inventory: &inventory{}}}
 }
 
 func (s *scene) show(st *status) *scene {
@@ -55,7 +55,7 @@ func (s *scene) show(st *status) *scene {
 		o.SetName(name)
 		o.SetUID(types.UID(uid))
 		o.SetLabels(map[string]string{labelJob: "job", labelQueue: o.GetLabels()[labelQueue]})
-		o.SetAnnotations(map[string]string{noteContainer: "task", noteStop: o.GetAnnotations()[noteStop]})
+		o.SetAnnotations(labels.Merge(o.GetAnnotations(), labels.Set{noteContainer: "task"}))
 		s.put(o, false)
 	}
 	own(st.Job.DeepCopy(), "job", "Job")
@@ -86,7 +86,7 @@ func (s *scene) after(d time.Duration) *scene {
 }
 
 func (s *scene) job() (job queue.Job) {
-	s.each(func(r *record) { job = r.report(s.now, grace, s.hosts) })
+	s.each(func(r *record) { job = r.report(s.now, s.site) })
 	job.ID, job.Container, job.Queue = "", "", ""
 	return job
 }
@@ -97,11 +97,11 @@ func (s *scene) settled() queue.Job {
 	return s.after(statusLag).job()
 }
 
-// checkJob takes want.Text as a pattern.
+// checkJob takes want.Text as a pattern, and leaves out the details.
 func checkJob(c *check.C, got, want queue.Job, name string) {
 	c.Check(got.Text, check.Matches, want.Text, check.Commentf(name))
 	got.Text = want.Text
-	c.Check(got, check.Equals, want, check.Commentf(name))
+	c.Check(got.With(queue.Details{}), check.Equals, want, check.Commentf(name))
 }
 
 func exited(code int32, cause queue.Cause, text string) queue.Job {
@@ -138,9 +138,9 @@ func (*ClassifySuite) TestEveryRecordedStatus(c *check.C) {
 
 		"err-image-pull":                {pending(queue.WaitStarting, pull), true},
 		"image-pull-backoff":            {pending(queue.WaitStarting, pull), true},
-		"create-container-config-error": {pending(queue.WaitStarting, `CreateContainerConfigError: secret "absent" not found`), true},
-		"create-container-error":        {pending(queue.WaitStarting, `CreateContainerError: .*seccomp.*`), true},
-		"failed-mount":                  {pending(queue.WaitStarting, `FailedMount: .*/no/such is not a directory`), true},
+		"create-container-config-error": {want: pending(queue.WaitSite, `CreateContainerConfigError: secret "absent" not found`)},
+		"create-container-error":        {want: pending(queue.WaitSite, `CreateContainerError: .*seccomp.*`)},
+		"failed-mount":                  {want: pending(queue.WaitSite, `FailedMount: .*/no/such is not a directory`)},
 	}
 	files, err := os.ReadDir(filepath.Join("testdata", "statuses"))
 	c.Assert(err, check.IsNil)
@@ -234,7 +234,15 @@ func (*ClassifySuite) TestVariants(c *check.C) {
 		"in Kueue": {"quota-no-pod", func(st *status) {
 			st.Job.Spec.Suspend, st.Job.Labels = new(true), map[string]string{labelQueue: "long"}
 		}, pending(queue.WaitLimit, ".*Kueue admits it to long")},
-		"pod security": {"quota-no-pod", event(`Error creating: pods "x" is forbidden: violates PodSecurity`), pending(queue.WaitHeld, "FailedCreate: violates PodSecurity")},
+		"pod security":                 {"quota-no-pod", event(`Error creating: pods "x" is forbidden: violates PodSecurity`), pending(queue.WaitSite, "FailedCreate: violates PodSecurity")},
+		"no service account":           {"quota-no-pod", event(`Error creating: pods "x-" is forbidden: error looking up service account a/b`), pending(queue.WaitSite, ".*service account.*")},
+		"another policy":               {"quota-no-pod", event(`Error creating: pods "x" is forbidden: ValidatingAdmissionPolicy 'images'`), pending(queue.WaitHeld, ".*images.*")},
+		"quota wants a sidecar's size": {"quota-no-pod", event(`Error creating: pods "x" is forbidden: failed quota: q: must specify requests.cpu for: domain`), pending(queue.WaitSite, ".*must specify.*")},
+		"no claim":                     {"unschedulable", scheduler("Unschedulable", `0/1 nodes are available: persistentvolumeclaim "data" not found.`), pending(queue.WaitSite, ".*not found.")},
+		"unbound claim":                {"unschedulable", scheduler("Unschedulable", "pod has unbound immediate PersistentVolumeClaims."), pending(queue.WaitCondition, ".*unbound.*")},
+		"lost while the service was stopped": {"pod-gone-job-failed", func(st *status) {
+			st.Job.Status.Conditions = []batchv1.JobCondition{{Type: batchv1.JobFailed, Status: "True", Reason: "PodFailurePolicy"}}
+		}, lost(queue.CausePreempted, "PodFailurePolicy")},
 		"webhook down": {"quota-no-pod", event(`Error creating: failed calling webhook`), pending("", "FailedCreate: .*webhook")},
 		"no nodes":     {"unschedulable", scheduler("Unschedulable", "no nodes available to schedule pods"), pending(queue.WaitHostsDown, ".*no nodes.*")},
 		"gated":        {"unschedulable", scheduler("SchedulingGated", ""), pending(queue.WaitCondition, "SchedulingGated")},
@@ -243,7 +251,8 @@ func (*ClassifySuite) TestVariants(c *check.C) {
 		}, pending(queue.WaitNever, "ErrImagePull: failed to resolve.*")},
 		"init container's image": {"failed-mount", func(st *status) {
 			st.Pods[0].Status.InitContainerStatuses = loadStatus(c, "invalid-image-name").Pods[0].Status.ContainerStatuses
-		}, pending(queue.WaitNever, "InvalidImageName: .*")},
+			st.Pods[0].Status.InitContainerStatuses[0].Name = "sidecar"
+		}, pending(queue.WaitSite, "InvalidImageName: .*")},
 	} {
 		st := loadStatus(c, tc.from)
 		tc.change(st)
@@ -256,18 +265,18 @@ func (*ClassifySuite) TestPullAndBackOffAreOneWait(c *check.C) {
 	first := s.job()
 	c.Check(s.after(grace/2).show(loadStatus(c, "image-pull-backoff")).job(), check.Equals, first)
 	c.Check(s.after(grace/2).show(loadStatus(c, "err-image-pull")).job().Wait, check.Equals, queue.WaitNever)
-	c.Check(s.show(loadStatus(c, "running")).job(), check.Equals, queue.Job{Phase: queue.Running, Started: true})
+	checkJob(c, s.show(loadStatus(c, "running")).job(), queue.Job{Phase: queue.Running, Started: true}, "pulled")
 }
 
 func (*ClassifySuite) TestEachTroubleHasItsOwnGrace(c *check.C) {
-	s := newScene().show(loadStatus(c, "failed-mount"))
+	s := newScene().show(slowMount(c))
 	s.job()
 	c.Check(s.after(grace).show(loadStatus(c, "err-image-pull")).job().Wait, check.Equals, queue.WaitStarting)
 }
 
 // A mount that failed once may be followed by a long pull, with the same status.
 func (*ClassifySuite) TestOldEventEndsNothing(c *check.C) {
-	s := newScene().show(loadStatus(c, "failed-mount"))
+	s := newScene().show(slowMount(c))
 	s.job()
 	c.Check(s.after(5*grace).job().Wait, check.Equals, queue.WaitStarting)
 }
@@ -287,17 +296,6 @@ func (*ClassifySuite) TestQuotaEndsOnlyWhatCanNeverFit(c *check.C) {
 		c.Check(s.job().Wait, check.Equals, queue.WaitLimit)
 		c.Check(s.after(grace).show(st).job().Wait, check.Equals, want, check.Commentf(message))
 	}
-}
-
-func (*ClassifySuite) TestFullNodeIsBusy(c *check.C) {
-	st := loadStatus(c, "unschedulable")
-	st.Pods[0].Spec.Containers = []corev1.Container{{Name: mainContainer}}
-	reserve(&st.Pods[0].Spec.Containers[0].Resources, dispatch.Size{CPUs: 8})
-	s := newScene().show(st)
-	s.hosts = []dispatch.Size{{CPUs: 7}}
-	c.Check(s.job().Wait, check.Equals, queue.WaitNoHost)
-	s.hosts = []dispatch.Size{{CPUs: 7}, {CPUs: 8}}
-	c.Check(s.job().Wait, check.Equals, queue.WaitBusy)
 }
 
 func (*ClassifySuite) TestWatchRemembersRemovedPod(c *check.C) {
@@ -346,7 +344,8 @@ func FuzzMessages(f *testing.F) {
 	f.Fuzz(func(t *testing.T, message string) {
 		r := &record{job: &batchv1.Job{}, warning: warning{reason: "FailedCreate", message: message}}
 		waiting, _ := r.jobWait(nil)
-		for _, job := range []queue.Job{waiting, pullWait("ErrImagePull", message), unscheduled(corev1.PodCondition{Reason: "Unschedulable", Message: message}, true)} {
+		pulling, _ := r.pullWait("ErrImagePull", message)
+		for _, job := range []queue.Job{waiting, pulling, unscheduled(corev1.PodCondition{Reason: "Unschedulable", Message: message}, demand{}, &inventory{})} {
 			if job.Phase != queue.Pending || job.Text == "" {
 				t.Errorf("%q gives %+v", message, job)
 			}

@@ -7,6 +7,7 @@ import (
 	"path"
 	"sync/atomic"
 
+	appsv1 "k8s.io/api/apps/v1"
 	authorizationv1 "k8s.io/api/authorization/v1"
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -27,13 +28,16 @@ type kind struct {
 }
 
 var (
-	jobs       = kind{group: "batch", version: "v1", name: "jobs"}
-	pods       = kind{version: "v1", name: "pods"}
-	events     = kind{version: "v1", name: "events"}
-	secrets    = kind{version: "v1", name: "secrets"}
-	nodes      = kind{version: "v1", name: "nodes", clusterWide: true}
-	podMetrics = kind{group: "metrics.k8s.io", version: "v1beta1", name: "pods"}
-	reviews    = kind{group: "authorization.k8s.io", version: "v1", name: "selfsubjectaccessreviews", clusterWide: true}
+	jobs        = kind{group: "batch", version: "v1", name: "jobs"}
+	pods        = kind{version: "v1", name: "pods"}
+	events      = kind{version: "v1", name: "events"}
+	secrets     = kind{version: "v1", name: "secrets"}
+	nodes       = kind{version: "v1", name: "nodes", clusterWide: true}
+	quotas      = kind{version: "v1", name: "resourcequotas"}
+	limitRanges = kind{version: "v1", name: "limitranges"}
+	daemonSets  = kind{group: "apps", version: "v1", name: "daemonsets", clusterWide: true}
+	podMetrics  = kind{group: "metrics.k8s.io", version: "v1beta1", name: "pods"}
+	reviews     = kind{group: "authorization.k8s.io", version: "v1", name: "selfsubjectaccessreviews", clusterWide: true}
 )
 
 // client talks to the API server. It stands in for client-go's typed clients,
@@ -76,7 +80,7 @@ func (c *client) load() error {
 	}
 
 	scheme := runtime.NewScheme()
-	groups := runtime.NewSchemeBuilder(corev1.AddToScheme, batchv1.AddToScheme, authorizationv1.AddToScheme)
+	groups := runtime.NewSchemeBuilder(corev1.AddToScheme, batchv1.AddToScheme, appsv1.AddToScheme, authorizationv1.AddToScheme)
 	if err := groups.AddToScheme(scheme); err != nil {
 		return err
 	}

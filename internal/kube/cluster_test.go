@@ -93,9 +93,9 @@ func (*ClusterSuite) TestProbe(c *check.C) {
 	c.Check(failed[0].Detail, check.Matches, `.*Not found: "absent".*`)
 
 	failed = failures(Options{Namespace: "default"})
-	c.Assert(failed, check.HasLen, 7)
+	c.Assert(failed, check.HasLen, 9)
 	c.Check(failed[0].Detail, check.Equals, "may not create, list, watch, delete")
-	c.Check(failed[6].Fix, check.Matches, "Apply rbac.yaml.*")
+	c.Check(failed[8].Fix, check.Matches, "Apply rbac.yaml.*")
 }
 
 func (*ClusterSuite) TestMountThatKeepsFailing(c *check.C) {
@@ -103,7 +103,7 @@ func (*ClusterSuite) TestMountThatKeepsFailing(c *check.C) {
 		`spec: {template: {spec: {volumes: [{name: scratch, hostPath: {path: /no/such, type: Directory}}]}}}`)})
 	defer stop()
 	job := submit(c, b, "mount", dispatch.Spec{})
-	c.Check(awaitWait(c, b, job, queue.WaitNever).Text, check.Matches, "FailedMount: .*/no/such is not a directory")
+	c.Check(awaitWait(c, b, job, queue.WaitSite).Text, check.Matches, "FailedMount: .*/no/such is not a directory")
 	discard(c, b, job)
 }
 
@@ -146,7 +146,9 @@ func (*ClusterSuite) TestJobWithoutItsSecretIsWithdrawn(c *check.C) {
 	defer stop()
 	manifest, _ := b.manifest(submission("cut-off", dispatch.Spec{Env: []string{"A=b"}}))
 	c.Assert(b.api.create(ctx, jobs, manifest), check.IsNil)
-	job := listed(c, b, queue.Job{ID: manifest.Name}, queue.Ended)
+	job := stuck(c, b, queue.Job{ID: manifest.Name, Container: "cut-off"})
+	c.Assert(b.Kill(ctx, []queue.Job{job}, false), check.DeepEquals, []error{nil})
+	job = listed(c, b, job, queue.Ended)
 	c.Check(job.Text, check.Matches, "Withdrawn .*")
 	c.Check(job.Started, check.Equals, false)
 	discard(c, b, job)

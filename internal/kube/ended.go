@@ -44,7 +44,7 @@ func (r *record) podCause(p pod) (queue.Cause, string) {
 	stopped := cmp.Or(stop(p.Annotations[noteStop]), r.stop)
 
 	switch {
-	case end.Reason == "Completed" && end.ExitCode == 0 && outer == "" && !disrupted && !deleted:
+	case end.Reason == "Completed" && end.ExitCode == 0 && outer == "" && !disrupted && !deleted && !p.overran():
 		return "", own
 	case stopped != "":
 		return stopped.cause()
@@ -52,6 +52,8 @@ func (r *record) podCause(p pod) (queue.Cause, string) {
 		return queue.CauseMemoryLimit, own
 	case p.Status.Reason == "DeadlineExceeded":
 		return queue.CauseRunLimit, outer
+	case p.overran():
+		return queue.CauseRunLimit, "Stopped by its node at its time limit"
 	case p.Status.Reason == "Evicted" && strings.Contains(outer, " exceed") && !strings.Contains(outer, "was low on"):
 		return queue.CauseOtherLimit, outer
 	case p.Status.Reason == "Evicted", p.Status.Reason == "Preempting":
@@ -96,8 +98,11 @@ func (r *record) jobEnding(verdict *batchv1.JobCondition) queue.Job {
 			job.Cause, job.ExitKnown = "", true
 			return job
 		}
-		if verdict.Reason == batchv1.JobReasonDeadlineExceeded {
+		switch verdict.Reason {
+		case batchv1.JobReasonDeadlineExceeded:
 			job.Cause = queue.CauseRunLimit
+		case batchv1.JobReasonPodFailurePolicy: // See recordDisruption.
+			job.Cause = queue.CausePreempted
 		}
 	}
 	if r.stop != "" {
@@ -109,9 +114,18 @@ func (r *record) jobEnding(verdict *batchv1.JobCondition) queue.Job {
 func (s stop) cause() (queue.Cause, string) {
 	switch s {
 	case stopMemory:
-		return queue.CauseMemoryLimit, "Stopped by " + program + ": stuck at its memory limit"
-	case stopNoSecret:
-		return queue.CauseOther, "Withdrawn by " + program + ": its environment was never stored"
+		return queue.CauseMemoryLimit, "Stopped by " + program + ": " + s.complaint()
+	case stopNoSecret, stopOutdated:
+		return queue.CauseOther, "Withdrawn by " + program + ": " + s.complaint()
 	}
 	return queue.CauseOwner, "Stopped by " + program
+}
+
+// complaint says what is wrong with a job that is stuck.
+func (s stop) complaint() string {
+	return map[stop]string{
+		stopMemory:   "stuck at its memory limit",
+		stopNoSecret: "its environment was never stored",
+		stopOutdated: "it cannot start, and the Job template has changed",
+	}[s]
 }

@@ -18,6 +18,7 @@ import (
 	"time"
 
 	"gopkg.in/check.v1"
+	appsv1 "k8s.io/api/apps/v1"
 	authorizationv1 "k8s.io/api/authorization/v1"
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -43,11 +44,14 @@ var fakeKinds = map[string]struct {
 	apiVersion, kind string
 	zero             object
 }{
-	"jobs":    {"batch/v1", "Job", &batchv1.Job{}},
-	"pods":    {"v1", "Pod", &corev1.Pod{}},
-	"events":  {"v1", "Event", &corev1.Event{}},
-	"secrets": {"v1", "Secret", &corev1.Secret{}},
-	"nodes":   {"v1", "Node", &corev1.Node{}},
+	"jobs":           {"batch/v1", "Job", &batchv1.Job{}},
+	"pods":           {"v1", "Pod", &corev1.Pod{}},
+	"events":         {"v1", "Event", &corev1.Event{}},
+	"secrets":        {"v1", "Secret", &corev1.Secret{}},
+	"daemonsets":     {"apps/v1", "DaemonSet", &appsv1.DaemonSet{}},
+	"resourcequotas": {"v1", "ResourceQuota", &corev1.ResourceQuota{}},
+	"limitranges":    {"v1", "LimitRange", &corev1.LimitRange{}},
+	"nodes":          {"v1", "Node", &corev1.Node{}},
 }
 
 // fakeCluster is an API server with a Job controller and one node, all of which
@@ -312,15 +316,13 @@ func (f *fakeCluster) answer(r *http.Request, verb, kind, name string, body []by
 	switch {
 	case kind == "version":
 		return json.RawMessage(`{"gitVersion": "v1.34.3"}`), nil
-	case kind == "log":
-		return "at most " + r.FormValue("limitBytes"), nil
 	case kind == reviews.name:
 		var review authorizationv1.SelfSubjectAccessReview
 		_ = json.Unmarshal(body, &review)
 		asked := review.Spec.ResourceAttributes
 		review.Status.Allowed = !slices.Contains(f.denied, asked.Verb+" "+asked.Resource)
 		return review, nil
-	case kind == "metrics", name != "" && old == nil:
+	case kind == "metrics", kind == "log", kind == "kueue.x-k8s.io", name != "" && old == nil:
 		return nil, apierrors.NewNotFound(about, name)
 	case verb == "GET":
 		return f.list(r, kind), nil

@@ -10,7 +10,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"time"
 	"unicode"
 	"unicode/utf8"
 
@@ -29,10 +28,13 @@ const (
 	program = "kube-dispatch"
 
 	labelJob       = program + "/job"
+	labelOwner     = program + "/owner"
 	labelManagedBy = "app.kubernetes.io/managed-by"
 	labelQueue     = "kueue.x-k8s.io/queue-name"
 
 	noteContainer = program + "/task"
+	noteOwner     = labelOwner
+	noteTemplate  = program + "/template"
 	noteRunTime   = program + "/run-seconds"
 	noteStop      = program + "/stopped"
 
@@ -46,8 +48,6 @@ const (
 	// overhead is added to memory and scratch, for the page cache, the log and
 	// the image's writable layer, which Kubernetes charges to the pod.
 	overhead = 512 * units.MiB
-	// startAllowance is added to a pod's deadline until its command has started.
-	startAllowance = 6 * time.Hour
 	// maxText bounds a command and an environment, which must each fit an object.
 	maxText = 512 * units.KiB
 )
@@ -129,18 +129,21 @@ func (b *Backend) manifest(s dispatch.Submission) (*batchv1.Job, *corev1.Secret)
 		metav1.SetMetaDataLabel(meta, labelJob, job.Name)
 		metav1.SetMetaDataLabel(meta, labelManagedBy, program)
 		metav1.SetMetaDataAnnotation(meta, noteContainer, s.Container)
+		if owner := b.opts.Owner; owner != "" {
+			metav1.SetMetaDataLabel(meta, labelOwner, labelValue(owner))
+			metav1.SetMetaDataAnnotation(meta, noteOwner, owner)
+		}
 	}
 	metav1.SetMetaDataAnnotation(podMeta, "cluster-autoscaler.kubernetes.io/safe-to-evict", "false")
 	metav1.SetMetaDataAnnotation(podMeta, "karpenter.sh/do-not-disrupt", "true")
 	if spec.Queue != "" {
 		metav1.SetMetaDataLabel(&job.ObjectMeta, labelQueue, spec.Queue)
 	}
-	// A Job's deadline would count time in the queue, and delete the pod with
-	// its log. A pod's does neither.
 	if spec.RunTime > 0 {
-		seconds := int64((spec.RunTime + time.Second - 1) / time.Second)
-		metav1.SetMetaDataAnnotation(podMeta, noteRunTime, strconv.FormatInt(seconds, 10))
-		pod.ActiveDeadlineSeconds = new(min(seconds+int64(startAllowance.Seconds()), 1<<31-1))
+		limitTime(&job.Spec.Template, spec.RunTime)
+	}
+	if spec.Preemptible {
+		recordDisruption(&job.Spec)
 	}
 	place(pod, spec.Preemptible, s.Avoid)
 
@@ -153,16 +156,34 @@ func (b *Backend) manifest(s dispatch.Submission) (*batchv1.Job, *corev1.Secret)
 	if b.Mounted(spec.Dir) {
 		main.WorkingDir = spec.Dir
 	}
-	reserve(&main.Resources, spec.Size)
+	reserve(&main.Resources, spec.Size, spec.MilliCPUs)
 	mountScratch(pod, job.Name)
 	return job, hideEnv(main, job.Name, spec.Env)
 }
 
+var notInLabel = regexp.MustCompile(`[^A-Za-z0-9_.-]+`)
+
+// labelValue returns as much of a text as a label can hold.
+func labelValue(text string) string {
+	text = strings.TrimLeft(notInLabel.ReplaceAllString(text, "-"), "_.-")
+	return strings.TrimRight(text[:min(len(text), validation.LabelValueMaxLength)], "_.-")
+}
+
+// recordDisruption has a Job itself say that its pod was evicted or lost with its
+// node. The pod may be gone before a service that was stopped can see it.
+func recordDisruption(job *batchv1.JobSpec) {
+	job.PodReplacementPolicy = new(batchv1.Failed) // A failure policy allows no other.
+	job.PodFailurePolicy = &batchv1.PodFailurePolicy{Rules: []batchv1.PodFailurePolicyRule{{
+		Action:          batchv1.PodFailurePolicyActionFailJob,
+		OnPodConditions: []batchv1.PodFailurePolicyOnPodConditionsPattern{{Type: corev1.DisruptionTarget, Status: corev1.ConditionTrue}},
+	}}}
+}
+
 // reserve makes requests equal limits for all that a size asks for.
-func reserve(r *corev1.ResourceRequirements, size dispatch.Size) {
+func reserve(r *corev1.ResourceRequirements, size dispatch.Size, milliCPUs int) {
 	asked := corev1.ResourceList{}
-	if size.CPUs > 0 {
-		asked[corev1.ResourceCPU] = *resource.NewQuantity(int64(size.CPUs), resource.DecimalSI)
+	if milli := cmp.Or(milliCPUs, 1000*size.CPUs); milli > 0 {
+		asked[corev1.ResourceCPU] = *resource.NewMilliQuantity(int64(milli), resource.DecimalSI)
 	}
 	if size.GPUs > 0 {
 		asked[resourceGPU] = *resource.NewQuantity(int64(size.GPUs), resource.DecimalSI)

@@ -76,7 +76,19 @@ func (*ManifestSuite) TestJob(c *check.C) {
 	const amounts = `{"cpu":"4","ephemeral-storage":"10752Mi","memory":"1536Mi","nvidia.com/gpu":"2"}`
 	c.Check(asJSON(c, pod.Containers), check.Equals, `[{"name":"main","image":"default","command":["sh","-c","echo $$(HOME) $$$$"],`+
 		`"env":[{"name":"TMPDIR","value":"/scratch"}],"resources":{"limits":`+amounts+`,"requests":`+amounts+`},`+
-		`"volumeMounts":[{"name":"scratch","mountPath":"/scratch"}]}]`)
+		`"volumeMounts":[{"name":"scratch","mountPath":"/scratch"}],`+
+		`"livenessProbe":{"tcpSocket":{"port":1},"initialDelaySeconds":3601,"periodSeconds":1,"failureThreshold":1}}]`)
+}
+
+func (*ManifestSuite) TestAnyOwnerFitsALabel(c *check.C) {
+	b := offline(c, "")
+	for owner, want := range map[string]string{
+		"ann": "ann", `LAB\ann@example.org`: "LAB-ann-example.org", "_é.": "", strings.Repeat("a", 62) + " b": strings.Repeat("a", 62),
+	} {
+		b.opts.Owner = owner
+		job, _, _ := render(b, dispatch.Spec{})
+		c.Check([]string{job.Labels[labelOwner], job.Spec.Template.Labels[labelOwner], job.Annotations[noteOwner]}, check.DeepEquals, []string{want, want, owner})
+	}
 }
 
 func (*ManifestSuite) TestTemplateIsKeptAndNeverChanged(c *check.C) {

@@ -1,93 +1,156 @@
 package kube
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"slices"
+	"strings"
+	"time"
 
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
+	resourcehelper "k8s.io/component-helpers/resource"
+	schedulinghelper "k8s.io/component-helpers/scheduling/corev1"
+	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
+	"k8s.io/klog/v2"
 
 	"github.com/lsf-dispatch/lsf-dispatch/dispatch"
-	"github.com/lsf-dispatch/lsf-dispatch/internal/hostsize"
 )
 
-type label struct{ key, value string }
-
-// spotLabels are how EKS, Karpenter, GKE and AKS mark a spot node. Where such a
-// node is tainted, the taint has the same key and value.
-var spotLabels = []label{
-	{"eks.amazonaws.com/capacityType", "SPOT"},
-	{"karpenter.sh/capacity-type", "spot"},
-	{"cloud.google.com/gke-spot", "true"},
-	{"cloud.google.com/gke-preemptible", "true"},
-	{"kubernetes.azure.com/scalesetpriority", "spot"},
+// inventory is the nodes that the template selects, as they were at one time.
+type inventory struct {
+	nodes []node
+	// takenAt is zero if they have never been listed.
+	takenAt time.Time
 }
 
-// place keeps a pod off the hosts to avoid, and either draws it to spot nodes
-// or keeps it off them, all within what the template allows. A template whose
-// nodeSelector names spot nodes has chosen them for every task.
-func place(pod *corev1.PodSpec, preemptible bool, avoid []string) {
-	pod.Affinity = cmp.Or(pod.Affinity, &corev1.Affinity{})
-	pod.Affinity.NodeAffinity = cmp.Or(pod.Affinity.NodeAffinity, &corev1.NodeAffinity{})
-	affinity := pod.Affinity.NodeAffinity
-	rule := func(key string, op corev1.NodeSelectorOperator, value string) []corev1.NodeSelectorRequirement {
-		return []corev1.NodeSelectorRequirement{{Key: key, Operator: op, Values: []string{value}}}
-	}
+// node is what the scheduler goes by.
+type node struct {
+	// Node holds only the name, the labels and the taints.
+	*corev1.Node
+	// room is what it has for pods, less what DaemonSets hold for good.
+	room corev1.ResourceList
+	// down is set if it is not ready, or is cordoned.
+	down bool
+}
 
-	var must corev1.NodeSelectorTerm
-	onlySpot := slices.ContainsFunc(spotLabels, func(spot label) bool { return pod.NodeSelector[spot.key] == spot.value })
-	for _, spot := range spotLabels {
-		if preemptible {
-			affinity.PreferredDuringSchedulingIgnoredDuringExecution = append(affinity.PreferredDuringSchedulingIgnoredDuringExecution,
-				corev1.PreferredSchedulingTerm{Weight: 100, Preference: corev1.NodeSelectorTerm{
-					MatchExpressions: rule(spot.key, corev1.NodeSelectorOpIn, spot.value),
-				}})
-			pod.Tolerations = append(pod.Tolerations, corev1.Toleration{Key: spot.key, Value: spot.value, Effect: corev1.TaintEffectNoSchedule})
-		} else if !onlySpot {
-			must.MatchExpressions = append(must.MatchExpressions, rule(spot.key, corev1.NodeSelectorOpNotIn, spot.value)...)
+func newNode(n corev1.Node, daemons []demand) node {
+	ready := slices.ContainsFunc(n.Status.Conditions, func(c corev1.NodeCondition) bool {
+		return c.Type == corev1.NodeReady && c.Status == corev1.ConditionTrue
+	})
+	made := node{
+		Node: &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: n.Name, Labels: n.Labels}, Spec: corev1.NodeSpec{Taints: n.Spec.Taints}},
+		room: n.Status.Allocatable.DeepCopy(), down: !ready || n.Spec.Unschedulable,
+	}
+	for _, daemon := range daemons {
+		if _, barred := daemon.barredBy(made, isLasting); barred || !daemon.selects(made) {
+			continue
+		}
+		for name, held := range daemon.requests {
+			if left, ok := made.room[name]; ok && left.Cmp(held) >= 0 {
+				left.Sub(held)
+				made.room[name] = left
+			}
 		}
 	}
-	for _, host := range avoid {
-		must.MatchFields = append(must.MatchFields, rule(metav1.ObjectNameField, corev1.NodeSelectorOpNotIn, host)...)
-	}
-	if must.MatchExpressions == nil && must.MatchFields == nil {
-		return
-	}
-	// A node need meet only one term, so each term gets all of our rules.
-	required := cmp.Or(affinity.RequiredDuringSchedulingIgnoredDuringExecution,
-		&corev1.NodeSelector{NodeSelectorTerms: make([]corev1.NodeSelectorTerm, 1)})
-	for i := range required.NodeSelectorTerms {
-		term := &required.NodeSelectorTerms[i]
-		term.MatchExpressions = append(term.MatchExpressions, must.MatchExpressions...)
-		term.MatchFields = append(term.MatchFields, must.MatchFields...)
-	}
-	affinity.RequiredDuringSchedulingIgnoredDuringExecution = required
+	return made
 }
 
-// Hosts returns the most that a task may ask of each node that the template
-// selects. It never returns [errors.ErrUnsupported], which would cancel jobs:
-// a busy cluster gives the same reason as a small one.
-func (b *Backend) Hosts(ctx context.Context) ([]dispatch.Size, error) {
-	var sizes []dispatch.Size
+// passingTaints begin the keys of the taints on a node that is unwell, is
+// starting, or is being removed.
+var passingTaints = []string{
+	"node.kubernetes.io/", "node.cloudprovider.kubernetes.io/", "node.cilium.io/",
+	"ToBeDeletedByClusterAutoscaler", "karpenter.sh/disrupt", "karpenter.sh/unregistered",
+}
+
+func isPassing(t corev1.Taint) bool {
+	return slices.ContainsFunc(passingTaints, func(prefix string) bool { return strings.HasPrefix(t.Key, prefix) })
+}
+
+// isLasting reports whether a taint reserves its node for other work.
+func isLasting(t corev1.Taint) bool { return !isPassing(t) }
+
+// demand is what a pod asks of a node.
+type demand struct {
+	affinity    nodeaffinity.RequiredNodeAffinity
+	tolerations []corev1.Toleration
+	requests    corev1.ResourceList
+}
+
+func demandOf(spec corev1.PodSpec) demand {
+	p := &corev1.Pod{Spec: spec}
+	return demand{nodeaffinity.GetRequiredNodeAffinity(p), spec.Tolerations, resourcehelper.PodRequests(p, resourcehelper.PodResourcesOptions{})}
+}
+
+func (d demand) selects(n node) bool {
+	matches, _ := d.affinity.Match(n.Node) // A rule that cannot be read matches nothing.
+	return matches
+}
+
+// barredBy returns a taint of that sort which keeps the pod off the node.
+func (d demand) barredBy(n node, sort func(corev1.Taint) bool) (corev1.Taint, bool) {
+	bars := func(t *corev1.Taint) bool { return t.Effect != corev1.TaintEffectPreferNoSchedule && sort(*t) }
+	return schedulinghelper.FindMatchingUntoleratedTaint(klog.Logger{}, n.Spec.Taints, d.tolerations, bars, true)
+}
+
+// fits reports whether the pod would fit if nothing but DaemonSets ran there. A
+// node that has yet to report its size has the benefit of the doubt.
+func (d demand) fits(n node) bool {
+	for name, amount := range d.requests {
+		if amount.Cmp(n.room[name]) > 0 {
+			return n.room.Memory().IsZero()
+		}
+	}
+	return true
+}
+
+// takeInventory lists the nodes. DaemonSets that cannot be listed count for
+// nothing, which errs on the side of letting a task wait.
+func (b *Backend) takeInventory(ctx context.Context) (*inventory, error) {
+	taken := &inventory{takenAt: time.Now()}
+	var daemons []demand
+	var sets appsv1.DaemonSetList
+	if b.api.list(ctx, daemonSets, metav1.ListOptions{}, &sets) == nil {
+		for _, set := range sets.Items {
+			if set.Status.DesiredNumberScheduled > 0 && set.Spec.Template.Spec.NodeName == "" {
+				daemons = append(daemons, demandOf(set.Spec.Template.Spec))
+			}
+		}
+	}
 	page := metav1.ListOptions{LabelSelector: labels.Set(b.template.Spec.Template.Spec.NodeSelector).String(), Limit: 500}
 	for more := true; more; more = page.Continue != "" {
 		var list corev1.NodeList
 		if err := b.api.list(ctx, nodes, page, &list); err != nil {
 			return nil, err
 		}
-		for _, node := range list.Items {
-			sizes = append(sizes, nodeSize(node.Status.Allocatable))
+		for _, n := range list.Items {
+			taken.nodes = append(taken.nodes, newNode(n, daemons))
 		}
 		page.Continue = list.Continue
 	}
-	if len(sizes) == 0 {
+	b.inventory.Store(taken)
+	return taken, nil
+}
+
+// Hosts returns the most that a task may ask of each node that the template
+// selects. Tainted nodes count, since a taint may be lifted. It never returns
+// [errors.ErrUnsupported], which would cancel jobs: a busy cluster gives the same
+// reason as a small one.
+func (b *Backend) Hosts(ctx context.Context) ([]dispatch.Size, error) {
+	taken, err := b.takeInventory(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if len(taken.nodes) == 0 {
 		return nil, errors.New("the cluster has no node that tasks may use at present")
 	}
-	b.sizes.Store(&sizes)
-	return slices.Clone(sizes), nil
+	sizes := make([]dispatch.Size, len(taken.nodes))
+	for i, n := range taken.nodes {
+		sizes[i] = nodeSize(n.room)
+	}
+	return sizes, nil
 }
 
 func nodeSize(has corev1.ResourceList) dispatch.Size {
@@ -115,9 +178,19 @@ func taskSize(r corev1.ResourceList) dispatch.Size {
 	}
 }
 
-// fitsAny reports whether some host is known to be big enough.
-func fitsAny(need dispatch.Size, hosts []dispatch.Size) bool {
-	return slices.ContainsFunc(hosts, func(has dispatch.Size) bool {
-		return hostsize.On(hostsize.Size(need), hostsize.Size(has)) == hostsize.Fits
+// inventoryPolls is how old the inventory may be while a pod finds no node.
+const inventoryPolls = 3
+
+// refreshInventory makes no request while every pod has a node.
+func (b *Backend) refreshInventory(ctx context.Context) {
+	needed := false
+	b.view.each(func(r *record) {
+		p, ok := r.pod()
+		needed = needed || ok && !p.over() && p.condition(corev1.PodScheduled).Status == corev1.ConditionFalse
 	})
+	if needed && time.Since(b.inventory.Load().takenAt) >= inventoryPolls*b.opts.PollInterval {
+		ctx, cancel := context.WithTimeout(ctx, b.patience())
+		defer cancel()
+		_, _ = b.takeInventory(ctx) // The last one stands, and a call of Hosts reports the failure.
+	}
 }

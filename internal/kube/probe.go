@@ -5,10 +5,13 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"slices"
 	"strings"
 
 	authorizationv1 "k8s.io/api/authorization/v1"
+	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/lsf-dispatch/lsf-dispatch/dispatch"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/units"
@@ -39,7 +42,10 @@ var permissions = []permission{
 	{kind: events, verbs: []string{"list", "watch"}},
 	{kind: secrets, verbs: []string{"create"}},
 	{kind: podMetrics, verbs: []string{"list"}, without: "a pod stuck at its memory limit is not noticed"},
+	{kind: quotas, verbs: []string{"list"}, without: "this check cannot tell what a quota demands of tasks"},
+	{kind: limitRanges, verbs: []string{"list"}, without: "this check cannot tell what a quota demands of tasks"},
 	{kind: nodes, verbs: []string{"list"}, without: "a task too big for any node waits, unless the settings declare Hosts"},
+	{kind: daemonSets, verbs: []string{"list"}, without: "a task that fits no node beside its DaemonSets waits, as on a busy cluster"},
 }
 
 // Probe tries the API server, each permission and a dry run of a Job. It
@@ -53,7 +59,7 @@ func (b *Backend) Probe(ctx context.Context) []Finding {
 	for _, p := range permissions {
 		findings = append(findings, b.probePermission(ctx, p))
 	}
-	return append(findings, b.probeJob(ctx), b.probeHosts(ctx))
+	return append(findings, b.probeJob(ctx), b.probeQuotas(ctx), b.probeHosts(ctx))
 }
 
 func (b *Backend) probeServer(ctx context.Context) Finding {
@@ -120,6 +126,48 @@ func (b *Backend) probeJob(ctx context.Context) Finding {
 		return Finding{Step: step, Detail: warnings[0].Text, Fix: fix, Optional: true}
 	}
 	return Finding{Step: step, Detail: "accepted"}
+}
+
+// probeQuotas finds out whether a task that asks for nothing would get a pod.
+func (b *Backend) probeQuotas(ctx context.Context) Finding {
+	const step = "Quotas"
+	var quotaList corev1.ResourceQuotaList
+	var rangeList corev1.LimitRangeList
+	if b.api.list(ctx, quotas, metav1.ListOptions{}, &quotaList) != nil || b.api.list(ctx, limitRanges, metav1.ListOptions{}, &rangeList) != nil {
+		return Finding{Step: step, Detail: "not known, since they cannot be listed"}
+	}
+	missing := unmetDemands(quotaList.Items, rangeList.Items, b.template.Spec.Template.Spec.Containers[0].Resources)
+	if missing != nil {
+		return Finding{Step: step, Detail: "a task gets no pod unless it states " + strings.Join(missing, " and "), Fix: quotaAdvice(missing), Optional: true}
+	}
+	return Finding{Step: step, Detail: "a task need not say how big it is"}
+}
+
+// unmetDemands returns the amounts that quotas make every container state, and for
+// which neither the template nor a LimitRange has a default.
+func unmetDemands(quotas []corev1.ResourceQuota, ranges []corev1.LimitRange, template corev1.ResourceRequirements) (missing []string) {
+	defaults := []corev1.ResourceRequirements{template}
+	for _, r := range ranges {
+		for _, item := range r.Spec.Limits {
+			defaults = append(defaults, corev1.ResourceRequirements{Requests: item.DefaultRequest, Limits: item.Default})
+		}
+	}
+	for _, amount := range []string{"cpu", "requests.cpu", "limits.cpu", "memory", "requests.memory", "limits.memory"} {
+		demanded := slices.ContainsFunc(quotas, func(q corev1.ResourceQuota) bool {
+			_, limited := q.Spec.Hard[corev1.ResourceName(amount)]
+			return limited && len(q.Spec.Scopes) == 0 && q.Spec.ScopeSelector == nil
+		})
+		name := corev1.ResourceName(amount[strings.IndexByte(amount, '.')+1:])
+		given := slices.ContainsFunc(defaults, func(d corev1.ResourceRequirements) bool {
+			_, hasRequest := d.Requests[name]
+			_, hasLimit := d.Limits[name] // A limit stands in for a request.
+			return hasLimit || hasRequest && !strings.HasPrefix(amount, "limits.")
+		})
+		if demanded && !given {
+			missing = append(missing, amount)
+		}
+	}
+	return missing
 }
 
 func (b *Backend) probeHosts(ctx context.Context) Finding {

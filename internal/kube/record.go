@@ -3,12 +3,12 @@ package kube
 import (
 	"cmp"
 	"slices"
+	"strconv"
 	"time"
 
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/lsf-dispatch/lsf-dispatch/dispatch"
 	"github.com/lsf-dispatch/lsf-dispatch/queue"
 )
 
@@ -26,8 +26,10 @@ type record struct {
 	pods    []pod
 	// warning is the latest that concerns the pod or, without one, the Job.
 	warning warning
-	// stop is why we ended the job, if we did.
-	stop stop
+	// imageHasRun is set if this process has seen a pod start from the same image.
+	imageHasRun bool
+	// stuck is why the job must be killed, and stop why it was, if either is so.
+	stuck, stop stop
 	// trouble is what has kept the job from starting, ever since troubleSince.
 	trouble      trouble
 	troubleSince time.Time
@@ -45,6 +47,8 @@ type pod struct {
 	gone bool
 	// started is set once its command has been seen to begin.
 	started bool
+	// demand is set until it has a node.
+	demand demand
 }
 
 // stop is why the service itself ended a job.
@@ -54,38 +58,83 @@ const (
 	stopKilled   stop = "killed"
 	stopMemory   stop = "memory"
 	stopNoSecret stop = "no-secret"
+	stopOutdated stop = "outdated"
 )
 
-// report says what the job is doing, and notes how long it has been stuck.
-func (r *record) report(now time.Time, grace time.Duration, hosts []dispatch.Size) queue.Job {
+// site is what a record is read against.
+type site struct {
+	grace     time.Duration
+	inventory *inventory
+	// template is the digest of the Job template in force.
+	template  string
+	exitCodes map[string]string
+}
+
+// report says what the job is doing, and notes how long it has been in trouble.
+func (r *record) report(now time.Time, s site) queue.Job {
 	if r.ending != nil {
 		return *r.ending
 	}
-	job, obstacle := r.classify(now, hosts)
+	job, obstacle := r.classify(now, s.inventory)
+	job = r.afterGrace(job, obstacle, now, s.grace)
+	details := job.Details()
 	job.ID, job.Container = r.name, r.container
 	if r.job != nil {
 		job.Queue = r.job.Labels[labelQueue]
 	}
 	if p, ok := r.pod(); ok {
 		job.Host = p.Spec.NodeName
+		details.StartedAt, details.EndedAt = p.times()
 	}
+	if job.Cause == queue.CauseExitCode || job.Cause == queue.CauseSignal {
+		details.Help = s.exitCodes[strconv.Itoa(int(job.ExitCode))]
+	}
+	job = job.With(details)
 	job.Started = job.Started || slices.ContainsFunc(r.pods, func(p pod) bool { return p.started })
-
-	if obstacle.trouble != r.trouble {
-		r.trouble, r.troubleSince = obstacle.trouble, now
-	}
-	if r.trouble != "" && r.trouble != troubleNoSecret && obstacle.seen.Sub(r.troubleSince) >= grace {
-		job.Wait = queue.WaitNever
-	}
 	if !job.Alive() {
 		r.ending = &job
+		return job
+	}
+	// It stays stuck, since the dispatcher may already have decided to kill it.
+	r.stuck = cmp.Or(r.stuck, r.whyStuck(job, now, s))
+	if r.stuck != "" {
+		job.Stuck, job.Text = true, r.stuck.complaint()
 	}
 	return job
 }
 
+// afterGrace returns what a wait has become, if its trouble has not passed in time.
+func (r *record) afterGrace(job queue.Job, o obstacle, now time.Time, grace time.Duration) queue.Job {
+	if o.trouble != r.trouble {
+		r.trouble, r.troubleSince = o.trouble, now
+	}
+	switch {
+	case r.trouble == "", r.trouble == troubleNoSecret, o.seen.Sub(r.troubleSince) < grace:
+	case r.trouble == troubleSite:
+		return siteFault(job.Text)
+	default:
+		job.Wait = queue.WaitNever
+	}
+	return job
+}
+
+// whyStuck says why a live job will get no further unless it is killed, or "".
+func (r *record) whyStuck(job queue.Job, now time.Time, s site) stop {
+	awaitsTemplate := job.Wait == queue.WaitSite || r.trouble == troubleQuota
+	switch {
+	case !r.stalledSince.IsZero() && r.memoryLimit() > 0 && now.Sub(r.stalledSince) >= s.grace:
+		return stopMemory
+	case r.trouble == troubleNoSecret && now.Sub(r.troubleSince) > min(s.grace, time.Minute):
+		return stopNoSecret
+	case awaitsTemplate && r.job != nil && r.job.Annotations[noteTemplate] != s.template:
+		return stopOutdated
+	}
+	return ""
+}
+
 // classify reads the pod first. The Job stands in for a pod that is lost, and
 // overrides one whose status has stopped moving.
-func (r *record) classify(now time.Time, hosts []dispatch.Size) (queue.Job, obstacle) {
+func (r *record) classify(now time.Time, known *inventory) (queue.Job, obstacle) {
 	p, hasPod := r.pod()
 	verdict := r.jobCondition(batchv1.JobComplete, batchv1.JobFailed)
 	if verdict != nil && r.finishedSince.IsZero() {
@@ -100,7 +149,7 @@ func (r *record) classify(now time.Time, hosts []dispatch.Size) (queue.Job, obst
 	case hasPod && !p.over() && p.started:
 		return running(p), obstacle{}
 	case hasPod && !p.over():
-		return r.podWait(p, now, hosts)
+		return r.podWait(p, now, known)
 	case hasPod && (p.started || p.DeletionTimestamp == nil && p.final() || verdict != nil || !r.jobExists()):
 		return r.podEnding(p), obstacle{}
 	case overdue || !r.jobExists():
@@ -182,13 +231,25 @@ func (p pod) began() bool {
 		end != nil && (end.StartedAt.Unix() > 0 || end.Reason == "StartError")
 }
 
-func (p pod) resources() corev1.ResourceRequirements {
+// times returns when the command started and ended, in Unix seconds, or zero.
+func (p pod) times() (started, ended int64) {
+	switch state := p.main().State; {
+	case state.Running != nil:
+		return max(state.Running.StartedAt.Unix(), 0), 0
+	case state.Terminated != nil && state.Terminated.StartedAt.Unix() > 0:
+		return state.Terminated.StartedAt.Unix(), max(state.Terminated.FinishedAt.Unix(), 0)
+	}
+	return 0, 0
+}
+
+// container returns the task's own.
+func (p pod) container() corev1.Container {
 	for _, container := range p.Spec.Containers {
 		if container.Name == mainContainer {
-			return container.Resources
+			return container
 		}
 	}
-	return corev1.ResourceRequirements{}
+	return corev1.Container{}
 }
 
 // condition returns the pod's condition of this type, or the zero one.

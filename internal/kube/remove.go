@@ -1,14 +1,11 @@
 package kube
 
 import (
-	"bufio"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
-	"net/http"
-	"strconv"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -16,16 +13,11 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/lsf-dispatch/lsf-dispatch/internal/units"
 	"github.com/lsf-dispatch/lsf-dispatch/queue"
 )
 
-const (
-	// maxOutput bounds the log that is fetched for one job.
-	maxOutput = 64 * units.MiB
-	// releaseWait is how long one call of Release waits for a deletion.
-	releaseWait = 10 * time.Second
-)
+// releaseWait is how long one call of Release waits for a deletion.
+const releaseWait = 10 * time.Second
 
 // Kill ends jobs, which stay listed until they are released. With force, pods
 // are dropped without a word from their node.
@@ -37,7 +29,7 @@ func (b *Backend) Kill(ctx context.Context, unwanted []queue.Job, force bool) []
 	for i := range unwanted {
 		if results[i] = err; err == nil && records[i] != nil && b.report(records[i]).Alive() {
 			group.Go(func() error {
-				results[i] = b.stop(ctx, records[i], stopKilled, force)
+				results[i] = b.stop(ctx, records[i], cmp.Or(records[i].stuck, stopKilled), force)
 				return nil
 			})
 		}
@@ -119,38 +111,6 @@ func (b *Backend) Release(ctx context.Context, job queue.Job) error {
 		return fmt.Errorf("the deletion of Job %s is still under way", job.ID)
 	}
 	b.view.forget(job.ID)
+	b.logs.forget(job.ID)
 	return nil
-}
-
-// Output returns what a job's command has written to stdout and stderr, as far
-// as its node still has it. It is empty if there is no such log.
-func (b *Backend) Output(ctx context.Context, job queue.Job) (io.ReadCloser, error) {
-	records, err := b.find(ctx, []queue.Job{job})
-	if err != nil || records[0] == nil {
-		return http.NoBody, err
-	}
-	p, ok := records[0].pod()
-	if !ok || !p.started || p.gone {
-		return http.NoBody, nil
-	}
-	log, err := b.api.request("GET", pods).Name(p.Name).SubResource("log").
-		Param("container", mainContainer).Param("limitBytes", strconv.FormatInt(maxOutput, 10)).Stream(ctx)
-	switch {
-	case apierrors.IsNotFound(err), apierrors.IsBadRequest(err):
-		return http.NoBody, nil
-	case err != nil:
-		return nil, fmt.Errorf("cannot read the log of pod %s: %w", p.Name, err)
-	}
-	// Of a container that is gone, the kubelet says this in place of the log.
-	const apology = "unable to retrieve container logs for "
-	buffered := bufio.NewReader(log)
-	if head, err := buffered.Peek(len(apology)); string(head) == apology {
-		return http.NoBody, log.Close()
-	} else if err != nil && !errors.Is(err, io.EOF) {
-		return nil, errors.Join(err, log.Close())
-	}
-	return struct {
-		io.Reader
-		io.Closer
-	}{buffered, log}, nil
 }

@@ -21,7 +21,7 @@ import (
 // Submit creates the attempt's Job, or finds that it exists, and returns its name.
 //
 // The Secret comes second, so that it has an owner from the start and can never
-// be left behind. If it is lost between the two, upkeep withdraws the Job.
+// be left behind. If it is lost between the two, the Job is listed as stuck.
 func (b *Backend) Submit(ctx context.Context, s dispatch.Submission) (string, error) {
 	if fault := b.Check(s.Spec); fault != nil {
 		return "", &dispatch.SubmitError{Class: dispatch.JobFault, Text: fault.Text}

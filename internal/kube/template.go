@@ -2,11 +2,13 @@ package kube
 
 import (
 	"cmp"
+	"crypto/sha256"
 	"fmt"
 	"slices"
 
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	sigsjson "sigs.k8s.io/json"
 	"sigs.k8s.io/yaml"
 
@@ -35,6 +37,7 @@ func parseTemplate(text []byte) (*batchv1.Job, error) {
 	if err := checkTemplate(job); err != nil {
 		return nil, err
 	}
+	metav1.SetMetaDataAnnotation(&job.ObjectMeta, noteTemplate, fmt.Sprintf("%.8x", sha256.Sum256(text)))
 	job.Spec.BackoffLimit = new(int32(0))
 	pod := &job.Spec.Template.Spec
 	pod.RestartPolicy = corev1.RestartPolicyNever

@@ -20,6 +20,10 @@ type view struct {
 	records map[string]*record
 	// warnings is by the object warned about, which may not have shown yet.
 	warnings map[types.UID]warning
+	// imagesRun holds the images from which a command has started.
+	imagesRun map[string]bool
+	// starts has a value after news of a pod that has started.
+	starts chan struct{}
 }
 
 // warning is an event that tells what no status does.
@@ -31,12 +35,15 @@ type warning struct {
 	stamp, seen time.Time
 }
 
-const reasonNoSandbox = "FailedCreatePodSandBox"
+const reasonNoPullSecret = "FailedToRetrieveImagePullSecret"
 
-var telling = []string{"FailedCreate", "FailedMount", "FailedAttachVolume", reasonNoSandbox}
+var telling = []string{"FailedCreate", "FailedMount", "FailedAttachVolume", "FailedCreatePodSandBox", reasonNoPullSecret}
 
 func newView(owns func(string) bool) *view {
-	return &view{owns: owns, records: map[string]*record{}, warnings: map[types.UID]warning{}}
+	return &view{
+		owns: owns, records: map[string]*record{}, warnings: map[types.UID]warning{},
+		imagesRun: map[string]bool{}, starts: make(chan struct{}, 1),
+	}
 }
 
 // put takes in the new or last state of an object, and reports whether it
@@ -65,6 +72,13 @@ func (v *view) put(object metav1.Object, gone bool) bool {
 		r.putJob(object, gone)
 	case *corev1.Pod:
 		r.putPod(object, gone)
+		if p := (pod{Pod: object}); p.began() {
+			v.imagesRun[p.container().Image] = true
+			select {
+			case v.starts <- struct{}{}:
+			default:
+			}
+		}
 	}
 	return true
 }
@@ -86,11 +100,15 @@ func (r *record) putJob(job *batchv1.Job, gone bool) {
 
 func (r *record) putPod(object *corev1.Pod, gone bool) {
 	p := pod{Pod: object, gone: gone}
+	if object.Spec.NodeName == "" {
+		p.demand = demandOf(object.Spec)
+	}
+	main := p.container()
 	object.Spec = corev1.PodSpec{
 		NodeName:              object.Spec.NodeName,
 		ReadinessGates:        object.Spec.ReadinessGates,
 		ActiveDeadlineSeconds: object.Spec.ActiveDeadlineSeconds,
-		Containers:            []corev1.Container{{Name: mainContainer, Resources: p.resources()}},
+		Containers:            []corev1.Container{{Name: mainContainer, Image: main.Image, Resources: main.Resources, LivenessProbe: main.LivenessProbe}},
 	}
 	p.started = p.began()
 	switch i := slices.IndexFunc(r.pods, func(old pod) bool { return old.UID == p.UID }); {
@@ -155,10 +173,20 @@ func (v *view) each(visit func(*record)) {
 	}
 }
 
-// ready gives a record its warning, and reports whether a watch has shown it.
+// those returns private copies of the records that are wanted.
+func (v *view) those(wanted func(*record) bool) (chosen []*record) {
+	v.each(func(r *record) {
+		if wanted(r) {
+			chosen = append(chosen, r.clone())
+		}
+	})
+	return chosen
+}
+
+// ready gives a record what is known beside it, and reports whether a watch has shown it.
 func (v *view) ready(r *record) bool {
 	if p, ok := r.pod(); ok && !p.over() {
-		r.warning = v.warnings[p.UID]
+		r.warning, r.imageHasRun = v.warnings[p.UID], v.imagesRun[p.container().Image]
 	} else if r.job != nil {
 		r.warning = v.warnings[r.job.UID]
 	}

@@ -19,8 +19,8 @@ import (
 	"k8s.io/klog/v2"
 )
 
-// Watch keeps the view fresh, and looks after running pods, until ctx ends. It
-// calls wake after each change.
+// Watch keeps the view fresh, until ctx ends. It calls wake after each change.
+// It ends no job: one that must go is listed as Stuck.
 func (b *Backend) Watch(ctx context.Context, wake func()) {
 	ctx = klog.NewContext(ctx, klog.Logger{}) // Failures are reported by List.
 	ours := metav1.ListOptions{LabelSelector: labelJob}
@@ -35,8 +35,9 @@ func (b *Backend) Watch(ctx context.Context, wake func()) {
 		group.Go(func() { f.run(ctx) })
 	}
 	group.Go(func() { wait.UntilWithContext(ctx, b.heartbeat, b.opts.PollInterval) })
-	group.Go(func() { wait.UntilWithContext(ctx, b.upkeep, b.opts.PollInterval) })
-	group.Go(func() { wait.UntilWithContext(ctx, b.stopStalled, max(b.opts.PollInterval, b.opts.Grace/10)) })
+	group.Go(func() { wait.UntilWithContext(ctx, b.tightenDeadlines, b.opts.PollInterval) })
+	group.Go(func() { wait.UntilWithContext(ctx, b.refreshInventory, b.opts.PollInterval) })
+	group.Go(func() { wait.UntilWithContext(ctx, b.sampleStalls, max(b.opts.PollInterval, b.opts.Grace/10)) })
 	group.Wait()
 	b.view.reset()
 }

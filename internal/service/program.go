@@ -5,7 +5,6 @@ package service
 
 import (
 	"context"
-	"io"
 
 	"github.com/sirupsen/logrus"
 
@@ -14,7 +13,6 @@ import (
 	"github.com/lsf-dispatch/lsf-dispatch/internal/check"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/standalone"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/standalone/task"
-	"github.com/lsf-dispatch/lsf-dispatch/queue"
 )
 
 // Program is what differs between the binaries.
@@ -27,6 +25,8 @@ type Program struct {
 	Launch Launch
 	// QueueOnly is set if the program cannot serve Arvados.
 	QueueOnly bool
+	// PendingJobs, if not zero, is the program's own default for Limits.PendingJobs.
+	PendingJobs int
 	// NewBackend checks the settings and makes the back end. An error stops the start.
 	NewBackend func(BackendOptions) (Backend, error)
 	// Flags are the back end's own flags for serving.
@@ -64,6 +64,6 @@ type Backend struct {
 	Render standalone.Renderer
 	// Mounts holds where [InPod] jobs see the site's volumes.
 	Mounts []string
-	// Output returns what an [InPod] job has printed.
-	Output func(context.Context, queue.Job) (io.ReadCloser, error)
+	// Output copies what [InPod] jobs print.
+	Output standalone.PodLogs
 }

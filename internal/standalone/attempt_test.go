@@ -1,10 +1,8 @@
 package standalone
 
 import (
-	"context"
 	"encoding/json"
 	"errors"
-	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -264,9 +262,7 @@ func (*Suite) TestSecretsAndDocumentsReachOnlyTheRunner(c *check.C) {
 func (*Suite) TestInPod(c *check.C) {
 	var logErr error
 	options := Options{
-		Launcher: InPod{Output: func(_ context.Context, job queue.Job) (io.ReadCloser, error) {
-			return io.NopCloser(strings.NewReader("log of " + job.ID)), logErr
-		}},
+		Launcher: InPod{Output: podLogs{&logErr}},
 		Admit: func(r *task.Request) error {
 			if r.Image == "" {
 				return errors.New("it needs an image")

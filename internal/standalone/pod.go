@@ -3,9 +3,7 @@ package standalone
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
-	"io"
 	"os"
 	"path"
 	"slices"
@@ -20,10 +18,19 @@ import (
 // InPod is the Launcher for a back end that runs a task's command itself, in
 // the task's image. There is no runner, so the job's end is the result.
 type InPod struct {
-	// Output, if set, fetches the log of a job.
-	Output func(context.Context, queue.Job) (io.ReadCloser, error)
+	// Output, if set, copies the logs of jobs.
+	Output PodLogs
 	// Mounts holds the clean paths at which jobs see the site's volumes.
 	Mounts []string
+}
+
+// PodLogs copies what jobs print to an attempt's files.
+type PodLogs interface {
+	// FollowLogs copies while jobs run, until ctx ends. locate names the files of a
+	// container's present attempt, or reports false if it has none.
+	FollowLogs(ctx context.Context, locate func(container string) (stdout, stderr string, ok bool))
+	// KeepLog completes one job's copy. It may be repeated.
+	KeepLog(ctx context.Context, job queue.Job, stdout, stderr string) error
 }
 
 // accept refuses a task's own directory where a pod would not see it. The batch's
@@ -53,7 +60,18 @@ func (InPod) describe(_ *Store, t *tx, r *record, _ runner.Ref, spec dispatch.Sp
 	return spec, err
 }
 
-func (InPod) watch(context.Context, *Store) {}
+func (l InPod) watch(ctx context.Context, s *Store) {
+	if l.Output == nil {
+		return
+	}
+	l.Output.FollowLogs(ctx, func(container string) (stdout, stderr string, ok bool) {
+		r, err := s.Upstream().peek(ctx, container)
+		if err != nil || r == nil || !held(r.state) {
+			return "", "", false
+		}
+		return s.shared.File(r.ref(), task.Stdout), s.shared.File(r.ref(), task.Stderr), true
+	})
+}
 
 func (InPod) look(context.Context, *Store, []runner.Ref) error { return nil }
 
@@ -72,7 +90,7 @@ func (l InPod) finish(ctx context.Context, s *Store, r *record, how dispatch.Out
 			return c, ctx.Err()
 		}
 		s.log.WithError(err).WithField("container", r.id).Warn("giving up on a task's output")
-		_ = os.WriteFile(s.shared.File(r.ref(), task.Stderr), []byte(err.Error()+"\n"), 0o600)
+		_ = os.WriteFile(s.shared.File(r.ref(), task.Stderr), []byte("Some of the output may be missing: "+err.Error()+"\n"), 0o600)
 	}
 	return s.conclude(ctx, c, how, func(r *record) {
 		if job := how.Job; job.ExitKnown || job.Phase == queue.Ended && job.Cause == "" {
@@ -82,30 +100,16 @@ func (l InPod) finish(ctx context.Context, s *Store, r *record, how dispatch.Out
 }
 
 // keepOutput stores a job's log as the attempt's standard output, if the back end has one.
-func (l InPod) keepOutput(ctx context.Context, s *Store, ref runner.Ref, job queue.Job) (err error) {
+func (l InPod) keepOutput(ctx context.Context, s *Store, ref runner.Ref, job queue.Job) error {
 	if l.Output == nil || job.ID == "" {
 		return nil
 	}
-	defer func() {
-		if err != nil {
-			err = fmt.Errorf("cannot keep the output of job %s: %w", job.ID, err)
-		}
-	}()
-	if err := os.MkdirAll(s.shared.Task(ref.Task), 0o700); err != nil {
-		return err
+	err := os.MkdirAll(s.shared.Task(ref.Task), 0o700)
+	if err == nil {
+		err = l.Output.KeepLog(ctx, job, s.shared.File(ref, task.Stdout), s.shared.File(ref, task.Stderr))
 	}
-	log, err := l.Output(ctx, job)
 	if err != nil {
-		return err
+		return fmt.Errorf("cannot keep the output of job %s: %w", job.ID, err)
 	}
-	defer func() { _ = log.Close() }()
-	// A repeat writes the same bytes over what is there, and so never shortens it.
-	f, err := os.OpenFile(s.shared.File(ref, task.Stdout), os.O_WRONLY|os.O_CREATE, 0o600)
-	if err != nil {
-		return err
-	}
-	if _, err = io.Copy(f, log); err == nil && !s.opts.Volatile {
-		err = f.Sync()
-	}
-	return errors.Join(err, f.Close())
+	return nil
 }

@@ -1,6 +1,9 @@
 package standalone
 
 import (
+	"cmp"
+	"context"
+	"os"
 	"time"
 
 	"gopkg.in/check.v1"
@@ -79,4 +82,13 @@ func (*Suite) TestOnlyAPodGetsAFractionOfACPU(c *check.C) {
 			c.Check(err, check.ErrorMatches, ".*cpus: must be milli_cpus rounded up.* 2, not 0")
 		})
 	}
+}
+
+// podLogs gives each job a log that names it, or fails.
+type podLogs struct{ err *error }
+
+func (podLogs) FollowLogs(context.Context, func(string) (string, string, bool)) {}
+
+func (l podLogs) KeepLog(_ context.Context, job queue.Job, stdout, _ string) error {
+	return cmp.Or(*l.err, os.WriteFile(stdout, []byte("log of "+job.ID), 0o600))
 }

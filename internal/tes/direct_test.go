@@ -3,7 +3,6 @@ package tes
 import (
 	"bufio"
 	"context"
-	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -26,13 +25,20 @@ type DirectSuite struct {
 
 var _ = check.Suite(&DirectSuite{})
 
+// podLogs gives every job the same log.
+type podLogs struct{ text *string }
+
+func (podLogs) FollowLogs(context.Context, func(string) (string, string, bool)) {}
+
+func (l podLogs) KeepLog(_ context.Context, _ queue.Job, stdout, _ string) error {
+	return os.WriteFile(stdout, []byte(*l.text), 0o600)
+}
+
 func (d *DirectSuite) SetUpTest(c *check.C) {
 	data := c.MkDir()
 	store, err := standalone.Open(standalone.Options{StateDir: c.MkDir(), Launcher: standalone.InPod{
 		Mounts: []string{data, "/keys"},
-		Output: func(context.Context, queue.Job) (io.ReadCloser, error) {
-			return io.NopCloser(strings.NewReader(d.log)), nil
-		},
+		Output: podLogs{&d.log},
 	}})
 	c.Assert(err, check.IsNil)
 	d.s, d.own = Suite{store: store, data: data}, c.MkDir()

@@ -39,6 +39,13 @@ rules:
   - apiGroups: [metrics.k8s.io]
     resources: [pods]
     verbs: [list]
+  # Optional: lets `check` tell what a quota demands of tasks.
+  - apiGroups: [""]
+    resources: [resourcequotas]
+    verbs: [list]
+  - apiGroups: [""]
+    resources: [limitranges]
+    verbs: [list]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
@@ -58,6 +65,10 @@ metadata:
 rules:
   - apiGroups: [""]
     resources: [nodes]
+    verbs: [list]
+  # What they hold of a node is never free for a task.
+  - apiGroups: [apps]
+    resources: [daemonsets]
     verbs: [list]
 ---
 apiVersion: rbac.authorization.k8s.io/v1

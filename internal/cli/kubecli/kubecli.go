@@ -7,6 +7,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os/user"
 
 	"github.com/lsf-dispatch/lsf-dispatch/config"
 	"github.com/lsf-dispatch/lsf-dispatch/dispatch"
@@ -23,6 +24,8 @@ func Program() service.Program {
 	return service.Program{
 		Name: "kube-dispatch", Scheduler: "Kubernetes", Launch: service.InPod{}, QueueOnly: true,
 		NewBackend: newBackend, Check: checkBackend, Flags: flags,
+		// Each is a Job and a pod in the cluster's own database, and work for its scheduler.
+		PendingJobs: 100,
 	}
 }
 
@@ -50,7 +53,7 @@ func newBackend(opts service.BackendOptions) (service.Backend, error) {
 	}
 	return service.Backend{
 		Jobs:   backend,
-		Output: backend.Output,
+		Output: backend,
 		Mounts: backend.Mounts(),
 		Admit:  func(r *task.Request) error { return admit(backend, opts.Config.Kubernetes.DefaultImage, r) },
 	}, nil
@@ -67,6 +70,8 @@ func open(opts service.BackendOptions) (*kube.Backend, error) {
 		Namespace:    cfg.Kubernetes.Namespace,
 		DefaultImage: cfg.Kubernetes.DefaultImage,
 		JobTemplate:  cfg.Kubernetes.JobTemplate,
+		Owner:        cmp.Or(cfg.Kubernetes.Owner, userName()),
+		ExitCodes:    cfg.Kubernetes.ExitCodes,
 		Grace:        cfg.Kubernetes.Grace,
 		PollInterval: cfg.PollInterval,
 		Owns:         opts.Owns,
@@ -78,12 +83,23 @@ func open(opts service.BackendOptions) (*kube.Backend, error) {
 	return backend, err
 }
 
+// userName is that of the service's user, or "" if it has none.
+func userName() string {
+	if u, err := user.Current(); err == nil {
+		return u.Username
+	}
+	return ""
+}
+
 // admit refuses at submit what could never run. It writes the default image
 // into the task, so that a retry runs in the same one.
 func admit(backend *kube.Backend, defaultImage string, r *task.Request) error {
 	r.Image = cmp.Or(r.Image, defaultImage)
 	if fault := backend.Check(standalone.SpecOf(*r)); fault != nil {
 		return task.Errorf(task.Invalid, fault.Field, "%s", fault.Text)
+	}
+	if r.Queue != "" && backend.LacksKueue() {
+		return task.Errorf(task.Invalid, "queue", "would have no effect: it names a queue of Kueue, which this cluster does not have")
 	}
 	return nil
 }
