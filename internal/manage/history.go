@@ -25,6 +25,8 @@ type sample struct {
 	Queued  int `json:"queued"`
 	Pending int `json:"pending"`
 	Running int `json:"running"`
+	// ByState counts the unfinished containers, or the built-in queue's tasks, as a listing would.
+	ByState map[string]int `json:"by_state"`
 }
 
 // history keeps the latest samples, oldest first.
@@ -60,7 +62,7 @@ func (s *Server) Run(ctx context.Context) {
 	for {
 		// Before its first snapshot, and on standby, it has no counts to give.
 		if st := s.wholeStatus(ctx); !st.Standby && !st.SnapshotAt.IsZero() {
-			s.history.add(sampleOf(st, time.Now()))
+			s.history.add(s.sampleNow(ctx, st))
 		}
 		select {
 		case <-ctx.Done():
@@ -70,13 +72,23 @@ func (s *Server) Run(ctx context.Context) {
 	}
 }
 
+func (s *Server) sampleNow(ctx context.Context, st dispatch.Status) sample {
+	taken := sampleOf(st, time.Now())
+	if view, ok := s.opts.Containers.(StateCounter); ok {
+		ctx, cancel := context.WithTimeout(ctx, countTimeout)
+		defer cancel()
+		taken.ByState, _ = view.CountStates(ctx) // An upstream that cannot count is among the problems.
+	}
+	return taken
+}
+
 func sampleOf(st dispatch.Status, now time.Time) sample {
 	s := sample{Time: now, Pending: st.Jobs[queue.Accepted] + st.Jobs[queue.Pending], Running: st.Jobs[queue.Running]}
+	s.ByState = map[string]int{}
 	for _, c := range st.Counts {
-		if c.State == dispatch.Queued {
-			s.Queued += c.Count
-		}
+		s.ByState[string(c.State)] += c.Count
 	}
+	s.Queued = s.ByState[string(dispatch.Queued)]
 	return s
 }
 

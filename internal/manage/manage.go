@@ -26,7 +26,7 @@ type Dispatcher interface {
 
 // Containers is a view of containers. Its errors are shown as they are, and one
 // that matches [io/fs.ErrInvalid] is the caller's fault. It may also be an
-// [Outputter] or a [Withholder].
+// [Outputter], a [Withholder] or a [StateCounter].
 type Containers interface {
 	// Containers returns at most f.Limit matches, in an order that does not change.
 	Containers(ctx context.Context, f dispatch.Filter) ([]dispatch.Summary, error)
@@ -48,6 +48,12 @@ type Outputter interface {
 type Withholder interface {
 	// Withheld counts them by the reason for which they wait.
 	Withheld(ctx context.Context) (map[dispatch.Reason]int, error)
+}
+
+// StateCounter is a view whose containers have states of their own, as tasks do.
+type StateCounter interface {
+	// CountStates counts the unfinished ones by the name of their state.
+	CountStates(ctx context.Context) (map[string]int, error)
 }
 
 // About says which service this is.
@@ -80,6 +86,8 @@ type Options struct {
 type Server struct {
 	opts    Options
 	history history
+	// pageRoutes are those that only some upstreams have.
+	pageRoutes []route
 	// The socket has slots of its own, so that no client of the port can take them.
 	portSlots, socketSlots slots
 }

@@ -336,6 +336,10 @@ components:
         healthy: {type: boolean, description: There are no problems.}
         has_output: {type: boolean, description: Containers' output can be read.}
         now: {type: string, format: date-time, description: The service's clock.}
+        caller:
+          type: object
+          description: Who asked. The name is the token's, and empty on the socket.
+          properties: {name: {type: string}, role: {type: string, enum: [view, manage, run, owner]}}
         standby: {type: boolean, description: It does not hold the cluster lock.}
         paused: {type: boolean}
         problems: {type: array, items: {$ref: "#/components/schemas/Explanation"}}
@@ -362,6 +366,10 @@ components:
         queued: {type: integer, description: Containers in the upstream's queue.}
         pending: {type: integer, description: Jobs that have not started.}
         running: {type: integer, description: Jobs running.}
+        by_state:
+          type: object
+          description: Unfinished containers by state, or the built-in queue's tasks by theirs.
+          additionalProperties: {type: integer}
 
     Page:
       type: object

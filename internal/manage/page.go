@@ -4,6 +4,8 @@ import (
 	"embed"
 	"net/http"
 	"strings"
+
+	"github.com/lsf-dispatch/lsf-dispatch/internal/httpapi"
 )
 
 const pagePath = "/ui/"
@@ -15,6 +17,27 @@ const pagePolicy = "default-src 'none'; script-src 'self'; style-src 'self'; img
 
 //go:embed ui
 var pageFiles embed.FS
+
+// AddPageRoutes adds the routes from which the page learns of the built-in
+// queue's tasks. Call it before asking for a handler.
+func (s *Server) AddPageRoutes(handlers map[httpapi.Route]httpapi.Handler) {
+	for rt, handle := range handlers {
+		s.pageRoutes = append(s.pageRoutes, route{rt.Method, rt.Path, rt.Needs, s.loggingActions(handle)})
+	}
+}
+
+// loggingActions logs what changes something, with the filter that chose its tasks.
+func (s *Server) loggingActions(handle httpapi.Handler) httpapi.Handler {
+	answer := http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if err := handle(w, r); err != nil {
+			WriteError(w, r, err)
+		}
+	})
+	return func(w http.ResponseWriter, r *http.Request) error {
+		httpapi.LogActions(s.opts.Logger.WithField("filter", r.URL.RawQuery), answer).ServeHTTP(w, r)
+		return nil
+	}
+}
 
 // isForPage reports whether r asks for one of the page's files, which hold no
 // data, or is a browser that was given the bare address.

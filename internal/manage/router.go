@@ -36,7 +36,7 @@ type route struct {
 }
 
 func (s *Server) routes() []route {
-	return []route{
+	return append([]route{
 		{http.MethodGet, pingPath, httpapi.View, s.ping},
 		{http.MethodGet, metricsPath, httpapi.View, s.metrics},
 		{http.MethodGet, metricsJSONPath, httpapi.View, s.metricsJSON},
@@ -54,7 +54,7 @@ func (s *Server) routes() []route {
 		{http.MethodPost, apiRoot + "/avoided-hosts/:host/release", httpapi.Manage, s.action("release", s.release)},
 		{http.MethodGet, apiRoot + "/demand", httpapi.View, s.demand},
 		{http.MethodPut, supplyPath, httpapi.Manage, s.supply},
-	}
+	}, s.pageRoutes...)
 }
 
 // Handler answers only those who show the token. It answers every path, so on

@@ -69,7 +69,7 @@ type withholding struct {
 }
 
 func (w withholding) Withheld(context.Context) (map[dispatch.Reason]int, error) {
-	return map[dispatch.Reason]int{dispatch.ReasonDependency: 7}, w.err
+	return map[dispatch.Reason]int{dispatch.ReasonDependency: 7, dispatch.ReasonInLine: 2}, w.err
 }
 
 func (s *Suite) TestStatusCountsWithheldContainersIfItCan(c *check.C) {
@@ -77,6 +77,7 @@ func (s *Suite) TestStatusCountsWithheldContainersIfItCan(c *check.C) {
 	s.reconfigure(func(o *manage.Options) { o.Containers = withholding{s.service, errors.New("disk failed")} })
 	c.Check(decode[manage.Status](c, s.get("/manage/v1/status")).Counts, check.DeepEquals, counts)
 	s.reconfigure(func(o *manage.Options) { o.Containers = withholding{s.service, nil} })
+	counts[len(counts)-1].Count += 2 // Those that are in line.
 	c.Check(decode[manage.Status](c, s.get("/manage/v1/status")).Counts, check.DeepEquals,
 		append(counts, dispatch.Count{State: dispatch.Queued, Reason: dispatch.ReasonDependency, Count: 7}))
 }

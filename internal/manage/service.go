@@ -5,6 +5,7 @@ import (
 	_ "embed"
 	"fmt"
 	"net/http"
+	"slices"
 	"time"
 
 	"github.com/lsf-dispatch/lsf-dispatch/dispatch"
@@ -32,11 +33,23 @@ func (s *Server) wholeStatus(ctx context.Context) dispatch.Status {
 		withheld, err := view.Withheld(ctx)
 		for _, reason := range dispatch.Reasons() {
 			if n := withheld[reason]; err == nil && n > 0 {
-				st.Counts = append(st.Counts, dispatch.Count{State: dispatch.Queued, Reason: reason, Count: n})
+				st.Counts = withQueued(st.Counts, reason, n)
 			}
 		}
 	}
 	return st
+}
+
+// withQueued returns counts with n more queued containers. Each state and reason
+// keeps to one row.
+func withQueued(counts []dispatch.Count, reason dispatch.Reason, n int) []dispatch.Count {
+	counts = slices.Clone(counts)
+	at := slices.IndexFunc(counts, func(c dispatch.Count) bool { return c.State == dispatch.Queued && c.Reason == reason })
+	if at < 0 {
+		return append(counts, dispatch.Count{State: dispatch.Queued, Reason: reason, Count: n})
+	}
+	counts[at].Count += n
+	return counts
 }
 
 func (s *Server) status(w http.ResponseWriter, r *http.Request) error {
@@ -51,6 +64,7 @@ func (s *Server) status(w http.ResponseWriter, r *http.Request) error {
 		Healthy:   len(st.Problems) == 0,
 		HasOutput: hasOutput,
 		Now:       time.Now(),
+		Caller:    httpapi.CallerOf(r.Context()),
 		Status:    st,
 	})
 }

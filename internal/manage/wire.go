@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/lsf-dispatch/lsf-dispatch/dispatch"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/httpapi"
 )
 
 // Status is the dispatcher's status, and which service it is of.
@@ -16,6 +17,8 @@ type Status struct {
 	HasOutput bool `json:"has_output"`
 	// Now is the service's clock, for turning its other times into ages.
 	Now time.Time `json:"now"`
+	// Caller is who asked, and so what the page may offer.
+	Caller httpapi.Caller `json:"caller"`
 	dispatch.Status
 }
 

@@ -40,6 +40,7 @@ func (s *service) mountAPIs(view *standalone.View, management *manage.Server, sh
 	if images != nil {
 		all = append(all, ofTasks(images, under(tes.ImagesPath)))
 	}
+	management.AddPageRoutes(api.PageRoutes(view))
 	tokens := sharing.Router()
 	return append(all,
 		ofTasks(api.Handler(view), under(api.Prefix)),

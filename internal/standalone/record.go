@@ -244,6 +244,9 @@ func (t *tx) save(r *record) error {
 	}
 	t.count(r, was, -1)
 	t.count(r, r.state, +1)
+	if err := t.noteFailure(r, was, r.state); err != nil {
+		return err
+	}
 	if held(was) && !held(r.state) && !inWorker {
 		t.over = append(t.over, r.ref())
 	}

@@ -148,6 +148,9 @@ func (t *tx) isNeeded(r *record, cutoff int64, awaited []query) (bool, error) {
 // it stay, so that what it kept from running can never run by a retry.
 func (t *tx) remove(r *record) error {
 	t.count(r, r.state, -1)
+	if err := t.noteFailure(r, r.state, ""); err != nil {
+		return err
+	}
 	if err := t.releaseOutputs(r); err != nil {
 		return err
 	}

@@ -47,7 +47,7 @@ cancelled, and containers come in order of id.`),
 	f.StringVar((*string)(&o.filter.Reason), "reason", "", "only those with this `REASON`")
 	f.StringVar(&o.filter.Queue, "queue", "", "only those for this `QUEUE`")
 	f.StringVar(&o.filter.Host, "host", "", "only those on this `HOST`")
-	f.StringVar(&o.filter.Search, "search", "", "only those with `TEXT` in the id, name, job id or command, in any case")
+	f.StringVar(&o.filter.Search, "search", "", "only those with `TEXT` in the id, name, job id, command or a tag, in any case")
 	f.IntVar(&o.filter.Limit, "limit", 0, "at most this `NUMBER`")
 	f.BoolVarP(&o.quiet, "quiet", "q", false, "print only the ids")
 	addJSONFlag(cmd, "one object a line,")

@@ -2,6 +2,7 @@ package task
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/lsf-dispatch/lsf-dispatch/queue"
@@ -11,12 +12,12 @@ import (
 type Search struct {
 	// Reason is a task's Reason, or its Brief.
 	Reason string
-	// Queue is the one that a task asks for, or the one that its job is in.
+	// Queue is the one that a task asks for, or the one that its latest job is or was in.
 	Queue string
 	// Host is that of a task's latest attempt.
 	Host string
 	// Text is, in any case, the name of a task's state, or part of its id, name,
-	// command or latest job id.
+	// command, latest job id or one of its tags.
 	Text string
 }
 
@@ -26,9 +27,10 @@ func (s Search) Matches(t Task, jobQueue string) bool {
 	last, text := t.Last(), strings.ToLower(s.Text)
 	has := func(field string) bool { return strings.Contains(strings.ToLower(field), text) }
 	return (s.Reason == "" || s.Reason == string(t.Reason) || s.Reason == t.Brief()) &&
-		(s.Queue == "" || s.Queue == t.Queue || s.Queue == jobQueue) &&
+		(s.Queue == "" || s.Queue == t.Queue || s.Queue == jobQueue || s.Queue == last.Queue) &&
 		(s.Host == "" || s.Host == last.Host) &&
-		(text == string(t.State) || has(t.ID) || has(t.Name) || has(last.JobID) || has(strings.Join(t.Command, " ")))
+		(text == string(t.State) || has(t.ID) || has(t.FullName()) || has(last.JobID) || has(strings.Join(t.Command, " ")) ||
+			slices.ContainsFunc(t.Tags, has))
 }
 
 // Brief is a word or two on why the task is where it is, or "" if its state says all.
