@@ -2,11 +2,15 @@ CHROMIUM   ?= chromium
 PROMETHEUS := $(CURDIR)/.tools/prometheus
 
 SUITES += test-browser test-monitoring
-.PHONY: test-browser test-monitoring
+.PHONY: bench-page test-browser test-monitoring
 
 test-browser: ## Test the web page in headless Chromium
 	scripts/need apt $(CHROMIUM) chromium fonts-dejavu-core
 	CHROMIUM=$(CHROMIUM) $(GO) -C internal/manage/browsertest test -count=1 .
+
+bench-page: ## Time each view of the web page, with a million tasks stored
+	scripts/need apt $(CHROMIUM) chromium fonts-dejavu-core
+	CHROMIUM=$(CHROMIUM) $(GO) -C internal/manage/browsertest test -count=1 -timeout 30m -v . -check.b -check.btime 1ns
 
 test-monitoring: $(if $(shell command -v promtool),,$(PROMETHEUS)/usr/bin/promtool) ## Test the metrics, alert rules and dashboard with Prometheus
 	PATH="$$PATH:$(PROMETHEUS)/usr/bin" $(GO) test -count=1 -tags prometheus ./internal/e2e/monitoring

@@ -1,5 +1,6 @@
 // Package browsertest checks the management API from outside: the page in
-// headless Chromium, and the replies against the OpenAPI file.
+// headless Chromium, and the replies against the OpenAPI file. For Arvados the
+// page meets a service held in memory; for the built-in queue, the built program.
 //
 // CHROMIUM names the browser, if it is not "chromium" on PATH. If SCREENSHOTS
 // names a directory, pictures of the page are saved there.
@@ -10,13 +11,10 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"net/http"
-	"net/http/httptest"
 	"os"
 	"path/filepath"
-	"strings"
+	"slices"
 	"sync"
-	"sync/atomic"
 	"testing"
 	"time"
 
@@ -26,75 +24,60 @@ import (
 	"github.com/chromedp/chromedp/kb"
 	"gopkg.in/check.v1"
 
-	"github.com/lsf-dispatch/lsf-dispatch/internal/manage"
-	"github.com/lsf-dispatch/lsf-dispatch/internal/manage/managetest"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/testkit/binaries"
 )
 
-func Test(t *testing.T) { check.TestingT(t) }
+func TestMain(m *testing.M) { binaries.Main(m, "lsf-dispatch", "fakelsf") }
 
-// PageSuite shares one browser. Each test has its own tab and its own service.
-type PageSuite struct {
-	browser context.Context
-	quit    func()
+// browser is shared by all tests.
+var browser context.Context
 
-	c       *check.C
-	tab     context.Context
-	service *managetest.Service
-	url     string
-	// down makes the service drop every connection.
-	down    atomic.Bool
-	cleanUp []func()
+func Test(t *testing.T) {
+	startBrowser(t)
+	check.TestingT(t)
 }
 
-var _ = check.Suite(&PageSuite{})
-
-func (s *PageSuite) SetUpSuite(c *check.C) {
+func startBrowser(t testing.TB) {
 	opts := append(chromedp.DefaultExecAllocatorOptions[:],
 		chromedp.ExecPath(cmp.Or(os.Getenv("CHROMIUM"), "chromium")),
 		chromedp.DisableGPU,
+		chromedp.WSURLReadTimeout(2*time.Minute),
 		chromedp.Flag("disable-quic", true),
 		chromedp.Flag("disable-component-update", true),
 		chromedp.Flag("no-sandbox", os.Geteuid() == 0), // Chromium has no sandbox for root.
 	)
 	allocator, stopAllocator := chromedp.NewExecAllocator(context.Background(), opts...)
-	browser, stopBrowser := chromedp.NewContext(allocator)
-	s.browser, s.quit = browser, func() { stopBrowser(); stopAllocator() }
-	c.Assert(chromedp.Do(s.browser), check.IsNil)
+	t.Cleanup(stopAllocator)
+	var stopBrowser func()
+	browser, stopBrowser = chromedp.NewContext(allocator)
+	t.Cleanup(stopBrowser)
+	if err := chromedp.Do(browser); err != nil {
+		t.Fatal(err)
+	}
 }
 
-func (s *PageSuite) TearDownSuite(*check.C) { s.quit() }
+// visitor is what the suites share: a tab for each test, and ways to use it.
+type visitor struct {
+	c       *check.C
+	tab     context.Context
+	cleanUp []func()
+}
 
-func (s *PageSuite) TearDownTest(*check.C) {
-	for _, f := range s.cleanUp {
+func (s *visitor) TearDownTest(*check.C) {
+	for _, f := range slices.Backward(s.cleanUp) {
 		f()
 	}
 	s.cleanUp = nil
 }
 
-// open serves a world and loads the page. Whatever the test then does, the
-// token must not show in a URL, and the page must not throw or break its policy.
-func (s *PageSuite) open(c *check.C, w managetest.World, path string) {
-	s.c, s.service = c, managetest.New(w)
-	s.down.Store(false)
-	opts, _ := s.service.Options()
-	opts.SampleInterval = 250 * time.Millisecond
-	api := manage.New(opts)
-	handler := api.Handler()
-	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if s.down.Load() {
-			panic(http.ErrAbortHandler)
-		}
-		c.Check(strings.Contains(r.RequestURI+r.Referer(), managetest.Token), check.Equals, false)
-		handler.ServeHTTP(w, r)
-	}))
-	s.url = server.URL
-
-	tab, closeTab := chromedp.NewContext(s.browser)
+// visit loads an address in a new tab. Whatever the test then does, the page
+// must not throw or break its policy.
+func (s *visitor) visit(c *check.C, address string) {
+	tab, closeTab := chromedp.NewContext(browser)
 	c.Assert(chromedp.Do(tab), check.IsNil)
-	ctx, cancel := context.WithTimeout(tab, 3*time.Minute)
-	s.tab = ctx
+	ctx, cancel := context.WithTimeout(tab, 5*time.Minute)
+	s.c, s.tab = c, ctx
 	var wg sync.WaitGroup
-	wg.Go(func() { api.Run(ctx) })
 	messages := chromedp.Console(ctx)
 	wg.Go(func() {
 		for m, err := range messages {
@@ -103,37 +86,64 @@ func (s *PageSuite) open(c *check.C, w managetest.World, path string) {
 			}
 		}
 	})
-	s.cleanUp = []func(){cancel, wg.Wait, closeTab, server.Close}
-	s.do(chromedp.EmulateViewport(1360, 900), chromedp.Navigate(server.URL+path))
+	s.cleanUp = append(s.cleanUp, closeTab, wg.Wait, cancel)
+	s.do(chromedp.EmulateViewport(1360, 900), chromedp.Navigate(address))
 }
 
-func (s *PageSuite) signIn(c *check.C, w managetest.World, path string) {
-	s.open(c, w, path)
+func (s *visitor) pasteToken(token string) {
 	s.expect("document.activeElement.id", "token")
-	s.press(managetest.Token + kb.Enter)
+	s.do(chromedp.Evaluate[chromedp.Void](fmt.Sprintf("document.activeElement.value = %q", token)))
+	s.press(kb.Enter)
 	s.expect(`$("#app").hidden`, false)
 }
 
-func (s *PageSuite) do(steps ...chromedp.Action[chromedp.Void]) {
+// goTo changes the part of the address after the #.
+func (s *visitor) goTo(place string) {
+	s.do(chromedp.Evaluate[chromedp.Void](fmt.Sprintf("location.hash = %q", place)))
+}
+
+func (s *visitor) back() { s.do(chromedp.Evaluate[chromedp.Void]("history.back()")) }
+
+// fillIn sets a field as a person would, all at once.
+func (s *visitor) fillIn(selector, value string) {
+	s.expect(fmt.Sprintf(`(Object.assign($(%q), {value: %q}).dispatchEvent(new Event("input")))`, selector, value), true)
+}
+
+func (s *visitor) selectText(selector string) {
+	s.expect(fmt.Sprintf("(getSelection().selectAllChildren($(%q)), true)", selector), true)
+}
+
+// expectTexts is of every element that matches.
+func (s *visitor) expectTexts(selector string, texts ...string) {
+	s.expect(fmt.Sprintf("$$(%q).map((e) => e.textContent)", selector), append([]string{}, texts...))
+}
+
+// expectInSight needs an element to be drawn, whole, within the window's width.
+func (s *visitor) expectInSight(selector string) {
+	s.expect(fmt.Sprintf(`((e, box = e.getBoundingClientRect()) =>
+		box.width > 0 && box.left >= 0 && box.right <= innerWidth && e.scrollHeight <= e.clientHeight + 1)($(%q))`, selector), true)
+}
+
+func (s *visitor) do(steps ...chromedp.Action[chromedp.Void]) {
 	s.c.Assert(chromedp.Do(s.tab, steps...), check.IsNil)
 }
 
-func (s *PageSuite) press(keys string) { s.do(chromedp.KeyEvent(keys)) }
+func (s *visitor) press(keys string) { s.do(chromedp.KeyEvent(keys)) }
 
 // pressSlash sends the key and its character as one event, as a keyboard does,
 // so that the page can keep the character out of the search box.
-func (s *PageSuite) pressSlash() {
+func (s *visitor) pressSlash() {
 	_, err := chromedp.Call(s.tab, input.DispatchKeyEvent, input.DispatchKeyEventParams{Type: "keyDown", Key: "/", Text: "/"})
 	s.c.Assert(err, check.IsNil)
 }
 
-func (s *PageSuite) click(selector string) {
+func (s *visitor) click(selector string) {
 	s.expect(fmt.Sprintf("$(%q).checkVisibility()", selector), true)
 	s.expect(fmt.Sprintf("($(%q).click(), true)", selector), true)
 }
 
 // expect waits until a JavaScript expression, which may use $ and $$, has a value.
-func (s *PageSuite) expect(expression string, value any) {
+func (s *visitor) expect(expression string, value any) {
 	want, err := json.Marshal(value)
 	s.c.Assert(err, check.IsNil)
 	script := fmt.Sprintf(`{
@@ -150,22 +160,22 @@ func (s *PageSuite) expect(expression string, value any) {
 	s.c.Fatalf("%s: want %s, %.500s (error: %v)", expression, want, fault, err)
 }
 
-func (s *PageSuite) expectText(selector, text string) {
+func (s *visitor) expectText(selector, text string) {
 	s.expect(fmt.Sprintf("$(%q).textContent", selector), text)
 }
 
-func (s *PageSuite) expectWithin(selector, text string) {
+func (s *visitor) expectWithin(selector, text string) {
 	s.expect(fmt.Sprintf("$(%q).textContent.includes(%q) || $(%[1]q).textContent", selector, text), true)
 }
 
-func (s *PageSuite) useTheme(theme string) {
+func (s *visitor) useTheme(theme string) {
 	_, err := chromedp.Call(s.tab, emulation.SetEmulatedMedia, emulation.SetEmulatedMediaParams{
 		Features: []*emulation.MediaFeature{{Name: "prefers-color-scheme", Value: theme}},
 	})
 	s.c.Assert(err, check.IsNil)
 }
 
-func (s *PageSuite) screenshot(name string) {
+func (s *visitor) screenshot(name string) {
 	dir := os.Getenv("SCREENSHOTS")
 	if dir == "" {
 		return

@@ -2,7 +2,7 @@
 
 const root = "../manage/v1/";
 const tokenKey = "lsf-dispatch-token";
-const readTimeoutMs = 30_000;
+const readTimeoutMs = 60_000;
 
 export const hasToken = () => sessionStorage.getItem(tokenKey) !== null;
 export const setToken = (token) => sessionStorage.setItem(tokenKey, token);
@@ -11,41 +11,31 @@ export const forgetToken = () => sessionStorage.removeItem(tokenKey);
 // isRefusal reports whether an error means that the token is no good.
 export const isRefusal = (error) => ["no_token", "wrong_token", "disabled"].includes(error.cause);
 
-export const containerPath = (id) => `containers/${encodeURIComponent(id)}`;
+// In a query, a list is a repeated parameter, and what is empty is left out.
+export const getJSON = (path, query, signal = AbortSignal.timeout(readTimeoutMs)) =>
+  call(path, query, { signal: AbortSignal.any([signal, AbortSignal.timeout(readTimeoutMs)]) });
+export const post = (path, query) => call(path, query, { method: "POST" });
 
-export const getJSON = async (path, query) => (await get(path, query)).json();
-export const getText = async (path, query) => (await get(path, query)).text();
-export const post = (path) => call(path, { method: "POST" });
+// redeem trades the code of a sign-in link for a token.
+export const redeem = async (code) => (await call("sign-in", {}, { method: "POST" }, code)).token;
 
-function get(path, query = {}) {
-  const given = new URLSearchParams(Object.entries(query).filter(([, value]) => value));
-  return call(`${path}?${given}`, { signal: AbortSignal.timeout(readTimeoutMs) });
-}
+export const encode = (query) => new URLSearchParams(Object.entries(query)
+  .flatMap(([name, values]) => [values].flat().filter(Boolean).map((value) => [name, value])));
 
-async function call(path, options) {
+// call returns the reply's JSON. Its error has the service's cause, or is marked as unanswered.
+async function call(path, query = {}, options, token = sessionStorage.getItem(tokenKey) ?? "") {
   // A header holds bytes, so the token goes as its UTF-8.
-  const token = String.fromCharCode(...new TextEncoder().encode(sessionStorage.getItem(tokenKey) ?? ""));
-  const response = await fetch(root + path, { ...options, headers: { Authorization: `Bearer ${token}` } }).catch(() => {
-    throw new Error("the service does not answer");
-  });
-  if (!response.ok) {
-    const body = await response.json().catch(() => ({}));
-    throw new Error(body.error ?? `the service answered ${response.status}`, { cause: body.cause });
+  const headers = { Authorization: `Bearer ${String.fromCharCode(...new TextEncoder().encode(token))}` };
+  let response, body;
+  try {
+    response = await fetch(`${root}${path}?${encode(query)}`, { ...options, headers });
+    body = response.headers.get("Content-Type")?.startsWith("application/json") ? await response.json() : {};
+  } catch {
+    throw unanswered("the service does not answer");
   }
-  return response;
+  if (response.ok) return body;
+  // Without a cause, the answer is a proxy's.
+  throw body.cause ? new Error(body.error, { cause: body.cause }) : unanswered(`the service answered ${response.status}`);
 }
 
-// latest wraps a load so that only the newest call's result is shown: a slow
-// reply must never replace the one for what the user asked since.
-export function latest(load, show, fail) {
-  let calls = 0;
-  return async () => {
-    const mine = ++calls;
-    try {
-      const result = await load();
-      if (mine === calls) show(result);
-    } catch (error) {
-      if (mine === calls) fail(error);
-    }
-  };
-}
+const unanswered = (message) => Object.assign(new Error(message), { unanswered: true });

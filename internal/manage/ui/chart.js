@@ -1,45 +1,45 @@
 // The chart of work over time.
 
-import { getJSON, latest } from "./api.js";
-import { $, h, setText } from "./dom.js";
-import { clock, moment, number, sentence } from "./words.js";
+import { getJSON } from "./api.js";
+import { $, fill, h, setText } from "./dom.js";
+import { roundStep, svg, timeAxis } from "./svg.js";
+import { watch } from "./watch.js";
+import { moment, number, sentence } from "./words.js";
 
 const margin = { top: 10, right: 8, bottom: 24, left: 48 };
-// A long queue would flatten the other two lines, so it starts hidden.
-const shown = { running: true, pending: true, queued: false };
 
+// Whether each line is drawn, by its name.
+let shown = {};
 let samples = [];
 // The index of the sample being read, or null.
 let cursor = null;
 
-export const refreshChart = latest(
-  () => getJSON("history", { seconds: $("span").value }),
-  (reply) => {
-    samples = reply.samples.map((sample) => ({ ...sample, time: Date.parse(sample.time) }));
+// startChart draws a line for each name, from the count of the state that it stands
+// for. A long queue would flatten the other lines, so "queued" starts hidden.
+export function startChart(states, isShown) {
+  const names = Object.keys(states);
+  shown = Object.fromEntries(names.map((name) => [name, name !== "queued"]));
+  $("legend").append(...names.map(toggle));
+  $("span").onchange = watch({
+    subject: isShown,
+    async update(signal) {
+      const reply = await getJSON("history", { seconds: $("span").value }, signal);
+      samples = reply.samples.map(({ time, by_state: counts = {} }) =>
+        ({ time: Date.parse(time), ...Object.fromEntries(names.map((name) => [name, counts[states[name]] ?? 0])) }));
+      draw();
+    },
+  });
+}
+
+const toggle = (name) => h("button.quiet", {
+  type: "button",
+  ariaPressed: String(shown[name]),
+  onclick() {
+    shown[name] = !shown[name];
+    this.ariaPressed = String(shown[name]);
     draw();
   },
-  () => {}, // The overview reports a lost service.
-);
-
-function svg(tag, attributes, ...children) {
-  const element = document.createElementNS("http://www.w3.org/2000/svg", tag);
-  for (const [name, value] of Object.entries(attributes)) element.setAttribute(name, value);
-  element.append(...children);
-  return element;
-}
-
-// roundStep returns the least of 1, 2, 5, 10, 20 and so on that is at least n.
-function roundStep(n) {
-  const power = 10 ** Math.floor(Math.log10(Math.max(1, n)));
-  return [1, 2, 5, 10].map((m) => m * power).find((step) => step >= n);
-}
-
-function timeTicks(first, last, most) {
-  const step = 1000 * ([1, 5, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 14400].find((s) => (last - first) / s / 1000 <= most) ?? 28800);
-  const ticks = [];
-  for (let t = Math.ceil(first / step) * step; t <= last; t += step) ticks.push([t, clock(t, step < 60_000)]);
-  return ticks;
-}
+}, h(`i.swatch.${name}`), sentence(name));
 
 // stretches splits the samples where there is a hole, as after a time on standby.
 function stretches() {
@@ -51,7 +51,7 @@ function stretches() {
 }
 
 function draw() {
-  if (samples.length < 2) return $("chart").replaceChildren(h("p.empty", {}, "The chart starts after two polls."));
+  if (samples.length < 2) return fill($("chart"), h("p.empty", {}, "The chart starts after two polls."));
   const { clientWidth: width, clientHeight: height } = $("chart");
   const names = Object.keys(shown).filter((name) => shown[name]);
   const peak = Math.max(1, ...samples.flatMap((sample) => names.map((name) => sample[name])));
@@ -67,9 +67,7 @@ function draw() {
       svg("text", { x: margin.left - 8, y: y(n) + 4, "text-anchor": "end" }, n.toLocaleString("en", { notation: "compact" })),
     );
   }
-  for (const [time, label] of timeTicks(first, last, width / 90)) {
-    if (x(time) < width - 26) parts.push(svg("text", { x: x(time), y: height - 5, "text-anchor": "middle" }, label));
-  }
+  parts.push(...timeAxis(first, last, x, width, height));
   for (const stretch of stretches()) {
     for (const name of names) {
       const line = `M${stretch.map((sample) => `${x(sample.time)},${y(sample[name])}`).join("L")}`;
@@ -85,7 +83,7 @@ function draw() {
     );
   }
   setText($("readout"), read ? `${moment(read.time)}: ${Object.keys(shown).map((name) => `${number(read[name])} ${name}`).join(", ")}` : "");
-  $("chart").replaceChildren(svg("svg", { width, height, "aria-hidden": true }, ...parts));
+  fill($("chart"), svg("svg", { width, height, "aria-hidden": true }, ...parts));
 }
 
 function moveCursor(index) {
@@ -111,15 +109,4 @@ $("chart").onpointerleave = $("chart").onblur = () => {
   $("readout").ariaLive = "off";
   moveCursor(null);
 };
-$("span").onchange = refreshChart;
 new ResizeObserver(draw).observe($("chart"));
-
-$("legend").append(...Object.keys(shown).map((name) => h("button.quiet", {
-  type: "button",
-  ariaPressed: String(shown[name]),
-  onclick() {
-    shown[name] = !shown[name];
-    this.ariaPressed = String(shown[name]);
-    draw();
-  },
-}, h(`i.swatch.${name}`), sentence(name))));

@@ -1,8 +1,8 @@
-// Builds elements. Strings only ever become text nodes, never markup.
-
-import { duration, sentence } from "./words.js";
+// Builds elements and keeps them current. Strings only ever become text nodes, never markup.
 
 export const $ = (id) => document.getElementById(id);
+
+const present = (children) => children.flat(Infinity).filter(Boolean);
 
 // h makes an element from "tag.class.class", its properties and its children.
 // A child that is undefined, false or empty is left out.
@@ -10,81 +10,43 @@ export function h(spec, properties, ...children) {
   const [tag, ...classes] = spec.split(".");
   const element = Object.assign(document.createElement(tag), properties);
   element.classList.add(...classes);
-  element.append(...children.flat().filter(Boolean));
+  element.append(...present(children));
   return element;
 }
 
-// setText leaves equal text alone, so that a selection outlasts a refresh and a
-// screen reader does not repeat itself.
-export function setText(element, text) {
-  if (element.textContent !== text) element.textContent = text;
+// setText leaves equal text alone, so that a screen reader does not repeat itself.
+export const setText = (element, text) => fill(element, text);
+
+// fill gives an element these children by changing only what differs, so that
+// selected text, the focus and scrolling outlast a refresh. Children that come
+// and go, such as rows, need the property `key` to be told apart.
+export function fill(element, ...children) {
+  const spare = [...element.childNodes];
+  const nodes = present(children).map((child) => {
+    const fresh = child instanceof Node ? child : new Text(child);
+    const at = spare.findIndex((old) => isSamePart(old, fresh));
+    return at < 0 ? fresh : update(spare.splice(at, 1)[0], fresh);
+  });
+  spare.forEach((old) => old.remove());
+  nodes.forEach((node, i) => element.childNodes[i] === node || element.insertBefore(node, element.childNodes[i] ?? null));
 }
 
-const drawn = new WeakMap();
+const isSamePart = (old, fresh) => old.nodeName === fresh.nodeName && old.key === fresh.key &&
+  (fresh.key !== undefined || old.classList?.[0] === fresh.classList?.[0]);
 
-// fill redraws an element if its data has changed. The focus stays on the
-// control with the same `key` property.
-export function fill(element, data, draw) {
-  const version = JSON.stringify(data);
-  if (drawn.get(element) === version) return;
-  drawn.set(element, version);
-  const key = element.contains(document.activeElement) && document.activeElement.key;
-  element.replaceChildren(...draw(data).filter(Boolean));
-  if (key) focusKey(element, key);
-}
-
-export function focusKey(within, key) {
-  [...within.querySelectorAll("button")].find((button) => button.key === key)?.focus({ preventScroll: true });
-}
-
-// Ages go by the service's clock, which may differ from the browser's.
-let skewMs = 0;
-
-export function setClock(now) {
-  skewMs = Date.parse(now) - Date.now();
-}
-
-// age shows the time between now and a moment, and is kept current by updateAges.
-export function age(moment) {
-  if (!moment) return "–";
-  return showAge(h("time.ticking", { dateTime: moment, title: new Date(moment).toLocaleString() }));
-}
-
-export const updateAges = () => document.querySelectorAll("time.ticking").forEach(showAge);
-
-function showAge(element) {
-  setText(element, duration(Math.abs(Date.now() + skewMs - Date.parse(element.dateTime))));
-  return element;
-}
-
-export const statePill = (state) => h(`span.pill.${state}`, {}, sentence(state.replace("_", " ")));
-
-// explanation shows a reason: our sentence, the scheduler's words, and what would help.
-export const explanation = (why) => [
-  h("p.sentence", {}, why.sentence),
-  why.quote && h("blockquote", {}, why.quote),
-  why.help && h("p.help", {}, why.help),
-];
-
-// ask has the user confirm an action, and shows its failure in the same dialog.
-export function ask({ title, text, verb, action }) {
-  const dialog = $("confirm"), yes = $("confirm-yes");
-  setText($("confirm-title"), title);
-  setText($("confirm-text"), text);
-  setText($("confirm-error"), "");
-  setText(yes, verb);
-  yes.disabled = false;
-  yes.onclick = async () => {
-    const mine = yes.onclick;
-    yes.disabled = true;
-    const error = await action().then(() => null, (error) => error);
-    document.dispatchEvent(new Event("acted"));
-    if (yes.onclick !== mine) return; // The dialog now asks something else.
-    yes.disabled = false;
-    if (!error) return dialog.close();
-    setText($("confirm-error"), sentence(error.message));
-    if (!dialog.open) dialog.showModal();
-  };
-  $("confirm-no").onclick = () => dialog.close();
-  dialog.showModal();
+function update(old, fresh) {
+  if (old instanceof Text) {
+    if (old.data !== fresh.data) old.data = fresh.data;
+    return old;
+  }
+  for (const name of new Set([...old.getAttributeNames(), ...fresh.getAttributeNames()])) {
+    const value = fresh.getAttribute(name);
+    if (name === "open" || value === old.getAttribute(name)) continue; // What is unfolded is the user's choice.
+    if (name === "style") old.style.cssText = fresh.style.cssText; // The page's policy forbids setting the attribute.
+    else if (value === null) old.removeAttribute(name);
+    else old.setAttribute(name, value);
+  }
+  old.onclick = fresh.onclick;
+  fill(old, [...fresh.childNodes]);
+  return old;
 }

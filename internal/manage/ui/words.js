@@ -4,9 +4,9 @@
 export const reasonTitles = {
   in_line: "In line",
   dependency: "Waiting for other tasks",
-  named_limit: "At its array's limit",
+  named_limit: "At a limit on tasks",
   on_hold: "On hold",
-  paused: "Dispatching is paused",
+  paused: "Paused",
   pending_limit: "At the limit on pending jobs",
   job_limit: "At the limit on jobs",
   rate_limit: "At the limit on submissions",
@@ -59,6 +59,15 @@ export const reasonTitle = (reason) => reasonTitles[reason] ?? sentence(reason.r
 export const sentence = (text) => text.charAt(0).toUpperCase() + text.slice(1);
 
 export const number = (n) => n.toLocaleString("en");
+
+export const counted = (n, unit) => `${number(n)} ${unit}${n === 1 ? "" : "s"}`;
+
+export const listed = (...parts) => parts.filter(Boolean).join(", ");
+
+export const describeSize = ({ cpus, memory, scratch, gpus } = {}) => listed(
+  cpus > 0 && counted(cpus, "CPU"), memory > 0 && `${bytes(memory)} memory`,
+  scratch > 0 && `${bytes(scratch)} scratch`, gpus > 0 && counted(gpus, "GPU"),
+);
 
 export function duration(ms) {
   const s = Math.floor(ms / 1000), m = Math.floor(s / 60), h = Math.floor(m / 60);

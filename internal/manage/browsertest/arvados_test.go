@@ -1,15 +1,22 @@
 package browsertest
 
 import (
+	"context"
 	"errors"
 	"fmt"
+	"net/http"
+	"net/http/httptest"
 	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
 
 	"github.com/chromedp/chromedp"
 	"github.com/chromedp/chromedp/kb"
 	"gopkg.in/check.v1"
 
 	"github.com/lsf-dispatch/lsf-dispatch/dispatch"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/manage"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/manage/managetest"
 	"github.com/lsf-dispatch/lsf-dispatch/queue"
 )
@@ -21,7 +28,45 @@ const (
 	fitsWide = "document.documentElement.scrollWidth <= innerWidth"
 )
 
-func (s *PageSuite) TestSignInAndOut(c *check.C) {
+// ArvadosSuite gives each test a service of its own, held in memory.
+type ArvadosSuite struct {
+	visitor
+	service *managetest.Service
+	url     string
+	// down makes the service drop every connection.
+	down atomic.Bool
+}
+
+var _ = check.Suite(&ArvadosSuite{})
+
+// open serves a world and loads the page. The token must never show in a URL.
+func (s *ArvadosSuite) open(c *check.C, w managetest.World, path string) {
+	s.service = managetest.New(w)
+	s.down.Store(false)
+	opts, _ := s.service.Options()
+	opts.About.Upstream, opts.SampleInterval = "arvados", 250*time.Millisecond
+	api := manage.New(opts)
+	handler := api.Handler()
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if s.down.Load() {
+			panic(http.ErrAbortHandler)
+		}
+		c.Check(strings.Contains(r.RequestURI+r.Referer(), managetest.Token), check.Equals, false)
+		handler.ServeHTTP(w, r)
+	}))
+	ctx, cancel := context.WithCancel(context.Background())
+	var wg sync.WaitGroup
+	wg.Go(func() { api.Run(ctx) })
+	s.url, s.cleanUp = server.URL, append(s.cleanUp, server.Close, wg.Wait, cancel)
+	s.visit(c, server.URL+path)
+}
+
+func (s *ArvadosSuite) signIn(c *check.C, w managetest.World, path string) {
+	s.open(c, w, path)
+	s.pasteToken(managetest.Token)
+}
+
+func (s *ArvadosSuite) TestSignInAndOut(c *check.C) {
 	s.open(c, managetest.Busy(5), "/")
 	s.expect("document.activeElement.id", "token")
 	s.press("wröng" + kb.Enter)
@@ -40,11 +85,11 @@ func (s *PageSuite) TestSignInAndOut(c *check.C) {
 	s.expect(`[$("#sign-in").hidden, sessionStorage.length, `+rowCount+`]`, []any{false, 0, 0})
 }
 
-func (s *PageSuite) TestHealthAndItsCause(c *check.C) {
+func (s *ArvadosSuite) TestHealthAndItsCause(c *check.C) {
 	s.signIn(c, managetest.Busy(40), "/ui/")
 	s.expectText("#health", "Healthy")
 	s.expect(`$$("#figures dd:not(.muted)").slice(0, 3).map((e) => e.textContent)`, []string{"8", "16", "8"})
-	s.expect(`$$("#waits button").map((e) => e.textContent)`, []string{"The job is held8", "The cluster is busy8", "In line8"})
+	s.expect(`$$("#waits a").map((e) => e.textContent)`, []string{"The job is held8", "The cluster is busy8", "In line8"})
 
 	s.service.With(func(w *managetest.World) {
 		w.Status.Problems = []dispatch.Explanation{{
@@ -60,13 +105,43 @@ func (s *PageSuite) TestHealthAndItsCause(c *check.C) {
 	s.down.Store(true)
 	s.expectText("#health", "No contact")
 	s.expect(rowCount, 40)
-	s.service.With(func(w *managetest.World) { w.Status.Problems, w.Status.Standby = nil, true })
+	s.service.With(func(w *managetest.World) { w.Status.Problems = nil })
 	s.down.Store(false)
-	s.expectText("#health", "Standby")
-	s.expectText("#notices strong", "Standby")
+	s.expectText("#health", "Healthy")
 }
 
-func (s *PageSuite) TestChart(c *check.C) {
+func (s *ArvadosSuite) TestStandbyUntilItTakesOver(c *check.C) {
+	s.signIn(c, managetest.World{Status: dispatch.Status{Standby: true}}, "/ui/")
+	s.expectText("#health", "Standby")
+	s.expectTexts("#notices strong", "Standby")
+	s.expectText("#no-rows", "Nothing here yet.")
+	s.screenshot("standby")
+
+	s.service.With(func(w *managetest.World) { *w = managetest.Busy(5) })
+	s.expect(`[$("#health").textContent, $("#notices").textContent, `+rowCount+`]`, []any{"Healthy", "", 5})
+}
+
+func (s *ArvadosSuite) TestFiguresCountWhatTheyList(c *check.C) {
+	w := managetest.Busy(40)
+	w.Status.Jobs[queue.Pending] = 151 // The snapshot of jobs is older than the containers.
+	s.signIn(c, w, "/ui/")
+	s.expectTexts("#waits b", "8", "8", "8")
+	s.expectText("#figures div:nth-child(2) dd", "16")
+	s.click(`#figures a[href$="locked"]`)
+	s.expect(rowCount, 16)
+}
+
+func (s *ArvadosSuite) TestASharedLaterPageLeadsBackAndEmptiesIntoTheLast(c *check.C) {
+	s.signIn(c, managetest.Busy(800), "/ui/#state=running&page=4&after="+managetest.ID(745))
+	s.expectText("#range", "151–160")
+	s.click("#previous")
+	s.expect(`[$("#range").textContent, $("#rows code").textContent]`, []string{"101–150", managetest.ID(500)})
+
+	s.service.With(func(w *managetest.World) { w.Containers = w.Containers[:400] })
+	s.expect(`[`+rowCount+`, $("#rows tr:last-child code").textContent, $("#next").ariaDisabled]`, []any{50, managetest.ID(395), "true"})
+}
+
+func (s *ArvadosSuite) TestChart(c *check.C) {
 	s.signIn(c, managetest.Busy(40), "/ui/")
 	const lines = `[...new Set($$("#chart path.line").map((e) => e.classList[1]))]`
 	s.expect(lines, []string{"running", "pending"})
@@ -77,7 +152,7 @@ func (s *PageSuite) TestChart(c *check.C) {
 	s.expectWithin("#readout", "8 running, 16 pending, 8 queued")
 }
 
-func (s *PageSuite) TestHundredThousandContainers(c *check.C) {
+func (s *ArvadosSuite) TestHundredThousandContainers(c *check.C) {
 	s.signIn(c, managetest.Busy(100_000), "/ui/")
 	s.expect(rowCount, 50)
 	s.expect(`$$("*").length < 1500`, true)
@@ -85,14 +160,14 @@ func (s *PageSuite) TestHundredThousandContainers(c *check.C) {
 	s.expectText("#range", "51–100")
 	s.expectText(firstID, managetest.ID(50))
 
-	s.click(`#waits button[value="job_held"]`)
+	s.click(`#waits a[href$="job_held"]`)
 	s.expectText(firstID, managetest.ID(2))
 	s.expectText("#range", "1–50")
 	s.expect(`$("[name=reason]").value`, "job_held")
-	s.do(chromedp.Evaluate[chromedp.Void]("history.back()"))
-	s.expectText(firstID, managetest.ID(0))
+	s.back()
+	s.expectText(firstID, managetest.ID(50))
 
-	s.click(`#figures button[value="queued"]`)
+	s.click(`#figures a[href$="queued"]`)
 	s.expectText(firstID, managetest.ID(4))
 	s.click("#clear")
 	s.expectText(firstID, managetest.ID(0))
@@ -107,7 +182,7 @@ func (s *PageSuite) TestHundredThousandContainers(c *check.C) {
 	s.expect(rowCount, 50)
 }
 
-func (s *PageSuite) TestKeyboardAlone(c *check.C) {
+func (s *ArvadosSuite) TestKeyboardAlone(c *check.C) {
 	s.signIn(c, managetest.Busy(10), "/ui/")
 	s.expect(rowCount, 10)
 	s.pressSlash()
@@ -133,25 +208,21 @@ func (s *PageSuite) TestKeyboardAlone(c *check.C) {
 	s.expect(`[$("#detail").open, location.hash, `+focused+`]`, []any{false, "", "renamed"})
 }
 
-func (s *PageSuite) TestLinkToOneContainer(c *check.C) {
+func (s *ArvadosSuite) TestLinkToOneContainer(c *check.C) {
 	s.signIn(c, managetest.Busy(10), "/ui/#state=running&container="+managetest.ID(0))
 	s.expect(rowCount, 2)
-	s.expectText("#output", "reading\naligning\n")
 	s.expectWithin("#explanation", "4 CPUs, 8 GiB memory")
 	s.expectWithin("#explanation", "4611686018427387905")
 	s.screenshot("detail")
-	s.do(chromedp.Focus("#stream"))
-	s.press(kb.ArrowDown)
-	s.expectText("#output", "a warning\n")
 
-	s.do(chromedp.Evaluate[chromedp.Void](`location.hash = "container=task-000003"`))
-	s.expectWithin("#explanation", "Ended on node02, memory limit, exit code 130, peak memory 9 GiB")
-	s.expect(`[$("#cancel").hidden, $("#output").textContent]`, []any{true, ""})
-	s.do(chromedp.Evaluate[chromedp.Void](`location.hash = "container=other"`))
+	s.goTo("container=task-000003")
+	s.expectWithin("#past", "Ended on node02, memory limit, exit code 130, peak memory 9 GiB")
+	s.expectTexts("#detail-actions button")
+	s.goTo("container=other")
 	s.expectText("#detail-error", "No such container")
 }
 
-func (s *PageSuite) TestActions(c *check.C) {
+func (s *ArvadosSuite) TestActions(c *check.C) {
 	w := managetest.Busy(5)
 	w.Fault = errors.New("disk full")
 	s.signIn(c, w, "/ui/")
@@ -176,7 +247,7 @@ func (s *PageSuite) TestActions(c *check.C) {
 	c.Check(s.service.AvoidedHosts(), check.HasLen, 0)
 }
 
-func (s *PageSuite) TestHostileTextStaysText(c *check.C) {
+func (s *ArvadosSuite) TestHostileTextStaysText(c *check.C) {
 	hostile := `"'><img src=x onerror=window.ran=1><script>window.ran=1<` + `/script>&amp;${1}{{1}}` + "\u202e" + strings.Repeat("W", 300)
 	const id = `<b id="x">?#%&`
 	why := dispatch.Explanation{Reason: dispatch.ReasonPending, Sentence: hostile, Quote: hostile, Help: hostile}
@@ -186,21 +257,21 @@ func (s *PageSuite) TestHostileTextStaysText(c *check.C) {
 		Jobs:     []queue.Job{{ID: hostile, Phase: queue.Pending, Text: hostile, Host: hostile}},
 		Timeline: []dispatch.Event{{State: dispatch.Locked, Explanation: why}},
 	}
-	w.Status.Problems, w.Hosts[0].Host, w.Output[id+"/stdout"] = []dispatch.Explanation{why}, hostile, hostile
+	w.Status.Problems, w.Hosts[0].Host = []dispatch.Explanation{why}, hostile
 	s.signIn(c, w, "/ui/")
-	for _, selector := range []string{"#rows button", "#rows td:last-child", "#notices blockquote", "#hosts b"} {
+	for _, selector := range []string{"#rows .open", "#rows td:last-child", "#notices blockquote", "#hosts b"} {
 		s.expectText(selector, hostile)
 	}
 	s.expect(fitsWide, true)
 	s.screenshot("hostile")
 
-	s.click("#rows button")
-	for _, selector := range []string{"#detail-title", "#explanation .help", ".timeline blockquote", "#output"} {
+	s.click("#rows .open")
+	for _, selector := range []string{"#detail-title", "#explanation .help", ".timeline blockquote"} {
 		s.expectText(selector, hostile)
 	}
 	s.expect(`$("#detail").scrollWidth <= $("#detail").clientWidth`, true)
-	s.click("#cancel")
-	s.expectText("#confirm-title", "Cancel "+id+"?")
+	s.click("#detail [name=cancel]")
+	s.expectText("#confirm-title", "Cancel "+hostile+"?")
 	s.click("#confirm-yes")
 	s.expectText("#explanation .pill", "Cancelled")
 	s.expect(`[window.ran ?? 0, $$("body script, #x, img:not([src='icon.svg'])").length]`, []int{0, 0})
@@ -214,11 +285,11 @@ const contrast = `(() => {
 		const [r, g, b] = channels.map((v) => (v <= 0.04045 ? v / 12.92 : ((v + 0.055) / 1.055) ** 2.4));
 		return 0.2126 * r + 0.7152 * g + 0.0722 * b + 0.05;
 	};
-	return Math.min(...["--ink", "--muted", "--blue", "--amber", "--green", "--red", "--grey"].flatMap((text) =>
+	return Math.min(...["--ink", "--muted", "--blue", "--amber", "--green", "--red", "--grey", "--magenta", "--cyan"].flatMap((text) =>
 		["--page", "--card"].map((back) => Math.max(luminance(text) / luminance(back), luminance(back) / luminance(text)))));
 })()`
 
-func (s *PageSuite) TestLightDarkAndNarrow(c *check.C) {
+func (s *ArvadosSuite) TestLightDarkAndNarrow(c *check.C) {
 	s.signIn(c, managetest.Busy(40), "/ui/")
 	s.expect(`$$("#chart path").length > 0`, true)
 	for theme, background := range map[string]string{"light": "rgb(244, 245, 248)", "dark": "rgb(14, 17, 23)"} {
@@ -229,5 +300,7 @@ func (s *PageSuite) TestLightDarkAndNarrow(c *check.C) {
 	}
 	s.do(chromedp.EmulateViewport(390, 900))
 	s.expect(fitsWide, true)
+	s.expectInSight("#rows tr:nth-child(4) .pill")
+	s.expectInSight("#rows tr:nth-child(4) .said")
 	s.screenshot("narrow")
 }
