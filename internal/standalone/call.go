@@ -28,7 +28,10 @@ const defaultStepSize = 500
 
 // call is what the pieces of a call have in common. One of its parts is set.
 type call struct {
-	ID     int64       `json:"id"`
+	ID int64 `json:"id"`
+	// Signature is set if a token made the call.
+	Signature *signature `json:"signature,omitempty"`
+
 	Submit *submitCall `json:"submit,omitempty"`
 	Cancel *cancelCall `json:"cancel,omitempty"`
 	Retry  *retryCall  `json:"retry,omitempty"`
@@ -73,6 +76,7 @@ type plan struct {
 
 // perform makes a call, and returns once it has had all of its effects.
 func (s *Store) perform(ctx context.Context, p plan) (err error) {
+	p.decide = signed(ctx, p.decide)
 	id := s.enterCall()
 	defer func() { s.leaveCall(id, err != nil) }()
 	if p.big {
@@ -187,6 +191,8 @@ func (t *tx) bigCall() (c call, err error) {
 }
 
 func (c *call) apply(t *tx, p piece) (changed int, err error) {
+	t.applying = c
+	defer func() { t.applying = nil }()
 	switch {
 	case c.Submit != nil:
 		return len(p.Tasks), c.Submit.apply(t, p)

@@ -105,7 +105,7 @@ func (r *record) history() []dispatch.Event {
 	if r.state.Finished() {
 		events = append(events, dispatch.Event{Time: r.ended, State: r.container().State, Explanation: r.Why})
 	}
-	return events
+	return r.withActions(events)
 }
 
 // Cancel cancels the task with that id or unique prefix, unless it is finished.

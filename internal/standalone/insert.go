@@ -297,6 +297,7 @@ func (t *tx) insert(r *record, fingerprint []byte) error {
 		}
 		r.request.Env = nil
 	}
+	t.noteAction(r)
 	t.count(r, r.state, +1)
 	var ended any
 	if r.state.Finished() {

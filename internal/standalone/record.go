@@ -39,7 +39,8 @@ type progress struct {
 	Memory    int64        `json:"memory,omitempty"`
 	TimeLimit task.Seconds `json:"time_limit,omitempty"`
 	reported
-	Spent allowances `json:"spent,omitzero"`
+	Spent   allowances `json:"spent,omitzero"`
+	Actions []action   `json:"actions,omitempty"`
 	limited
 	pausing
 	packing
@@ -229,6 +230,7 @@ func (t *tx) save(r *record) error {
 	if err := t.keepPacked(r); err != nil {
 		return err
 	}
+	t.noteAction(r)
 	ended := sql.NullInt64{Int64: r.ended.UnixNano(), Valid: r.state.Finished()}
 	err := t.exec(`UPDATE tasks SET state = ?, ended = ?, pack = ?, progress = ? WHERE seq = ?`, r.state, ended, r.kind, toJSON{r.progress}, r.seq)
 	if err != nil {

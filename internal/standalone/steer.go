@@ -81,7 +81,7 @@ func (s *Store) cancelEarly(ctx context.Context, id string) error {
 	defer s.noteLeftovers() // The call may end before this does, and leave its news.
 	return commitOnly(ctx, s, func(t *tx) error {
 		t.call = c.ID
-		_, err := c.Cancel.apply(t, []int64{seq})
+		_, err := c.apply(t, piece{Seqs: []int64{seq}})
 		return err
 	})
 }

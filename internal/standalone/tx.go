@@ -28,6 +28,8 @@ type tx struct {
 	// once that write may have left news for dependents.
 	call    int64
 	hasNews bool
+	// applying is the call whose piece is being applied, if any.
+	applying *call
 	// untold is set if news that no call caused, or work on limits, is left for later.
 	untold bool
 	// dirty holds the changes that the dispatcher must hear of.
