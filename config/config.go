@@ -133,6 +133,8 @@ type Standalone struct {
 	// MaxRetryMemory and MaxRetryRunTime cap what a retry may ask for.
 	MaxRetryMemory  int64
 	MaxRetryRunTime time.Duration
+	// OnDoneTimeout is how long a command of submit's --on-done may take.
+	OnDoneTimeout time.Duration
 	// Pipefail makes submit's --pipefail the default.
 	Pipefail bool
 	// Pack makes submit's --pack the default, for TES tasks too.

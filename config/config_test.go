@@ -68,7 +68,7 @@ func (*Suite) TestOurFile(c *check.C) {
 		Limits: Limits{PendingJobs: 10000, SubmitsPerSecond: 2.5, PendingTime: 48 * time.Hour},
 		Hosts:  map[string]Host{"small": {CPUs: 32, Memory: 128 << 30}, "gpu": {CPUs: 64, Memory: 128 << 30, GPUs: 4}},
 		Standalone: Standalone{
-			MaxRetryMemory: 256 << 30, MaxRetryRunTime: 7 * 24 * time.Hour,
+			MaxRetryMemory: 256 << 30, MaxRetryRunTime: 7 * 24 * time.Hour, OnDoneTimeout: 5 * time.Minute,
 			Apptainer: Apptainer{CacheSize: 200 << 30, PullMemory: 4 << 30},
 			TES:       TES{AllowedDirectories: []string{"/data"}},
 		},

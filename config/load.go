@@ -23,6 +23,7 @@ func Default() *Config {
 			Retention:       30 * 24 * time.Hour,
 			MaxRetryMemory:  256 << 30,
 			MaxRetryRunTime: 7 * 24 * time.Hour,
+			OnDoneTimeout:   5 * time.Minute,
 			Apptainer:       Apptainer{CacheSize: 200 << 30, PullMemory: 4 << 30},
 		},
 		places: places{},

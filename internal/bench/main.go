@@ -36,6 +36,7 @@ var loads = []load{
 	{"churn", "100,000 come and gone", (*bench).churn},
 	{"million", "1,000,000 tasks in one call", (*bench).million},
 	{"refusal", "1,000,000 tasks refused", (*bench).refusal},
+	{"report", "A finished run of 100,000 tasks", (*bench).report},
 }
 
 // A bench is one run.

@@ -126,18 +126,19 @@ func (s *service) openStore(ctx context.Context) (*standalone.Store, error) {
 		return nil, err
 	}
 	opts := standalone.Options{
-		StateDir:   cfg.StateDir,
-		SharedDir:  SharedDir(cfg),
-		SettleTime: SettleTime(cfg),
-		Retention:  cfg.Standalone.Retention,
-		MaxMemory:  cfg.Standalone.MaxRetryMemory,
-		MaxRunTime: cfg.Standalone.MaxRetryRunTime,
-		Pack:       cfg.Standalone.Pack && s.opts.Program.Launch.UsesRunner(),
-		Launcher:   launcher,
-		Admit:      s.backend.Admit,
-		Mend:       s.mend,
-		Render:     s.backend.Render,
-		Logger:     s.log,
+		StateDir:      cfg.StateDir,
+		SharedDir:     SharedDir(cfg),
+		SettleTime:    SettleTime(cfg),
+		Retention:     cfg.Standalone.Retention,
+		MaxMemory:     cfg.Standalone.MaxRetryMemory,
+		MaxRunTime:    cfg.Standalone.MaxRetryRunTime,
+		Pack:          cfg.Standalone.Pack && s.opts.Program.Launch.UsesRunner(),
+		OnDoneTimeout: cfg.Standalone.OnDoneTimeout,
+		Launcher:      launcher,
+		Admit:         s.backend.Admit,
+		Mend:          s.mend,
+		Render:        s.backend.Render,
+		Logger:        s.log,
 	}
 	for _, name := range slices.Sorted(maps.Keys(cfg.Hosts)) {
 		host := dispatch.Size(cfg.Hosts[name])

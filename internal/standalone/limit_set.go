@@ -140,7 +140,7 @@ func (b *batchLimits) checkKnown(ctx context.Context, s *Store) error {
 // storeLimits sets the limits that a batch gives numbers for. It returns the name
 // of the batch's own limit, or "" if any number of its tasks may be under way.
 func (sub *submission) storeLimits(t *tx, batch int64) (own string, err error) {
-	if err := t.setLimits(sub.limits.places); err != nil || sub.AtOnce == 0 {
+	if err := t.setLimits(sub.limits.places); err != nil || sub.AtOnce == 0 || batch == 0 {
 		return "", err
 	}
 	own = batchScope(batch)

@@ -25,8 +25,9 @@ var pausedByUser = dispatch.Explanation{
 	Help: "The resume command lets it go on, if given its id or a selection that has it.",
 }
 
-// PauseTasks keeps the unfinished tasks of a selection from starting. One that
-// runs goes on, but gets no further attempt until it is resumed.
+// PauseTasks keeps the unfinished tasks of a selection from starting, and takes back
+// their pending jobs. One that runs, or has a pod, goes on, but gets no further
+// attempt until it is resumed.
 func (s *Store) PauseTasks(ctx context.Context, sel task.Selection) (task.Change, error) {
 	return s.setPaused(ctx, sel, task.Unfinished(), true)
 }
@@ -39,8 +40,13 @@ func (s *Store) ResumeTasks(ctx context.Context, sel task.Selection) (task.Chang
 func (s *Store) setPaused(ctx context.Context, sel task.Selection, eligible []task.State, paused bool) (change task.Change, err error) {
 	st := steering{Selection: sel, states: among(sel.States, eligible), call: call{Pause: &pauseCall{Paused: paused}}}
 	err = s.steer(ctx, &st, func(done step) { change.Changed += done.changed })
-	change.Matched = st.matched
-	return change, err
+	if change.Matched = st.matched; err != nil || !paused {
+		return change, err
+	}
+	if err := s.completeWithdrawals(ctx); err != nil {
+		return change, task.Errorf(task.Internal, "", "the tasks are paused, and the service will take their pending jobs back once it can: %v", err)
+	}
+	return change, nil
 }
 
 // pauseCall is what the pieces of a pause or a resume share.
@@ -60,7 +66,10 @@ func (c *pauseCall) apply(t *tx, seqs []int64) (changed int, err error) {
 				return err
 			}
 		}
-		return t.save(r)
+		if err := t.save(r); err != nil || !r.Paused {
+			return err
+		}
+		return t.withdrawJob(r)
 	})
 	return changed, err
 }

@@ -58,6 +58,28 @@ func (*Suite) TestAPauseHoldsItsTasksAloneUntilTheResume(c *check.C) {
 	})
 }
 
+func (*Suite) TestAPauseTakesBackAJobOnlyIfItCanNoLongerStart(c *check.C) {
+	withStore(c, Options{}, func(f *fixture) {
+		ids := f.addAll(within("db=2"), within("db"), within("db"))
+		f.take(ids[0])
+		f.take(ids[1])
+		pending := f.specOf(ids[0]).Command[1]
+		f.claim(ids[1]) // The store has yet to hear of this start.
+		f.pause(ids[:2]...)
+		f.c.Check(second(runner.Claim(pending, runner.Options{Volatile: true})), check.NotNil)
+		f.unlock(ids[0], dispatch.Outcome{})
+		f.ok(f.collectAll(ctx))
+		f.expectStates(ids, "waiting running queued")
+	})
+	withStore(c, Options{Launcher: InPod{}}, func(f *fixture) {
+		ids := f.addAll(within("db=1"), within("db"), task.Request{})
+		f.take(ids[0])
+		f.pause(ids[0], ids[2])
+		f.expectStates(ids, "submitted waiting waiting")
+		f.is(f.container(ids[0]).Priority > 0)(true)
+	})
+}
+
 func (*Suite) TestAPauseOutlastsASkipButNoCancel(c *check.C) {
 	withStore(c, Options{}, func(f *fixture) {
 		ids := f.addAll(task.Request{Name: "a"}, after("b", "a"), after("c", "a"), task.Request{})

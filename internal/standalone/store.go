@@ -45,6 +45,8 @@ type Options struct {
 	MaxRunTime time.Duration
 	// Pack has a task run in a worker unless it says otherwise.
 	Pack bool
+	// OnDoneTimeout is the deadline of an on-done command: five minutes by default.
+	OnDoneTimeout time.Duration
 	// Hosts are the declared sizes of hosts, if any.
 	Hosts []dispatch.Size
 	// Admit, if set, may refuse a task at submit, or fill in its defaults.
@@ -226,6 +228,7 @@ func (s *Store) Run(ctx context.Context) error {
 	wg.Go(func() { s.every(ctx, 4*s.opts.ScanInterval, "use the shared directory", s.tendShared) })
 	wg.Go(func() { s.opts.Launcher.watch(ctx, s) })
 	wg.Go(func() { s.tendCalls(ctx) })
+	wg.Go(func() { s.tendOnDone(ctx) })
 	wg.Go(func() { s.every(ctx, 4*s.opts.ScanInterval, "take pending jobs back", s.completeWithdrawals) })
 	wg.Go(func() { s.every(ctx, time.Minute, "remove the files of removed tasks", s.sweep) })
 	if s.opts.Retention > 0 {

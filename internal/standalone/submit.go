@@ -72,6 +72,9 @@ func (s *Store) SubmitAll(ctx context.Context, b task.Batch, tasks task.Requests
 			if stored, err = sub.register(t); err != nil {
 				return nil, err
 			}
+			if err := sub.storeOnDone(t, stored.id); err != nil {
+				return nil, err
+			}
 			limit, err := sub.storeLimits(t, stored.id)
 			return &call{Submit: &submitCall{Batch: stored.id, First: stored.first, Created: now(), Limit: limit, Run: sub.Run, Withdraw: s.canWithdraw()}}, err
 		},
@@ -132,6 +135,9 @@ func (sub *submission) check(ctx context.Context) error {
 		if sub.Run != "" {
 			fmt.Fprintf(digest, "%q %t", sub.Run, sub.Prune)
 		}
+		if sub.OnDone != "" {
+			fmt.Fprintf(digest, "on done %q", sub.OnDone)
+		}
 		sub.digest = digest.Sum(nil)
 	}
 	if err == nil && needsOutline {
@@ -142,7 +148,7 @@ func (sub *submission) check(ctx context.Context) error {
 		})
 	}
 	if err == nil {
-		err = cmp.Or(sub.graph.Check(), sub.limits.checkKnown(ctx, sub.store))
+		err = cmp.Or(sub.graph.Check(), sub.limits.checkKnown(ctx, sub.store), sub.checkOnDone())
 	}
 	sub.weight += sub.graph.Links()
 	return err

@@ -35,7 +35,7 @@ func New(program string, direct bool, settings func() (*config.Config, error)) [
 	a := &app{program: program, direct: direct, settings: settings}
 	all := []*cobra.Command{
 		a.submit(), a.list(), a.logs(), a.wait(), a.explain(), a.cancel(), a.retry(), a.modify(), a.forget(), a.runs(),
-		a.limit(),
+		a.limit(), a.usageReport(),
 		a.status(), a.pause(), a.resume(), a.avoidedHosts(), a.ui(), a.token(),
 	}
 	if !direct {

@@ -43,7 +43,10 @@ func (o *submitOptions) draft(c *call, args []string) (d *draft, err error) {
 	if here, err := os.Getwd(); err == nil { // Only a shell keeps PWD true.
 		d.Env = append(slices.DeleteFunc(d.Env, func(pair string) bool { return strings.HasPrefix(pair, "PWD=") }), "PWD="+here)
 	}
-	d.Umask = new(umask())
+	d.Umask, d.OnDone = new(umask()), task.Text(o.onDone)
+	if o.onDone == "" && c.cmd.Flags().Changed("on-done") {
+		return nil, errors.New("--on-done must not be empty")
+	}
 	for i, name := range o.Env {
 		if !strings.Contains(name, "=") {
 			value, ok := os.LookupEnv(name)

@@ -32,7 +32,8 @@ func (a *app) explain() *cobra.Command {
 	}, func(ctx context.Context, c *call, args []string) (err error) {
 		var story struct {
 			dispatch.Detail
-			Task *task.Task `json:"task,omitempty"`
+			Task   *task.Task   `json:"task,omitempty"`
+			OnDone *task.OnDone `json:"on_done,omitempty"`
 		}
 		id, err := c.oneID(ctx, args, last)
 		if err != nil {
@@ -43,7 +44,7 @@ func (a *app) explain() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			id, story.Task = t.ID, &t
+			id, story.Task, story.OnDone = t.ID, &t, c.onDoneOf(ctx, task.Selection{Batch: t.Batch})
 		}
 		if story.Detail, err = c.manage.Explain(ctx, id); err != nil {
 			return err
@@ -54,7 +55,9 @@ func (a *app) explain() *cobra.Command {
 		case c.arvados:
 			return c.sections(c.explainContainer(story.Detail), timeline(story.Timeline))
 		}
-		return c.sections(c.explainTask(*story.Task), timeline(story.Timeline))
+		attempts := c.explainTask(*story.Task)
+		c.field("On done", onDoneLine(story.OnDone))
+		return c.sections(attempts, timeline(story.Timeline))
 	})
 	cmd.Flags().BoolVar(&last, "last", false, "the task that was submitted last")
 	addJSONFlag(cmd, "everything")

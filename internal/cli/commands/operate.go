@@ -21,8 +21,10 @@ type overview struct {
 	manage.Status
 	AvoidedHosts []dispatch.AvoidedHost `json:"avoided_hosts"`
 	// Tasks counts all that the built-in queue stores.
-	Tasks   task.Counts   `json:"tasks,omitempty"`
-	Workers []task.Worker `json:"workers,omitempty"`
+	Tasks task.Counts `json:"tasks,omitempty"`
+	// FailedOnDone holds the on-done commands that have lately failed.
+	FailedOnDone []task.OnDone `json:"failed_on_done,omitempty"`
+	Workers      []task.Worker `json:"workers,omitempty"`
 }
 
 func (a *app) status() *cobra.Command {
@@ -40,7 +42,7 @@ if the service has a problem or cannot be reached.`,
 			if err != nil {
 				return err
 			}
-			o.Tasks = p.Counts
+			o.Tasks, o.FailedOnDone = p.Counts, c.recentOnDoneFailures(ctx)
 			o.Workers, _ = c.queue.Workers(ctx) // A service of the first release has no such route.
 		}
 		if o.Status, err = c.manage.Status(ctx); err != nil {
@@ -77,6 +79,12 @@ func (c *call) showOverview(o overview) error {
 	}
 	if o.Paused {
 		fmt.Fprintf(c.out, "Paused: nothing new is submitted. To go on: %s\n", c.again("resume"))
+	}
+	for _, failed := range o.FailedOnDone[:min(len(o.FailedOnDone), examplesShown)] {
+		fmt.Fprintln(c.out, onDoneFailure(failed))
+	}
+	if more := len(o.FailedOnDone) - examplesShown; more > 0 {
+		fmt.Fprintf(c.out, "With --json it shows %s more of those.\n", number(more))
 	}
 	fmt.Fprintln(c.out)
 

@@ -18,13 +18,13 @@ func (a *app) pause() *cobra.Command {
 		Long: `With no selection, stop submitting new jobs. Those already submitted run on, results
 are recorded and cancelled work is killed. The service stays paused across a restart.
 
-With ids or a selection, keep those tasks from starting until they are resumed. Their
-pending jobs are taken back, and those that run go on. Later submits are not paused.`,
+With ids or a selection, keep those tasks from starting until they are resumed. Jobs
+that pend in LSF are taken back, and those that run go on. Later submits are not paused.`,
 		Example: `  PROGRAM pause
   PROGRAM pause --tag run7 --name 'call.*'`,
 	}, func(ctx context.Context, c *call) error {
 		return c.confirm(c.manage.Pause(ctx), "Paused. Jobs already submitted run on. To go on: "+c.again("resume"))
-	}, pauseTasks)
+	}, a.pauseTasks)
 }
 
 func (a *app) resume() *cobra.Command {
@@ -67,7 +67,7 @@ func (a *app) serviceOrTasks(cmd *cobra.Command, onService func(context.Context,
 	})
 }
 
-func pauseTasks(ctx context.Context, c *call, sel task.Selection) error {
+func (a *app) pauseTasks(ctx context.Context, c *call, sel task.Selection) error {
 	change, err := c.queue.Pause(ctx, sel)
 	if err != nil {
 		return err
@@ -75,9 +75,13 @@ func pauseTasks(ctx context.Context, c *call, sel task.Selection) error {
 	if err := c.report(sel, change, "Paused", "finished or paused already", ""); err != nil || change.Changed == 0 {
 		return err
 	}
-	sel.States = nil // The tasks have just left those states.
-	if p, err := c.queue.Progress(ctx, sel, ""); err == nil && p.Counts[task.Running] > 0 {
-		c.note("What has started runs on: %s.", count(p.Counts[task.Running], "task"))
+	sel.States = nil                       // The tasks have just left those states.
+	p, _ := c.queue.Progress(ctx, sel, "") // The pause stands all the same.
+	if n := p.Counts[task.Running]; n > 0 {
+		c.note("What has started runs on: %s.", count(n, "task"))
+	}
+	if n := p.Counts[task.Submitted]; n > 0 && a.direct {
+		c.note("What has a pod already will start all the same: %s.", count(n, "task"))
 	}
 	c.note("To go on: %s", c.hint("resume", sel))
 	return nil

@@ -35,6 +35,7 @@ type submitOptions struct {
 	each     string
 	rowFlags []rowFlag
 	cautions cautions
+	onDone   string
 }
 
 func (a *app) submit() *cobra.Command {
@@ -101,6 +102,7 @@ or failed is queued, with all that comes after it. --dry-run tells which, and wh
 	f.StringVar(&o.shell, "shell", "", "the `SHELL` for shell commands, as in 'bash -eu' (default bash, or sh in an image)")
 	f.BoolVar(&o.pipefail, "pipefail", false, "a pipeline fails if any of its commands does, not only the last")
 	f.StringVar(&o.key, "key", "", "a second submit with the same `KEY` queues nothing, and prints the same ids")
+	f.StringVar(&o.onDone, "on-done", "", "when all has ended, run the shell `COMMAND` on the service's host, with a summary as its input")
 	f.BoolVarP(&o.wait, "wait", "w", false, "wait for the end, and exit as the task did (1 if any of several failed)")
 	f.BoolVar(&o.follow, "follow", false, "like --wait, and show the output")
 	f.BoolVar(&o.dryRun, "dry-run", false, "check and show the tasks and how they are submitted, and queue nothing")

@@ -109,6 +109,7 @@ func (c *call) await(ctx context.Context, sel task.Selection, d display) error {
 			return err
 		}
 	}
+	defer c.tellOfOnDone(ctx, sel)
 	return c.sumUp(ctx, sel, final.Counts, d != showOutput)
 }
 

@@ -45,6 +45,8 @@ var routes = []route{
 	{http.MethodPost, "retry", httpapi.Manage, server.retry},
 	{http.MethodPost, "pause", httpapi.Manage, server.pause},
 	{http.MethodPost, "resume", httpapi.Manage, server.resume},
+	{http.MethodGet, "report", httpapi.View, server.report},
+	{http.MethodGet, "on-done", httpapi.View, server.onDone},
 	{http.MethodGet, "limits", httpapi.View, server.limits},
 	{http.MethodPost, "limits", httpapi.Manage, server.changeLimits},
 	{http.MethodGet, "workers", httpapi.View, server.workers},

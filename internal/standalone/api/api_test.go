@@ -79,6 +79,8 @@ func (s *Suite) TestRefusalsNameTheField(c *check.C) {
 		{"POST", "cancel", `{"tag": "a", "all": true}`, 400, `tag: there is no such field`},
 		{"POST", "cancel", strings.Repeat(" ", maxSelectionSize+1), 413, `the body must be at most .*`},
 		{"POST", "retry", `{"all": true, "memory": -1}`, 400, `memory: must be from 0 .*`},
+		{"POST", "tasks", `{"on_done": " ", "tasks": [{"command": ["a"]}]}`, 400, `on_done: must be a shell command .*`},
+		{"GET", "report?by=host", "", 400, `by: "host" is not one of .*`},
 		{"POST", "pause", `{}`, 400, `ids: name some tasks .*`},
 		{"POST", "limits", `{"set": {"db": 0}}`, 400, `set: "db=0": a limit of 0 .*`},
 		{"POST", "limits", `{"set": {"a=1": 2}}`, 400, `set: .*`},
@@ -140,6 +142,7 @@ func (s *Suite) TestOpenAPIHasEveryField(c *check.C) {
 		return slices.Sorted(slices.Values(names))
 	}
 	for _, v := range []any{
+		task.UsageReport{}, task.Usage{}, task.Spread{}, task.CoreHours{}, task.OnDones{}, task.OnDone{},
 		task.Limits{}, task.Limit{}, task.LimitChange{}, task.Images{}, task.Image{}, task.Pull{}, task.Pulling{},
 		task.Batch{}, task.Receipt{}, task.Task{}, task.Attempt{}, task.Page{}, task.Progress{},
 		task.Selection{}, task.Retry{}, task.Change{}, task.Error{}, task.Run{}, task.Modify{}, task.RunChange{}, task.Difference{}, task.Preview{},

@@ -171,6 +171,36 @@ paths:
           description: The workers, oldest first.
           content: {application/json: {schema: {$ref: "#/components/schemas/Workers"}}}
         default: {$ref: "#/components/responses/Error"}
+  /report:
+    get:
+      operationId: report
+      summary: Sum up what each kind of task asked for and used.
+      parameters:
+        - $ref: "#/components/parameters/ids"
+        - $ref: "#/components/parameters/tag"
+        - $ref: "#/components/parameters/batch"
+        - $ref: "#/components/parameters/run"
+        - $ref: "#/components/parameters/state"
+        - $ref: "#/components/parameters/name"
+        - $ref: "#/components/parameters/name_prefix"
+        - {name: by, in: query, description: "What makes a kind: the start of the name, the whole name, or the program.", schema: {type: string, enum: [kind, name, program], default: kind}}
+      responses:
+        "200":
+          description: The report.
+          content: {application/json: {schema: {$ref: "#/components/schemas/UsageReport"}}}
+        default: {$ref: "#/components/responses/Error"}
+  /on-done:
+    get:
+      operationId: onDone
+      summary: Show the on-done command of a run or a batch or, given neither, the latest 100 that have failed.
+      parameters:
+        - {name: run, in: query, schema: {type: string}}
+        - $ref: "#/components/parameters/batch"
+      responses:
+        "200":
+          description: The commands.
+          content: {application/json: {schema: {$ref: "#/components/schemas/OnDones"}}}
+        default: {$ref: "#/components/responses/Error"}
   /limits:
     get:
       operationId: limits
@@ -343,6 +373,9 @@ components:
         umask: {type: integer, minimum: 0, maximum: 511, description: "Without it, tasks have the service's."}
         script:
           description: "A job script that every task runs. A command is then the script's name and its arguments. No #BSUB line is read here."
+          allOf: [{$ref: "#/components/schemas/Text"}]
+        on_done:
+          description: A shell command that runs on the service's host when the batch or its run has ended, with a summary on standard input.
           allOf: [{$ref: "#/components/schemas/Text"}]
         at_once: {type: integer, minimum: 0, description: "How many of the tasks may be queued, submitted or running."}
         last_index: {type: integer, minimum: 0, description: Becomes LSB_JOBINDEX_END.}
@@ -551,6 +584,66 @@ components:
       required: [workers]
       properties:
         workers: {type: array, items: {$ref: "#/components/schemas/Worker"}}
+    UsageReport:
+      type: object
+      required: [kinds, total]
+      properties:
+        kinds: {type: array, description: In the order in which each was first submitted., items: {$ref: "#/components/schemas/Usage"}}
+        total: {$ref: "#/components/schemas/Usage"}
+    Usage:
+      type: object
+      description: Sizes are in bytes, and times in seconds. What was not measured is left out.
+      required: [tasks, counts, attempts, core_hours]
+      properties:
+        kind: {type: string}
+        tasks: {type: integer}
+        counts: {type: object, description: By state. Zeroes are left out., additionalProperties: {type: integer}}
+        attempts: {type: integer, description: Those whose command started.}
+        waited: {description: "From a task's submit to its first start.", allOf: [{$ref: "#/components/schemas/Spread"}]}
+        pending: {description: "From when an attempt was given to the scheduler to its start.", allOf: [{$ref: "#/components/schemas/Spread"}]}
+        ran: {description: "This and the next five are of each task's last attempt, and of failures only in a kind with no success.", allOf: [{$ref: "#/components/schemas/Spread"}]}
+        time_asked: {$ref: "#/components/schemas/Spread"}
+        memory_asked: {$ref: "#/components/schemas/Spread"}
+        memory_used: {$ref: "#/components/schemas/Spread"}
+        cpus_asked: {$ref: "#/components/schemas/Spread"}
+        cpus_used: {$ref: "#/components/schemas/Spread"}
+        core_hours: {$ref: "#/components/schemas/CoreHours"}
+        next_memory: {type: integer, format: int64, description: What to ask for next time.}
+        next_time_limit: {type: integer, format: int64}
+    Spread:
+      type: object
+      required: [median, max]
+      properties:
+        median: {type: number}
+        max: {type: number}
+    CoreHours:
+      type: object
+      required: [held, used, wasted, failed, replaced, idle]
+      properties:
+        held: {type: number, description: "CPUs asked for, times run time. It is `used` and `wasted` together."}
+        used: {type: number, description: "The processor time of successes. Where that is not measured, or not yet, all that was held."}
+        wasted: {type: number, description: The next three together.}
+        failed: {type: number, description: Held by attempts that did not succeed.}
+        replaced: {type: number, description: Held by tasks that a run has retired.}
+        idle: {type: number, description: Held by successes and not used.}
+    OnDone:
+      type: object
+      required: [command, state]
+      properties:
+        run: {type: string}
+        batch: {type: integer, format: int64}
+        command: {$ref: "#/components/schemas/Text"}
+        state: {type: string, enum: [waiting, running, succeeded, failed]}
+        started_at: {type: string, format: date-time, description: This and the rest tell of the latest time that it ran.}
+        ended_at: {type: string, format: date-time}
+        exit_code: {type: integer}
+        sentence: {type: string}
+        output: {type: string, description: The end of what it printed.}
+    OnDones:
+      type: object
+      required: [commands]
+      properties:
+        commands: {type: array, items: {$ref: "#/components/schemas/OnDone"}}
     Limit:
       type: object
       required: [name, most, taken, waiting]

@@ -121,6 +121,8 @@ type Batch struct {
 	Env Strings `json:"env,omitempty"`
 	// CommonEnv counts as the start of every task's own Env, and is stored once.
 	CommonEnv Strings `json:"common_env,omitempty"`
+	// OnDone is a shell command for the service's host, to run when the batch or its run has ended.
+	OnDone Text `json:"on_done,omitempty"`
 	Common
 	Tasks []Request `json:"tasks"`
 }

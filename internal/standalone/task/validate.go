@@ -41,7 +41,7 @@ func (b Batch) fault() *Error {
 	if b.Prune && b.Run == "" {
 		return Errorf(Invalid, "prune", "is only for a run")
 	}
-	return cmp.Or(checkLabel("key", b.Key), checkLabel("run", b.Run), checkDir(b.Dir), checkEnv(b.Env), checkEnv(b.CommonEnv), b.Common.fault())
+	return cmp.Or(checkLabel("key", b.Key), checkLabel("run", b.Run), checkDir(b.Dir), checkEnv(b.Env), checkEnv(b.CommonEnv), checkOnDone(b.OnDone), b.Common.fault())
 }
 
 // Validate returns an [*Error] for the request's first fault.

@@ -11,10 +11,18 @@ import (
 	"github.com/lsf-dispatch/lsf-dispatch/internal/units"
 )
 
+// ShellCommand returns the text that the command gives to a shell, if it is of that kind.
+func (r Request) ShellCommand() (string, bool) {
+	if n := len(r.Command); n >= 3 && r.Command[n-2] == "-c" && strings.HasSuffix(r.Command[0], "sh") {
+		return r.Command[n-1], true
+	}
+	return "", false
+}
+
 // CommandLine shows the command on one line; a shell's is shown as it was written.
 func (r Request) CommandLine() string {
-	if n := len(r.Command); n >= 3 && r.Command[n-2] == "-c" && strings.HasSuffix(r.Command[0], "sh") {
-		return terminal.Harmless(r.Command[n-1])
+	if text, ok := r.ShellCommand(); ok {
+		return terminal.Harmless(text)
 	}
 	return terminal.ShellLine(r.Command)
 }
