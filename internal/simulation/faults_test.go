@@ -2,6 +2,7 @@ package simulation
 
 import (
 	"context"
+	"maps"
 	"math/rand/v2"
 	"slices"
 	"strconv"
@@ -196,8 +197,13 @@ var mishaps = []mishap{
 		if d == nil {
 			return nil
 		}
-		d.SetPaused(true)
-		return func() { d.SetPaused(false) }
+		pause := d.SetPaused
+		if s, ok := w.site.(*builtInSite); ok {
+			store := s.store
+			pause = func(paused bool) { d.SetPaused(paused); store.SetPaused(paused) }
+		}
+		pause(true)
+		return func() { pause(false) }
 	}},
 	{"operator cancels", 1, func(w *world, r *rand.Rand) func() {
 		if w.dispatcher != nil && len(w.ids) > 0 {
@@ -283,4 +289,39 @@ func chooseMishaps(r *rand.Rand) (chosen []mishap) {
 		}
 	}
 	return chosen
+}
+
+// troubles strikes with some mishaps, and mends those that last.
+type troubles struct {
+	w      *world
+	chosen []mishap
+	mends  map[string]func()
+	ends   map[string]time.Time
+}
+
+func newTroubles(w *world, chosen []mishap) *troubles {
+	return &troubles{w, chosen, map[string]func(){}, map[string]time.Time{}}
+}
+
+func (t *troubles) strike(r *rand.Rand) {
+	if len(t.chosen) == 0 {
+		return
+	}
+	if m := pick(r, t.chosen...); t.mends[m.name] == nil {
+		t.w.locked(func() { t.w.struck[m.name]++ })
+		if undo := m.strike(t.w, r); undo != nil {
+			t.mends[m.name], t.ends[m.name] = undo, time.Now().Add(about(r, pick(r, 2*poll, settle, 4*settle)))
+		}
+	}
+}
+
+// mend ends those that are due by then.
+func (t *troubles) mend(by time.Time) {
+	for _, name := range slices.Sorted(maps.Keys(t.mends)) {
+		if t.ends[name].Before(by) {
+			t.mends[name]()
+			delete(t.mends, name)
+			t.w.pass(time.Millisecond)
+		}
+	}
 }

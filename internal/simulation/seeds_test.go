@@ -83,18 +83,9 @@ func randomPlan(r *rand.Rand) plan {
 func storm(w *world) {
 	r := rand.New(rand.NewPCG(w.seed, 2))
 	w.locked(func() { w.spoilCommands(pick(r, 0, .05, .3)) })
-	chosen, mends, ends := chooseMishaps(r), map[string]func(){}, map[string]time.Time{}
-	mend := func(by time.Time) {
-		for _, name := range slices.Sorted(maps.Keys(mends)) {
-			if ends[name].Before(by) {
-				mends[name]()
-				delete(mends, name)
-				w.pass(time.Millisecond)
-			}
-		}
-	}
+	trouble := newTroubles(w, chooseMishaps(r))
 	for end := time.Now().Add(10 * time.Minute); time.Now().Before(end); w.pass(about(r, poll)) {
-		mend(time.Now())
+		trouble.mend(time.Now())
 		switch n := r.IntN(20); {
 		case n < 5:
 			for range pick(r, 1, 1, 1, 5) {
@@ -103,18 +94,13 @@ func storm(w *world) {
 			}
 		case n < 8 && len(w.ids) > 0:
 			w.site.setPriority(pick(r, w.ids[max(len(w.ids)-8, 0):]...), pick(r, 0, 0, 1, 1000))
-		case n < 15 && len(chosen) > 0:
-			if m := pick(r, chosen...); mends[m.name] == nil {
-				w.locked(func() { w.struck[m.name]++ })
-				if undo := m.strike(w, r); undo != nil {
-					mends[m.name], ends[m.name] = undo, time.Now().Add(about(r, pick(r, 2*poll, settle, 4*settle)))
-				}
-			}
+		case n < 15:
+			trouble.strike(r)
 		case n == 19:
 			w.lookAround()
 		}
 	}
-	mend(time.Now().Add(forever))
+	trouble.mend(time.Now().Add(forever))
 	w.locked(func() { w.lsfFault = nil })
 	w.restart()
 	w.lookAround()

@@ -4,7 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"os"
+	"slices"
 	"sync"
 	"time"
 
@@ -12,6 +14,7 @@ import (
 
 	"github.com/lsf-dispatch/lsf-dispatch/dispatch"
 	"github.com/lsf-dispatch/lsf-dispatch/fakelsf"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/node/runner"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/standalone"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/standalone/task"
 	"github.com/lsf-dispatch/lsf-dispatch/lsf"
@@ -38,11 +41,13 @@ type builtInSite struct {
 	killed      map[string][]kill
 	oldDatabase []byte
 
-	mu       sync.Mutex
-	latest   map[string]step
-	habits   map[string]habits
-	runs     map[string][]*run
-	recorded map[string]string // The latest job id that was stored.
+	mu     sync.Mutex
+	latest map[string]step
+	habits map[string]habits
+	runs   map[string][]*run
+	// workerJobs holds the workers whose runners are alive.
+	workerJobs map[string]*builtInJob
+	recorded   map[string]string // The latest job id that was stored.
 }
 
 func onBuiltInQueue(w *world) site {
@@ -53,6 +58,7 @@ func onBuiltInQueue(w *world) site {
 	return &builtInSite{
 		w: w, dir: dir, shared: &sharedFS{visibleAt: map[string]time.Time{}}, tasks: map[string]task.Task{}, killed: map[string][]kill{},
 		latest: map[string]step{}, habits: map[string]habits{}, runs: map[string][]*run{}, recorded: map[string]string{},
+		workerJobs: map[string]*builtInJob{},
 	}
 }
 
@@ -60,6 +66,11 @@ func (s *builtInSite) mostAttempts() int { return 5 }
 
 func (s *builtInSite) close() {
 	s.checkVerdicts()
+	for _, id := range slices.Sorted(maps.Keys(s.latest)) {
+		if runner.IsWorker(id) { // So that their jobs are held to the promises too.
+			s.w.ids, s.w.plans[id] = append(s.w.ids, id), plan{}
+		}
+	}
 	_ = os.RemoveAll(s.dir)
 }
 
@@ -94,6 +105,12 @@ func (b presentBackend) QueueLimits(ctx context.Context, name string) (int64, ti
 
 func (b presentBackend) Requested(ctx context.Context, id string) queue.Cause {
 	return b.w.backend.Requested(ctx, id)
+}
+
+func (b presentBackend) QueueFor(spec dispatch.Spec) string { return b.w.backend.QueueFor(spec) }
+
+func (b presentBackend) DefaultQueue(ctx context.Context) string {
+	return b.w.backend.DefaultQueue(ctx)
 }
 
 func (presentBackend) ReadReport([]byte, string) (queue.Job, bool) { return queue.Job{}, false }

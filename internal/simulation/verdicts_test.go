@@ -29,6 +29,9 @@ const (
 func (s *builtInSite) takeStock(store *standalone.Store) {
 	for id, before := range s.tasks {
 		t, err := store.Get(context.Background(), id)
+		if last := before.Last(); last.Worker != "" && last.EndedAt.IsZero() { // Its worker may give it back.
+			before.Attempts = before.Attempts[:last.Number-1]
+		}
 		switch {
 		case err != nil:
 			s.w.violate(nothingIsLost, id, time.Now(), "the task is gone: %v", err)
@@ -49,6 +52,7 @@ func (s *builtInSite) checkVerdicts() {
 		untrue := func(at time.Time, format string, args ...any) {
 			s.w.violate(trueVerdicts, id, at, "%s; it is %s, with the attempts %+v", fmt.Sprintf(format, args...), t.State, t.Attempts)
 		}
+		s.checkOnlyRunsAreCharged(t)
 		succeeded := false
 		for i, r := range runs {
 			if r.attempt > len(t.Attempts) {
@@ -57,7 +61,7 @@ func (s *builtInSite) checkVerdicts() {
 			}
 			success := t.State == task.Succeeded && r.attempt == len(t.Attempts)
 			succeeded = succeeded || success && r.ownEnd && r.code == 0
-			if i > 0 && runs[i-1].attempt == r.attempt {
+			if slices.ContainsFunc(runs[:i], func(earlier *run) bool { return earlier.attempt == r.attempt }) {
 				untrue(r.from, "attempt %d ran twice", r.attempt)
 			}
 			if what := s.misjudged(t, r); what != "" {
@@ -67,11 +71,11 @@ func (s *builtInSite) checkVerdicts() {
 		switch {
 		case t.State == task.Succeeded && !succeeded:
 			untrue(t.EndedAt, "its command did not run to its own end with exit code 0")
-		case s.thorough && t.State == task.Failed && len(runs) == 0 && len(s.killed[id]) == 0 && !s.shared.purgedDuring(span{t.CreatedAt, t.EndedAt}):
+		case s.thorough && t.State == task.Failed && len(runs) == 0 && len(s.killed[id]) == 0 && !t.Packed() && !s.shared.purgedDuring(span{t.CreatedAt, t.EndedAt}):
 			untrue(t.EndedAt, "it was charged for a command that never started")
 		}
 		for _, kill := range s.killed[id] {
-			if slices.ContainsFunc(runs, func(r *run) bool { return r.from.After(kill.at) && r.serial != kill.serial }) && kill.knowable {
+			if slices.ContainsFunc(runs, func(r *run) bool { return r.from.After(kill.at) && r.serial != kill.serial }) && kill.knowable && s.thorough && !t.Packed() {
 				untrue(kill.at, "a person killed its job, and it ran again")
 			}
 		}
@@ -80,6 +84,9 @@ func (s *builtInSite) checkVerdicts() {
 
 // misjudged says what is wrong with the verdict on a run, if anything.
 func (s *builtInSite) misjudged(t task.Task, r *run) string {
+	if r.job.isWorker() {
+		return s.misjudgedInWorker(t, r)
+	}
 	a, last := t.Attempts[r.attempt-1], r.attempt == len(t.Attempts)
 	job, requeued := s.fateOf(r)
 	neverStarted := strings.HasPrefix(a.Sentence, "The command never started")
@@ -205,10 +212,15 @@ func verdictSetup(seed uint64) setup {
 	}
 }
 
-// verdictStorm has jobs killed and requeued for a quarter of an hour, while the
-// service comes and goes and the shared directory misbehaves.
-func verdictStorm(w *world) {
-	s, r := w.site.(*builtInSite), rand.New(rand.NewPCG(w.seed, 4))
+// An event befalls the built-in queue, and needs no mending.
+type event struct {
+	name   string
+	weight int
+	happen func()
+}
+
+func verdictEvents(w *world, r *rand.Rand) []event {
+	s := w.site.(*builtInSite)
 	someJob := func(strike func(fakelsf.Job)) func() {
 		return func() {
 			if jobs := w.liveJobs(""); len(jobs) > 0 {
@@ -216,12 +228,7 @@ func verdictStorm(w *world) {
 			}
 		}
 	}
-	type event struct {
-		name   string
-		weight int
-		happen func()
-	}
-	events := []event{
+	return []event{
 		{"a person kills a job", 4, someJob(s.bkill)},
 		{"job requeued", 4, someJob(func(job fakelsf.Job) { _ = w.cluster.Requeue(job.ID) })},
 		{"user cancels", 1, someJob(func(job fakelsf.Job) { s.setPriority(job.Name, 0) })},
@@ -236,8 +243,14 @@ func verdictStorm(w *world) {
 			}
 		}},
 	}
+}
+
+// verdictStorm has jobs killed and requeued for a quarter of an hour, while the
+// service comes and goes and the shared directory misbehaves.
+func verdictStorm(w *world) {
+	r := rand.New(rand.NewPCG(w.seed, 4))
 	var chosen []event
-	for _, e := range events {
+	for _, e := range verdictEvents(w, r) {
 		if r.IntN(3) > 0 {
 			chosen = append(chosen, slices.Repeat([]event{e}, e.weight)...)
 		}

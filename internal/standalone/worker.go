@@ -185,6 +185,8 @@ type crew struct {
 	// wake gets a value when there may be tasks to give out, or to ask back.
 	wake   chan struct{}
 	paused atomic.Bool
+	// mayHaveWork is false only if no task is queued for a worker.
+	mayHaveWork atomic.Bool
 
 	mu sync.Mutex
 	// live is in order of sequence number. Neither it nor its workers ever change.
@@ -200,6 +202,7 @@ func (c *crew) load(t *tx) error {
 			_, err = t.editWorker(t.ids.workerID(seq))
 		}
 	}
+	c.mayHaveWork.Store(true)
 	c.committed(t)
 	return err
 }
@@ -238,6 +241,9 @@ func (c *crew) committed(t *tx) {
 	}
 	c.live = live
 	c.mu.Unlock()
+	if t.hasPackedWork {
+		c.mayHaveWork.Store(true)
+	}
 	if t.hasPackedWork || len(t.workers) > 0 {
 		c.rouse()
 	}

@@ -19,8 +19,6 @@ const (
 	roundSize = 1000
 	// heavyOrder is the size, in bytes, above which no worker gets a backlog of such tasks.
 	heavyOrder = 64 << 10
-	// eagerPaces is for how long after its hiring a worker's start is looked for at short intervals.
-	eagerPaces = 60
 )
 
 // feeder works in rounds. Each reads the journals that are due, stores their
@@ -28,11 +26,9 @@ const (
 type feeder struct {
 	*Store
 	links map[int64]*link
-	// collectedAt is when it last looked for the starts of workers.
-	collectedAt time.Time
 }
 
-// link is what this process knows of its talk with one running worker.
+// link is what this process knows of its talk with one worker.
 type link struct {
 	// The journal may be read from lookFrom on, and should have been by lookBy.
 	lookFrom, lookBy time.Time
@@ -75,16 +71,6 @@ func (s *Store) feedWorkers(ctx context.Context) {
 // round returns when the next is due, or zero if only a change can make it so.
 func (f *feeder) round(ctx context.Context) (next time.Time, err error) {
 	m := moment{time.Now(), f.pace()}
-	justHired := func(w *worker) bool {
-		return w.State == task.Submitted && !w.Withdrawn && m.now.Sub(w.CreatedAt) < m.pace.Times(eagerPaces)
-	}
-	if slices.ContainsFunc(f.crew.all(), justHired) {
-		next = m.now.Add(m.pace.Times(1) / 4)
-		if time.Since(f.collectedAt) >= m.pace.Times(1)/4 {
-			f.collectedAt = m.now
-			_ = f.collectAll(ctx) // The regular look at the spool reports any trouble.
-		}
-	}
 	if !f.keepLinks() {
 		return next, nil
 	}
@@ -92,7 +78,7 @@ func (f *feeder) round(ctx context.Context) (next time.Time, err error) {
 	news, unread := f.readJournals()
 	var orders map[int64][]runner.Message
 	var more bool
-	err = commitOnly(ctx, f.Store, func(t *tx) (err error) {
+	decide := func(t *tx) (err error) {
 		for _, n := range news {
 			if err := f.hear(t, n); err != nil {
 				return err
@@ -105,9 +91,11 @@ func (f *feeder) round(ctx context.Context) (next time.Time, err error) {
 		}
 		orders, more, err = f.giveOut(t)
 		return err
-	})
-	if err != nil {
-		return m.now, err
+	}
+	if len(news) > 0 || slices.ContainsFunc(f.crew.all(), (*worker).open) {
+		if err := commitOnly(ctx, f.Store, decide); err != nil {
+			return m.now, err
+		}
 	}
 
 	m.now = time.Now()
@@ -117,7 +105,7 @@ func (f *feeder) round(ctx context.Context) (next time.Time, err error) {
 			continue
 		}
 		err = cmp.Or(err, f.send(ctx, w, l, orders[w.seq]))
-		if wait := m.nextLook(w); l.lookBy.IsZero() || m.now.Add(wait).Before(l.lookBy) {
+		if wait := m.nextLook(w, len(f.links)); l.lookBy.IsZero() || m.now.Add(wait).Before(l.lookBy) {
 			l.lookFrom, l.lookBy = m.now.Add(wait/2), m.now.Add(wait)
 		}
 		if next.IsZero() || l.lookBy.Before(next) {
@@ -130,11 +118,11 @@ func (f *feeder) round(ctx context.Context) (next time.Time, err error) {
 	return next, cmp.Or(err, unread)
 }
 
-// keepLinks has a link for each running worker, and reports whether there is any.
+// keepLinks has a link for each worker that may have a job, and reports whether there is any.
 func (f *feeder) keepLinks() bool {
 	links := make(map[int64]*link, len(f.links))
 	for _, w := range f.crew.all() {
-		if w.State == task.Running {
+		if held(w.State) {
 			links[w.seq] = cmp.Or(f.links[w.seq], &link{})
 		}
 	}

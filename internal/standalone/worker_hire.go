@@ -52,10 +52,14 @@ func (s *Store) tendHiring(ctx context.Context) {
 
 // adjust hires and withdraws workers.
 func (h *hirer) adjust(ctx context.Context) error {
-	var workers []*worker
+	workers := h.crew.all()
+	if len(workers) == 0 && !h.crew.mayHaveWork.Load() {
+		return nil
+	}
 	queued, err := read(ctx, h.Store, func(t *tx) (map[kind]int, error) {
 		workers = h.crew.all()
 		queued, err := t.queuedByKind(mostPending)
+		h.crew.mayHaveWork.Store(len(queued) > 0 || err != nil)
 		for k := range byKind(workers) {
 			if _, counted := queued[k]; !counted && err == nil {
 				var l line

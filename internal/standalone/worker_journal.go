@@ -26,7 +26,7 @@ type journalNews struct {
 }
 
 // tells reports whether there is anything to store.
-func (n journalNews) tells(w *worker) bool { return len(n.entries) > 0 || n.purged && !w.Closed }
+func (n journalNews) tells(w *worker) bool { return len(n.entries) > 0 || n.purged && w.open() }
 
 func (s *Store) readJournal(w *worker, over bool) (journalNews, error) {
 	entries, next, err := s.shared.Journal(w.id, w.Read, over)
@@ -59,16 +59,19 @@ func (s *Store) hear(t *tx, n journalNews) error {
 	if err != nil || w == nil || !w.live() || w.Read != n.from {
 		return err
 	}
-	w.Read, w.Closed = n.to, w.Closed || n.purged
+	w.Read, w.Closed = n.to, w.Closed || n.purged && w.State == task.Running
 	// The entries of one task follow each other, so that it is read and stored once.
 	for entries := n.entries; len(entries) > 0 && err == nil; {
 		same := 1
-		for same < len(entries) && entries[same].Turn == entries[0].Turn {
+		for same < len(entries) && entries[same].Turn == entries[0].Turn && entries[0].Turn > 0 {
 			same++
 		}
-		if entries[0].Left {
-			err = t.hearLeft(w, entries[0])
-		} else {
+		switch first := entries[0]; {
+		case first.Began != nil:
+			err = t.applyToWorker(*first.Began)
+		case first.Left:
+			err = t.hearLeft(w, first)
+		default:
 			err = s.hearOfTask(t, w, entries[:same])
 		}
 		entries = entries[same:]

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/lsf-dispatch/lsf-dispatch/internal/node/runner"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/standalone/task"
 )
 
 // This file is the policy on workers. It does no I/O and reads no clock.
@@ -20,6 +21,8 @@ const (
 	worthPaces = 8
 	// surplusPaces is how long a pending worker is surplus before it is withdrawn.
 	surplusPaces = 8
+	// eagerPaces is for how long after its hiring a worker's start is looked for at short intervals.
+	eagerPaces = 60
 )
 
 const (
@@ -143,7 +146,14 @@ func (m moment) toRecall(w *worker, l line, anotherIsIdle bool) []int {
 
 // nextLook returns how long the service can leave a worker's journal unread: a
 // part of the time for which it has work, or for which it has been silent.
-func (m moment) nextLook(w *worker) time.Duration {
+func (m moment) nextLook(w *worker, workers int) time.Duration {
+	if w.State == task.Submitted { // The spool tells of its start too, if a little later.
+		wait := m.pace.Times(8)
+		if m.now.Sub(w.CreatedAt) < m.pace.Times(eagerPaces) {
+			wait = m.pace.Times(1) / 4
+		}
+		return max(wait, m.pace.Times(workers)/100)
+	}
 	if len(w.Held) == 0 {
 		return m.pace.Times(4) // It can only say that it has left.
 	}

@@ -72,8 +72,11 @@ const (
 	RecallOrKill                      // If it has started, kill it.
 )
 
-// Entry is a line of a journal. It has one of Start, End, Returned and Left.
+// Entry is a line of a journal. It has one of Began, Start, End, Stop, Returned and Left.
 type Entry struct {
+	// Began repeats the worker's record in the spool, where NFS may not show it
+	// until the worker has tired of waiting for tasks.
+	Began *Record `json:"began,omitempty"`
 	Turn int `json:"turn,omitempty"`
 	// Ref comes with Start and End, for a queue that has lost what Turn stands for.
 	Ref Ref `json:"ref,omitzero"`

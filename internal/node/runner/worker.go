@@ -56,6 +56,7 @@ func (a *Attempt) work(o Options, signals <-chan os.Signal, meter *Meter) (int, 
 		w.process = newWorkerProcess()
 		defer w.process.close()
 	}
+	w.note(Entry{Began: &a.record})
 	err := w.serve()
 	if lost := w.record(resultPatience, Entry{Left: true, Stop: w.stop}); lost != nil {
 		return exitUnrecorded, lost
