@@ -90,7 +90,9 @@ func (m mount) enter(path string, writes bool) error {
 	return fs.ErrNotExist
 }
 
-func (m mount) hides(path string) bool { return !m.onNode && time.Now().Before(m.visibleAt[path]) }
+func (m mount) hides(path string) bool {
+	return path != "" && !m.onNode && time.Now().Before(m.visibleAt[path])
+}
 
 func (m mount) ReadFile(path string) ([]byte, error) {
 	if err := m.enter(path, false); err != nil {
