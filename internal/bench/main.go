@@ -37,6 +37,7 @@ var loads = []load{
 	{"million", "1,000,000 tasks in one call", (*bench).million},
 	{"refusal", "1,000,000 tasks refused", (*bench).refusal},
 	{"report", "A finished run of 100,000 tasks", (*bench).report},
+	{"workers", "Packed tasks, on 8 slots", (*bench).workers},
 }
 
 // A bench is one run.

@@ -24,18 +24,21 @@ type queueSite struct {
 	queue *client.Client
 }
 
-func (b *bench) newQueueSite(ctx context.Context, jobs int) (_ *queueSite, err error) {
+func (b *bench) newQueueSite(ctx context.Context, jobs int) (*queueSite, error) {
+	return b.openQueueSite(ctx, jobs, fmt.Sprintf("Limits: {Jobs: %d}\n", jobs), fakelsf.Options{Body: fakelsf.Exec})
+}
+
+func (b *bench) openQueueSite(ctx context.Context, slots int, settings string, cluster fakelsf.Options) (_ *queueSite, err error) {
 	s := &queueSite{site: &site{bench: b}}
-	s.lsf = fakelsf.New(fakelsf.Options{
-		NoHistory: true, Body: fakelsf.Exec, KillInterval: 200 * time.Millisecond,
-		Hosts: []fakelsf.Host{{Name: "node", CPUs: jobs, MemoryMiB: 1 << 20}},
-	})
+	cluster.NoHistory, cluster.KillInterval = true, 200*time.Millisecond
+	cluster.Hosts = []fakelsf.Host{{Name: "node", CPUs: slots, MemoryMiB: 1 << 20}}
+	s.lsf = fakelsf.New(cluster)
 	if s.commands, err = fakelsf.Serve(s.lsf, b.fakelsf); err != nil {
 		return nil, err
 	}
 	if s.dir, err = os.MkdirTemp("", "bench-"); err == nil {
 		s.queue = client.New(client.Options{StateDir: s.path("state"), Patience: time.Minute})
-		err = os.WriteFile(s.path("own.yml"), fmt.Appendf(nil, "PollInterval: 1s\nLimits: {Jobs: %d}\n", jobs), 0o600)
+		err = os.WriteFile(s.path("own.yml"), []byte("PollInterval: 1s\n"+settings), 0o600)
 	}
 	if err == nil {
 		err = s.serve(ctx)

@@ -78,6 +78,7 @@ func (ThroughRunner) watch(ctx context.Context, s *Store) {
 	defer wg.Wait()
 	wg.Go(func() { s.tendHiring(ctx) })
 	wg.Go(func() { s.feedWorkers(ctx) })
+	wg.Go(func() { s.every(ctx, s.opts.SettleTime/2, "zip the files of finished tasks", s.zipFinished) })
 	s.every(ctx, s.opts.ScanInterval, "read results", s.collectAll)
 }
 

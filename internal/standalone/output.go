@@ -114,7 +114,12 @@ func (src *Source) open(ctx context.Context) (outputFile, error) {
 	case r.Attempts[src.ref.Attempt-1].Worker != "":
 		return src.openInWorker(ctx, r)
 	}
-	return src.openFile(ctx, src.s.shared.File(src.ref, src.want.Stream))
+	path := src.s.shared.File(src.ref, src.want.Stream)
+	f, err := src.openFile(ctx, path)
+	if errors.Is(err, fs.ErrNotExist) && (src.ref.Attempt < len(r.Attempts) || !held(r.state)) {
+		return src.openZipped(ctx, filepath.Base(path))
+	}
+	return f, err
 }
 
 // openInWorker returns the attempt's own stretch of its worker's stream, or that worker's report.

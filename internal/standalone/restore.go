@@ -168,8 +168,8 @@ func (s *Store) catchUpWithFiles(ctx context.Context, done *Restored) error {
 			tasks, err = s.shared.FS.ReadDir(filepath.Join(root, group.Name()))
 		}
 		for _, dir := range tasks {
-			if err == nil && dir.IsDir() {
-				err = s.catchUpWith(ctx, dir.Name(), done)
+			if id, zipped := strings.CutSuffix(dir.Name(), zipSuffix); err == nil && (dir.IsDir() || zipped) {
+				err = s.catchUpWith(ctx, id, done)
 			}
 		}
 	}
@@ -184,7 +184,7 @@ func (s *Store) catchUpWith(ctx context.Context, id string, done *Restored) erro
 		done.Lost++
 		return nil
 	}
-	files, err := s.shared.FS.ReadDir(s.shared.Task(id))
+	files, err := s.taskFiles(id)
 	if err != nil {
 		return err
 	}
@@ -216,8 +216,10 @@ func (s *Store) catchUpWith(ctx context.Context, id string, done *Restored) erro
 		done.Adopted++
 	}
 	var started time.Time
-	if claim, err := s.shared.FS.Lstat(s.shared.File(latest, "claim")); over && err == nil && claim.Mode().IsRegular() {
-		started = claim.ModTime().UTC()
+	for _, f := range files {
+		if over && f.Name() == filepath.Base(s.shared.File(latest, "claim")) && f.Mode().IsRegular() {
+			started = f.ModTime().UTC()
+		}
 	}
 	return commitOnly(ctx, s, func(t *tx) error {
 		r, err := t.find(id)
@@ -231,7 +233,7 @@ func (s *Store) catchUpWith(ctx context.Context, id string, done *Restored) erro
 }
 
 // latestAttempt returns the highest number among the files of a task's attempts.
-func latestAttempt(files []fs.DirEntry) (latest int) {
+func latestAttempt(files []fs.FileInfo) (latest int) {
 	for _, file := range files {
 		number, kind, _ := strings.Cut(file.Name(), ".")
 		if n, err := strconv.Atoi(number); err == nil && (kind == "order" || kind == "claim") {

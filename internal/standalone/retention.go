@@ -197,7 +197,8 @@ func (s *Store) sweep(ctx context.Context) error {
 // nobody may remove, and those must not keep all others.
 func (s *Store) removeFiles(seqs []int64) error {
 	for _, seq := range seqs {
-		if err := s.shared.FS.Remove(s.shared.Task(s.ids.id(seq))); errors.Is(err, hang.ErrHung) {
+		id := s.ids.id(seq)
+		if err := errors.Join(s.shared.FS.Remove(s.shared.Task(id)), s.shared.FS.Remove(s.zipPath(id))); errors.Is(err, hang.ErrHung) {
 			return err
 		} else if err != nil {
 			s.log.WithError(err).Warn("cannot remove the files of an old task")

@@ -182,9 +182,10 @@ func (t *tx) envOfWorker(w *worker) (env workerEnv, err error) {
 
 // crew is the live workers as of the last commit, so that looking them over costs no query.
 type crew struct {
-	// wake gets a value when there may be tasks to give out, or to ask back.
-	wake   chan struct{}
-	paused atomic.Bool
+	// wake gets a value, and changed is set, when there may be tasks to give out or to ask back.
+	changed atomic.Bool
+	wake    chan struct{}
+	paused  atomic.Bool
 	// mayHaveWork is false only if no task is queued for a worker.
 	mayHaveWork atomic.Bool
 
@@ -256,6 +257,7 @@ func (c *crew) toTidy() []*worker {
 }
 
 func (c *crew) rouse() {
+	c.changed.Store(true)
 	select {
 	case c.wake <- struct{}{}:
 	default:

@@ -25,7 +25,8 @@ const (
 // news and gives out tasks in one commit, and then sends what was decided.
 type feeder struct {
 	*Store
-	links map[int64]*link
+	links     map[int64]*link
+	decidedAt time.Time
 }
 
 // link is what this process knows of its talk with one worker.
@@ -92,8 +93,12 @@ func (f *feeder) round(ctx context.Context) (next time.Time, err error) {
 		orders, more, err = f.giveOut(t)
 		return err
 	}
-	if len(news) > 0 || slices.ContainsFunc(f.crew.all(), (*worker).open) {
+	// Mostly a round finds nothing new, and then only time can call for a decision.
+	isDue := f.crew.changed.Swap(false) || m.now.Sub(f.decidedAt) >= m.pace.Times(stallPaces/2)
+	if len(news) > 0 || isDue && slices.ContainsFunc(f.crew.all(), (*worker).open) {
+		f.decidedAt = m.now
 		if err := commitOnly(ctx, f.Store, decide); err != nil {
+			f.crew.changed.Store(true)
 			return m.now, err
 		}
 	}

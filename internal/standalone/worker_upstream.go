@@ -108,9 +108,7 @@ func (s *Store) lockWorker(ctx context.Context, c dispatch.Container) (dispatch.
 	})
 	due := order.Task != ""
 	if err == nil && due {
-		if err = s.mendShared(); err == nil {
-			err = s.shared.PostWorker(order)
-		}
+		err = s.opts.Launcher.prepare(s, order)
 	}
 	if err != nil {
 		return c, fmt.Errorf("cannot prepare %s: %w", c.ID, err)

@@ -225,3 +225,23 @@ func (s *Suite) TestAServerThatStopsHoldsUpNoCommandAndNoStop(c *check.C) {
 	s.serve(c)
 	c.Check(s.ok(c, "login", "lsf-dispatch wait "+second+" && lsf-dispatch logs "+first), check.Equals, "hello")
 }
+
+func (s *Suite) TestPackedTasksRunOnceAndTheirOutputShowsAtOnce(c *check.C) {
+	const n, steps = 200, 10
+	s.serve(c)
+	sweep := func(script string) (ids []string, took time.Duration) {
+		began := time.Now()
+		return strings.Fields(s.ok(c, "login", script+" | lsf-dispatch submit --workers 2 --wait -")), time.Since(began)
+	}
+	ids, took := sweep(fmt.Sprintf(`seq %d | sed 's/.*/echo &; echo & >>\/tmp\/packed/'`, n))
+	c.Logf("%d packed tasks took %v from submit on: %.1f a second", n, took, n/took.Seconds())
+	c.Assert(len(ids) >= n, check.Equals, true)
+	c.Check(s.ok(c, "node", "sort -n /tmp/packed"), check.Equals, s.ok(c, "node", fmt.Sprint("seq ", n)))
+	c.Check(s.ok(c, "login", "lsf-dispatch logs "+ids[n-1]), check.Equals, strconv.Itoa(n))
+
+	_, took = sweep(fmt.Sprintf(`for i in $(seq %d); do
+		echo "{\"name\": \"n$i\", \"after\": [$after], \"command\": \"echo $i >>ran\"}"; after="\"n$i\""
+	done`, steps))
+	c.Logf("a packed chain of %d took %v", steps, took)
+	c.Check(s.ok(c, "node", "cat ran"), check.Equals, s.ok(c, "node", fmt.Sprint("seq ", steps)))
+}

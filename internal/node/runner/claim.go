@@ -67,6 +67,11 @@ func take(path string, o Options) (*Attempt, error) {
 	case err != nil:
 		return nil, fmt.Errorf("cannot claim the attempt: %w", err)
 	}
+	// The service removes the claim of an attempt that is over, some time after its order.
+	if _, err := a.dir.FS.ReadPart(path, 0, 1); err != nil {
+		a.giveBack()
+		return nil, fmt.Errorf("cannot read the task's order again: %w", err)
+	}
 	return a, nil
 }
 

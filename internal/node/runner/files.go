@@ -136,6 +136,11 @@ func (d Dir) Post(o Order) error {
 	if err := d.FS.MakeDir(d.Task(o.Task)); err != nil {
 		return err
 	}
+	if o.Shift != nil {
+		if err := d.createWorkerFiles(o.Task); err != nil {
+			return err
+		}
+	}
 	return writeJSON(d.FS, d.OrderPath(o.Ref), o, false)
 }
 

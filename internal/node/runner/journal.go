@@ -56,7 +56,7 @@ func (p Pace) Quickest() time.Duration { return time.Duration(p) / 128 }
 type Message struct {
 	// Turn counts the tasks that this worker has been given, from one.
 	Turn int `json:"turn"`
-	// Order is the task. Its Captured is that of the worker's own order.
+	// Order is the task. Its Captured, and the start of its Env, are in the worker's own order.
 	Order     *Order        `json:"order,omitempty"`
 	Priority  int           `json:"priority,omitempty"`
 	TimeLimit time.Duration `json:"time_limit,omitempty"`
@@ -77,7 +77,7 @@ type Entry struct {
 	// Began repeats the worker's record in the spool, where NFS may not show it
 	// until the worker has tired of waiting for tasks.
 	Began *Record `json:"began,omitempty"`
-	Turn int `json:"turn,omitempty"`
+	Turn  int     `json:"turn,omitempty"`
 	// Ref comes with Start and End, for a queue that has lost what Turn stands for.
 	Ref Ref `json:"ref,omitzero"`
 	// Start is on disk before the command runs.
@@ -113,13 +113,10 @@ func (m Mark) Of(stream string) int64 {
 func (d Dir) inbox(worker string) string   { return filepath.Join(d.Task(worker), inboxFile) }
 func (d Dir) journal(worker string) string { return filepath.Join(d.Task(worker), journalFile) }
 
-// PostWorker leaves a worker's order, with an empty inbox and journal. Nothing
-// else makes those, so that neither side takes a new file for one that was purged.
-func (d Dir) PostWorker(o Order) error {
-	if err := d.Post(o); err != nil {
-		return err
-	}
-	for _, path := range []string{d.inbox(o.Task), d.journal(o.Task)} {
+// createWorkerFiles makes an empty inbox and journal. Nothing else makes those,
+// so that neither side takes a new file for one that was purged.
+func (d Dir) createWorkerFiles(worker string) error {
+	for _, path := range []string{d.inbox(worker), d.journal(worker)} {
 		if err := d.FS.Create(path, false); err != nil && !errors.Is(err, fs.ErrExist) {
 			return err
 		}

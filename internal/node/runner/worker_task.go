@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"syscall"
 	"time"
 
@@ -24,7 +25,7 @@ func lingerAfter(ran time.Duration) time.Duration { return max(ran/10, min(ran/2
 func (w *worker) runPresent() error {
 	turn := w.present.Turn
 	a := &Attempt{Order: *w.present.Order, dir: w.job.dir, record: w.job.record, sync: w.job.sync, inherited: w.job.inheritedEnv()}
-	a.Order.Captured = w.job.Order.Captured
+	a.Order.Captured, a.Order.Env = w.job.Order.Captured, slices.Concat(w.job.Order.Env, a.Order.Env)
 	var err error
 	if a.output, err = a.openStreams(); err != nil {
 		return fmt.Errorf("cannot keep the output of tasks: %w", err)
