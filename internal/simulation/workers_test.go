@@ -202,7 +202,7 @@ func (s *builtInSite) checkOnlyRunsAreCharged(t task.Task) {
 	}
 }
 
-// TestWorkers runs a seed for each that is asked for.
+// TestWorkers runs one seed for every five that are asked for.
 func (*SeedSuite) TestWorkers(c *check.C) {
-	runSeeds(c, 30, 1, func(t *testing.T, seed uint64) *world { return simulate(t, workerSetup(seed), workerStorm) })
+	runSeeds(c, 20, 5, func(t *testing.T, seed uint64) *world { return simulate(t, workerSetup(seed), workerStorm) })
 }

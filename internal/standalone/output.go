@@ -146,14 +146,16 @@ func (src *Source) openInWorker(ctx context.Context, r *record) (outputFile, err
 	return f, nil
 }
 
-func (src *Source) latestSpan(ctx context.Context, worker string) (*outputSpan, error) {
-	if _, _, err := src.s.hearOut(ctx, worker, false); err != nil {
+func (src *Source) latestSpan(ctx context.Context, id string) (*outputSpan, error) {
+	seq := src.s.seqOf(src.ref.Task)
+	holdsIt := func(w *worker) bool { return slices.ContainsFunc(w.Held, func(h holding) bool { return h.Seq == seq }) }
+	if _, _, err := src.s.hearWhile(ctx, id, false, holdsIt); err != nil {
 		return nil, err
 	}
 	r, err := src.s.Upstream().peek(ctx, src.ref.Task)
 	if err != nil {
 		return nil, err
-	} else if r == nil || r.output(src.ref.Attempt) == nil || r.Attempts[src.ref.Attempt-1].Worker != worker {
+	} else if r == nil || r.output(src.ref.Attempt) == nil || r.Attempts[src.ref.Attempt-1].Worker != id {
 		return nil, fs.ErrNotExist // It was given back after all.
 	}
 	return r.output(src.ref.Attempt), nil

@@ -44,7 +44,7 @@ type worker struct {
 	Queue       string     `json:"queue,omitempty"`
 	CreatedAt   time.Time  `json:"created_at"`
 	StartedAt   time.Time  `json:"started_at,omitzero"`
-	// Withdrawn is set if it was found to be surplus before its start.
+	// Withdrawn is set if it was found to be surplus before its start, or has ignored a cancel.
 	Withdrawn bool `json:"withdrawn,omitempty"`
 	// Closed is set once it is to be given no more tasks, and Left once it has
 	// said that it will start no more.

@@ -37,6 +37,8 @@ type link struct {
 	// the recalls that are. A new process knows of none, and so sends all again.
 	sent     int
 	recalled map[int]runner.Recall
+	// deafSince is since when it has left a cancel unanswered.
+	deafSince time.Time
 }
 
 // feedWorkers runs rounds until ctx ends.
@@ -109,7 +111,7 @@ func (f *feeder) round(ctx context.Context) (next time.Time, err error) {
 		if l == nil {
 			continue
 		}
-		err = cmp.Or(err, f.send(ctx, w, l, orders[w.seq]))
+		err = cmp.Or(err, f.send(ctx, w, l, orders[w.seq]), f.enforceCancel(ctx, w, l, unread == nil))
 		if wait := m.nextLook(w, len(f.links)); l.lookBy.IsZero() || m.now.Add(wait).Before(l.lookBy) {
 			l.lookFrom, l.lookBy = m.now.Add(wait/2), m.now.Add(wait)
 		}
@@ -297,6 +299,29 @@ func (f *feeder) send(ctx context.Context, w *worker, l *link, fresh []runner.Me
 	} else if err == nil {
 		l.sent, l.recalled = w.Turns, recalled
 	}
+	return err
+}
+
+// enforceCancel has the dispatcher kill a worker that does not act on a cancel, as
+// when its job is suspended, unless that would hit another task.
+func (f *feeder) enforceCancel(ctx context.Context, w *worker, l *link, canHear bool) error {
+	cancelled := func(h holding) bool { return h.Recall == runner.RecallOrKill }
+	runsAnother := slices.ContainsFunc(w.Held, func(h holding) bool { return h.Started && !cancelled(h) })
+	if w.Withdrawn || !canHear || runsAnother || !slices.ContainsFunc(w.Held, cancelled) {
+		l.deafSince = time.Time{}
+		return nil
+	}
+	if l.deafSince.Before(w.ActiveAt) {
+		l.deafSince = time.Now()
+	}
+	if time.Since(l.deafSince) < max(2*f.opts.SettleTime, time.Minute) {
+		return nil
+	}
+	// Dismissed first, so that it starts nothing between waking and dying.
+	if err := f.shared.Dismiss(w.id); err != nil {
+		return err
+	}
+	_, err := f.changeWorker(ctx, w.id, func(w *worker) { w.Withdrawn, w.Closed = true, true })
 	return err
 }
 

@@ -39,8 +39,13 @@ func (s *Store) readJournal(w *worker, over bool) (journalNews, error) {
 // hearOut stores all that a worker's journal holds by now, and returns the worker
 // as it then is. With over set, the worker is known to write no more.
 func (s *Store) hearOut(ctx context.Context, id string, over bool) (w *worker, purged bool, err error) {
+	return s.hearWhile(ctx, id, over, (*worker).live)
+}
+
+// hearWhile is hearOut for a caller that needs no more once its condition fails.
+func (s *Store) hearWhile(ctx context.Context, id string, over bool, needed func(*worker) bool) (w *worker, purged bool, err error) {
 	for {
-		if w, err = s.peekWorker(ctx, id); err != nil || w == nil || !w.live() {
+		if w, err = s.peekWorker(ctx, id); err != nil || w == nil || !needed(w) {
 			return w, false, err
 		}
 		n, err := s.readJournal(w, over)

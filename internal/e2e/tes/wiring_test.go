@@ -37,3 +37,17 @@ func (s *WiringSuite) TestTasksAreTheQueuesOwn(c *check.C) {
 	c.Check(s.sh(c, "lsf-dispatch explain "+id), check.Matches, "(?s).*Image +debian\n.*")
 	c.Check(s.sh(c, "lsf-dispatch logs "+id+" 2>/dev/null"), check.Equals, "hello\n")
 }
+
+func (s *WiringSuite) TestPackedTasksKeepTheirLogsApart(c *check.C) {
+	s.open(c, "/bin", fmt.Sprintf("{Program: %q}", absolute(c, "../../node/executor/testdata/apptainer")), "")
+	for _, word := range []string{"one", "two"} {
+		id := s.create(c, document.Task{
+			Resources: document.Resources{BackendParameters: map[string]string{"pack": "true"}},
+			Executors: []document.Executor{shell("debian", "echo "+word+`; echo `+word+` >"$ROOT/out/file"`)},
+			Outputs:   []document.Output{{Path: "/out/file", URL: s.data + "/" + word}},
+		})
+		c.Check(s.await(c, id, "COMPLETE").Logs[0].Logs[0].Stdout, check.Equals, word+"\n")
+		c.Check(read(s.data, word), check.Equals, word+"\n")
+		c.Check(s.sh(c, "lsf-dispatch explain "+id), check.Matches, "(?s).*Worker +worker-.*")
+	}
+}
