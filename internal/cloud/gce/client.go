@@ -39,12 +39,9 @@ type Account struct {
 // New reads the credentials. It asks the instance's metadata only if the settings say so.
 func New(settings *cloud.Settings) (*Account, error) {
 	keys := settings.GCE
-	tokens := google.ComputeTokenSource("")
-	if !keys.InstanceCredentials {
-		var err error
-		if tokens, err = keyFileTokens(keys.CredentialsFile, settings.CallTimeout); err != nil {
-			return nil, settings.Errorf("GCE.CredentialsFile", "%w", err).Fix("name a service account's key, in JSON")
-		}
+	tokens, err := tokenSource(keys, settings.CallTimeout)
+	if err != nil {
+		return nil, settings.Errorf("GCE.CredentialsFile", "%w", err).Fix("name a service account's key, in JSON")
 	}
 	return &Account{
 		http: &http.Client{Transport: &oauth2.Transport{Source: tokens}}, keys: keys, cluster: settings.Name,
@@ -52,8 +49,11 @@ func New(settings *cloud.Settings) (*Account, error) {
 	}, nil
 }
 
-func keyFileTokens(path string, timeout time.Duration) (oauth2.TokenSource, error) {
-	key, err := os.ReadFile(path)
+func tokenSource(keys *cloud.GCE, timeout time.Duration) (oauth2.TokenSource, error) {
+	if keys.InstanceCredentials {
+		return google.ComputeTokenSource(""), nil
+	}
+	key, err := os.ReadFile(keys.CredentialsFile)
 	if err != nil {
 		return nil, err
 	}
@@ -146,7 +146,9 @@ func classify(err error) error {
 type operation struct {
 	Name   string `json:"name"`
 	Status string `json:"status"`
-	Error  struct {
+	// HTTPStatus is what its error would have been as a reply.
+	HTTPStatus int `json:"httpErrorStatusCode"`
+	Error      struct {
 		Errors []struct {
 			Code    string `json:"code"`
 			Message string `json:"message"`
@@ -172,18 +174,21 @@ func (a *Account) change(ctx context.Context, method, place, path string, in any
 			return op, fmt.Errorf("cannot learn how operation %s ended: %s", op.Name, err.Error())
 		}
 	}
-	return op, op.refusal()
+	return op, op.failure()
 }
 
-// refusal goes by the most telling of an operation's errors. A bulk insertion
+// failure goes by the most telling of an operation's errors. A bulk insertion
 // that starts nothing lists the cause after a general complaint.
-func (op operation) refusal() error {
-	var refusal error
+func (op operation) failure() (err error) {
 	for _, e := range op.Error.Errors {
-		refusal = &cloud.Refusal{Class: cmp.Or(classes[e.Code], cloud.Rejected), Text: fmt.Sprintf("%s: %.300s", e.Code, e.Message)}
+		text := fmt.Sprintf("%s: %.300s", e.Code, e.Message)
+		err = &cloud.Refusal{Class: cmp.Or(classes[e.Code], cloud.Rejected), Text: text}
+		if classes[e.Code] == "" && op.HTTPStatus >= http.StatusInternalServerError {
+			err = errors.New(text) // GCE itself has failed, and may have done a part.
+		}
 		if e.Code != "VM_MIN_COUNT_NOT_REACHED" {
 			break
 		}
 	}
-	return refusal
+	return err
 }

@@ -31,7 +31,10 @@ type instance struct {
 }
 
 // GCE's word for stopped is TERMINATED. A suspended instance's jobs are not dead.
-var phases = map[string]cloud.Phase{"STOPPING": cloud.Stopping, "STOPPED": cloud.Stopped, "TERMINATED": cloud.Stopped}
+var phases = map[string]cloud.Phase{
+	"PENDING_STOP": cloud.Stopping, "STOPPING": cloud.Stopping, "DEPROVISIONING": cloud.Stopping,
+	"STOPPED": cloud.Stopped, "TERMINATED": cloud.Stopped,
+}
 
 func (in instance) convert() cloud.Instance {
 	out := cloud.Instance{
@@ -119,6 +122,6 @@ func (a *Account) Terminate(ctx context.Context, instances []cloud.Instance) err
 		if err := a.call(ctx, http.MethodDelete, path, nil, &op); err != nil && !hasStatus(err, http.StatusNotFound) {
 			return err
 		}
-		return op.refusal()
+		return op.failure()
 	})
 }

@@ -160,6 +160,11 @@ func (a *Account) DryRun(ctx context.Context, r cloud.Request) error {
 		return err
 	}
 	image := r.Machine.Image
+	if _, path, isURL := strings.Cut(image, "/compute/v1/"); isURL {
+		image = path
+	} else if strings.HasPrefix(image, "global/") {
+		image = a.project + "/" + image
+	}
 	if !strings.HasPrefix(image, "projects/") {
 		return fmt.Errorf("the image %q is no path; write projects/PROJECT/global/images/NAME", image)
 	}

@@ -12,6 +12,7 @@ import (
 	"fmt"
 	"maps"
 	"net/http"
+	"path"
 	"regexp"
 	"slices"
 	"strconv"
@@ -51,6 +52,7 @@ type Cloud struct {
 	machines   map[string]*machine
 	firewalls  map[string]object
 	operations map[string]object // As each will be when it is done.
+	fault      Fault
 }
 
 type machine struct {
@@ -59,6 +61,7 @@ type machine struct {
 	created      time.Time
 	properties   object
 	labels       map[string]string
+	public       bool
 	powerOff     func()
 }
 
@@ -130,7 +133,7 @@ func lookUp(r *http.Request) (int, object) {
 	if r.PathValue("name") == "missing" {
 		return notFound(r)
 	}
-	return http.StatusOK, object{"name": r.PathValue("name")}
+	return http.StatusOK, object{"name": path.Base(r.PathValue("name"))}
 }
 
 // begin answers with an operation that is still running. Only waiting tells its result.
@@ -155,13 +158,15 @@ func (c *Cloud) bulkInsert(r *http.Request) (int, object) {
 		return http.StatusOK, op
 	}
 	var body struct {
+		MinCount              int `json:",string"`
 		PerInstanceProperties object
 		InstanceProperties    json.RawMessage
 	}
 	var properties object
 	var known struct {
-		Labels   map[string]string
-		Metadata struct{ Items []struct{ Key, Value string } }
+		Labels            map[string]string
+		Metadata          struct{ Items []struct{ Key, Value string } }
+		NetworkInterfaces []struct{ AccessConfigs []object }
 	}
 	err := json.NewDecoder(r.Body).Decode(&body)
 	if err = cmp.Or(err, json.Unmarshal(body.InstanceProperties, &properties), json.Unmarshal(body.InstanceProperties, &known)); err != nil {
@@ -176,11 +181,25 @@ func (c *Cloud) bulkInsert(r *http.Request) (int, object) {
 			return failure(http.StatusConflict, "alreadyExists", name+" already exists")
 		}
 	}
+	fault, result := c.fault, object{}
+	c.fault = Fault{}
 	if slices.Contains(c.options.Short, zone) {
-		return c.begin(r, object{"error": object{"errors": []object{{"code": "ZONE_RESOURCE_POOL_EXHAUSTED", "message": "The zone does not have enough resources."}}}})
+		fault = Fault{Status: http.StatusServiceUnavailable, Code: "ZONE_RESOURCE_POOL_EXHAUSTED"}
+	}
+	if fault.Reason != "" {
+		return failure(fault.Status, fault.Reason, "The request is refused.")
+	}
+	if fault.Code != "" {
+		result["httpErrorStatusCode"] = fault.Status
+		result["error"] = object{"errors": []object{{"code": fault.Code, "message": "Not all instances could be made."}}}
+		if fault.Room < cmp.Or(body.MinCount, len(names)) {
+			return c.begin(r, result)
+		}
+		names = names[:min(fault.Room, len(names))]
 	}
 	for _, name := range names {
 		m := &machine{VM: VM{Name: name, Address: c.freeAddress()}, zone: zone, status: "RUNNING", created: time.Now(), properties: properties, labels: known.Labels}
+		m.public = len(known.NetworkInterfaces) > 0 && len(known.NetworkInterfaces[0].AccessConfigs) > 0
 		for _, item := range known.Metadata.Items {
 			if item.Key == "startup-script" {
 				m.Script = item.Value
@@ -188,7 +207,12 @@ func (c *Cloud) bulkInsert(r *http.Request) (int, object) {
 		}
 		c.boot(m)
 	}
-	return c.begin(r, object{"instancesBulkInsertOperationMetadata": object{"perLocationStatus": object{"zones/" + zone: object{"createdVmCount": len(names)}}}})
+	result["instancesBulkInsertOperationMetadata"] = object{"perLocationStatus": object{"zones/" + zone: object{"createdVmCount": len(names)}}}
+	status, op := c.begin(r, result)
+	if fault.LoseReply {
+		panic(http.ErrAbortHandler)
+	}
+	return status, op
 }
 
 func (c *Cloud) boot(m *machine) {
@@ -216,10 +240,14 @@ func (c *Cloud) freeAddress() string {
 
 func (m *machine) resource() object {
 	zone := "https://www.googleapis.com/compute/v1/projects/p/zones/" + m.zone
+	network := object{"networkIP": m.Address}
+	if m.public {
+		network["accessConfigs"] = []object{{"type": "ONE_TO_ONE_NAT", "natIP": "192.0.2.1"}}
+	}
 	return object{
 		"name": m.Name, "zone": zone, "machineType": fmt.Sprint(zone, "/machineTypes/", m.properties["machineType"]),
 		"status": m.status, "creationTimestamp": m.created.Format("2006-01-02T15:04:05.000-07:00"),
-		"labels": m.labels, "scheduling": m.properties["scheduling"], "networkInterfaces": []object{{"networkIP": m.Address}},
+		"labels": m.labels, "scheduling": m.properties["scheduling"], "networkInterfaces": []object{network},
 	}
 }
 
@@ -262,25 +290,6 @@ func (c *Cloud) delete(r *http.Request) (int, object) {
 	c.machines[r.PathValue("name")].powerOff()
 	delete(c.machines, r.PathValue("name"))
 	return c.begin(r, object{})
-}
-
-// Reclaim takes back the named machines or, with no names, all.
-func (c *Cloud) Reclaim(names ...string) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	for name, m := range c.machines {
-		if len(names) == 0 || slices.Contains(names, name) {
-			m.powerOff()
-			delete(c.machines, name)
-		}
-	}
-}
-
-// Unlabel removes a machine's labels.
-func (c *Cloud) Unlabel(name string) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.machines[name].labels = map[string]string{}
 }
 
 func (c *Cloud) insertFirewall(r *http.Request) (int, object) {
