@@ -53,13 +53,10 @@ func (s *Scaler) purchase(ctx context.Context, p Purchase) (int, error) {
 	return l.Count, nil
 }
 
-// repeatLaunches asks again for those whose outcome is unknown. The token keeps
+// repeatLaunches asks again for some whose outcome is unknown. The token keeps
 // the cloud from starting any twice.
-func (s *Scaler) repeatLaunches(ctx context.Context) {
-	for _, l := range s.launches {
-		if !l.needsRepeat(time.Now(), s.settings) {
-			continue
-		}
+func (s *Scaler) repeatLaunches(ctx context.Context, launches []*launch) {
+	for _, l := range launches {
 		switch err := s.tryLaunch(ctx, l); ClassOf(err) {
 		case Shortage, Quota: // Had the first call worked, the cloud would not have looked for room.
 			l.Outcome = outcomeDoubtful

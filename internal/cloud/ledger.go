@@ -92,10 +92,10 @@ func (l *launch) settled(listBegan time.Time, s *Settings) bool {
 	return l.unlisted() == 0 || listBegan.Sub(l.Tried) > s.CallTimeout+ListingLag
 }
 
-// needsRepeat reports whether to make the call again, with the same token.
-func (l *launch) needsRepeat(now time.Time, s *Settings) bool {
+// mayRepeat reports whether it is time to make the call again, with the same token.
+func (l *launch) mayRepeat(now time.Time, s *Settings) bool {
 	return l.Outcome == outcomeUnknown && len(l.Listed) == 0 && l.Tries < maxTries &&
-		now.Sub(l.Tried) >= s.polls(l.Tries) && s.Pools[l.Marks.Pool] != nil
+		now.Sub(l.Tried) >= s.polls(l.Tries)
 }
 
 func readLedger(store Store, s *Settings) (saved ledger, err error) {

@@ -133,7 +133,7 @@ func (s *Scaler) lookAtCluster(ctx context.Context) error {
 	s.lookBegan = began
 	for _, n := range s.nodes {
 		host, inCluster := hosts[n.ID]
-		if host.Jobs > 0 && !n.used {
+		if host.Jobs > 0 && !n.used && !n.heir {
 			delete(s.obstacles.emptyNodes, n.Marks.Pool)
 		}
 		if n.mayBeForerunners(host, began, s.settings) {
@@ -141,6 +141,10 @@ func (s *Scaler) lookAtCluster(ctx context.Context) error {
 		}
 		n.observe(host, inCluster, began, elapsed)
 		s.obstacles.judgeBoot(n, s.settings)
+	}
+	shared := sharedNames(s.nodes)
+	for _, n := range s.nodes {
+		n.doubtJobs(shared[n.host.Name], began, s.settings)
 	}
 	return nil
 }

@@ -38,6 +38,8 @@ const (
 	// quickestBoot is less than a new instance needs to take over a lost one's
 	// address, join under its name and start a job.
 	quickestBoot = 40 * time.Second
+	// deadHostLag is how long LSF may take to notice that a host is dead.
+	deadHostLag = 150 * time.Second
 	// lossPatience is how long a lost node waits for its host to look dead, or
 	// for the dispatcher to hear of it.
 	lossPatience = 10 * time.Minute
@@ -59,6 +61,7 @@ type node struct {
 	joined     bool // Its host has been ready.
 	sawOpen    bool // Its host has been ready and open.
 	used       bool // It has had a job.
+	heir       bool // The jobs on its host may be a forerunner's.
 	// These clocks run only from one good look to the next, so an outage of the
 	// cloud or the cluster counts for nothing.
 	readyFor, unreadyFor time.Duration
@@ -236,12 +239,27 @@ func decideMember(n *node, c circumstances, s *Settings) (Action, Reason) {
 }
 
 // mayBeForerunners reports whether a young node's host may only look ready. An
-// earlier instance of its name leaves the host closed, and LSF takes up to
-// deadHostLag to notice that it is dead.
+// earlier instance of its name leaves the host closed.
 func (n *node) mayBeForerunners(host Host, now time.Time, s *Settings) bool {
-	const deadHostLag = 150 * time.Second
 	young := now.Sub(n.Launched) < min(deadHostLag, s.BootTime*3/4)
 	return young && n.Phase == Alive && host.Closed && host.Jobs == 0 && !n.sawOpen && n.leaving == ""
+}
+
+// doubtJobs takes a new node as still booting while its host has the jobs of a
+// gone node of the same name. Else another would be bought in its place.
+func (n *node) doubtJobs(nameShared bool, now time.Time, s *Settings) {
+	age := now.Sub(n.Launched)
+	mayBeBooting := age < deadHostLag || !n.host.Ready && age < s.BootTime
+	n.heir = (n.heir || nameShared) && n.Phase == Alive && n.host.Jobs > 0 && mayBeBooting
+	if n.heir {
+		n.used, n.joined = false, false
+	}
+}
+
+// seemsEmpty reports whether waiting work may count on a node's room. Its jobs may
+// be so new that the dispatcher still counts them as waiting.
+func (n *node) seemsEmpty(now time.Time, s *Settings) bool {
+	return !n.joined || now.Sub(n.lastEmpty) < s.polls(demandLagPolls)
 }
 
 // inheritsClosure reports whether a new node has found its host closed, as an

@@ -89,7 +89,7 @@ func (o *obstacles) refused(p Purchase, refusal *Refusal, now time.Time, s *Sett
 	until := now.Add(s.polls(backOffPolls))
 	switch refusal.Class {
 	case Throttled:
-		o.everywhere = backOff{now.Add(s.PollInterval), "the cloud asks for fewer calls"}
+		o.everywhere = backOff{now.Add(s.PollInterval), "the cloud is turning calls away"}
 	case Shortage:
 		o.markets[poolMarket{p.Pool, p.Market}] = backOff{until, fmt.Sprintf("the cloud is short of %v", p.Market)}
 	case Rejected:

@@ -114,9 +114,10 @@ func (s *Scaler) pass(ctx context.Context) {
 	if lost := s.lostUnderJobs(); len(lost) > 0 {
 		s.report(ctx, s.decide(), lost)
 	}
-	s.carryOut(ctx, s.decide().steps)
-	s.repeatLaunches(ctx)
-	d := s.buy(ctx)
+	d := s.decide()
+	s.carryOut(ctx, d.steps)
+	s.repeatLaunches(ctx, d.repeats)
+	d = s.buy(ctx)
 	_ = s.saveLedger()
 	s.report(ctx, d, s.lostUnderJobs())
 	s.publish(d)
@@ -132,7 +133,7 @@ func (s *Scaler) decide() decision { return decide(s.view(), s.settings) }
 // launch or a reopening.
 func (s *Scaler) needsNodes() bool {
 	d := s.decide()
-	return s.looked && (len(d.purchases) > 0 || slices.ContainsFunc(d.steps, func(st step) bool { return st.action == reopen }))
+	return s.looked && (len(d.purchases)+len(d.repeats) > 0 || slices.ContainsFunc(d.steps, func(st step) bool { return st.action == reopen }))
 }
 
 // askDemand reports whether the demand has changed. Without an answer there is

@@ -26,8 +26,11 @@ func rejectf(format string, args ...any) error {
 // Launch implements [cloud.Cloud].
 func (a *Account) Launch(ctx context.Context, r cloud.Request) (int, error) {
 	input, err := a.runInput(ctx, r)
+	if err != nil && cloud.ClassOf(err) == "" { // A look-up got no answer, which may pass.
+		err = &cloud.Refusal{Class: cloud.Throttled, Text: err.Error()}
+	}
 	if err != nil {
-		return 0, cloud.NothingDone(err)
+		return 0, err
 	}
 	out, err := a.api.RunInstances(ctx, input)
 	if err != nil {

@@ -1,6 +1,7 @@
 package simulation
 
 import (
+	"bytes"
 	"fmt"
 	"time"
 
@@ -29,7 +30,7 @@ type event struct {
 	working, reported bool
 
 	// After a launch: all our nodes, those of them that are still booting, and
-	// the jobs that have been shown as waiting since the first of those began.
+	// the jobs that have been shown as waiting since the first of those was decided on.
 	nodes               []*machine
 	booting, jobsWaited int
 }
@@ -43,15 +44,14 @@ func (w *world) recordLaunch() {
 	e := event{kind: launched, machine: w.machines[len(w.machines)-1], nodes: w.nodes()}
 	since := time.Now()
 	for _, m := range e.nodes {
-		if m.Phase == cloud.Alive && !m.joinsAt.IsZero() {
+		if m.Phase == cloud.Alive && !m.joinsAt.IsZero() && !w.looksBusy(m) {
 			e.booting++
-			if m.Launched.Before(since) {
-				since = m.Launched
+			if m.decided.Before(since) {
+				since = m.decided
 			}
 		}
 	}
-	// A launch whose first call was lost is repeated, for work shown before that.
-	since = since.Add(-w.repeatWindow())
+	since = since.Add(-w.settings.PollInterval) // The demand was read as that pass began.
 	for _, j := range w.jobs {
 		if !j.shown.Before(since) {
 			e.jobsWaited++
@@ -60,7 +60,23 @@ func (w *world) recordLaunch() {
 	w.record(e)
 }
 
-func (w *world) repeatWindow() time.Duration { return w.settings.CallTimeout + cloud.ListingLag }
+// looksBusy reports whether a booting machine's name still has the jobs of one
+// that the cloud never listed. No scaler can tell that they are not its own.
+func (w *world) looksBusy(m *machine) bool {
+	h := w.host(m.Name)
+	return h != nil && len(h.jobs) > 0 && !h.machine.listed
+}
+
+// firstSaved returns when the scaler first wrote a token down. That can be long
+// before the call that works.
+func (w *world) firstSaved(token string) time.Time {
+	for _, save := range w.saves {
+		if bytes.Contains(save.data, []byte(token)) {
+			return save.at
+		}
+	}
+	return time.Now()
+}
 
 func (w *world) events(kind eventKind) (found []event) {
 	for _, e := range w.history {

@@ -295,7 +295,7 @@ func (p *process) Load() ([]byte, error) { return p.w.ledger, nil }
 
 func (p *process) Save(data []byte) error {
 	return p.call("save", func() error {
-		p.w.ledger = data
+		p.w.ledger, p.w.saves = data, append(p.w.saves, save{time.Now(), data})
 		return nil
 	})
 }

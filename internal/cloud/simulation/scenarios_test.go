@@ -203,3 +203,26 @@ func (*Suite) TestTheLedgerTellsDestroyOfWhatIsNotListed(c *check.C) {
 		}
 	})
 }
+
+func (*Suite) TestALaunchIsNotRepeatedForWorkThatHasGone(c *check.C) {
+	scenario(c, func(s *site) { oneJob(s); s.spoil = once("launch", 1, failBefore) }, func(s *site) {
+		s.sleep(time.Second)
+		s.with(func() { s.waiting, s.jobs = nil, nil })
+		s.sleep(10 * time.Minute)
+		c.Check(s.calls["launch"], check.Equals, 1)
+	})
+}
+
+func (*Suite) TestAForerunnersJobsDoNotMakeANewNodeBusy(c *check.C) {
+	scenario(c, func(s *site) { s.submit(1, smallNode, 5*time.Minute, 0) }, func(s *site) {
+		s.must(c, 2*time.Minute, "the job runs", s.running)
+		s.with(func() { // The loss is seen too late to be sure whose the host is.
+			s.nodes()[0].endsAt, s.nodes()[0].endsAs = time.Now(), cloud.Gone
+			s.spoil, s.bootTime = always("list", failBefore), 2*time.Minute
+		})
+		s.sleep(45 * time.Second)
+		s.with(func() { s.spoil = nil; oneJob(s) })
+		s.sleep(100 * time.Second)
+		c.Check(s.launchedNodes(), check.Equals, 2)
+	})
+}

@@ -26,6 +26,7 @@ type machine struct {
 	cloud.Instance
 	ours      bool
 	size      capacity.Size
+	decided   time.Time // When the scaler chose to launch it.
 	listedAt  time.Time
 	namedAt   time.Time // When the list shows its name and address.
 	joinsAt   time.Time // Zero if it never does, or has.
@@ -109,8 +110,14 @@ type world struct {
 	added    int // Nodes that an operator asked for.
 	supply   capacity.Supply
 	ledger   []byte
+	saves    []save
 	calls    map[string]int
 	history  []event
+}
+
+type save struct {
+	at   time.Time
+	data []byte
 }
 
 func newWorld(seed uint64, settings *cloud.Settings) *world {
@@ -156,6 +163,7 @@ func (w *world) boot(r cloud.Request) {
 	m, now := w.create(r.Marks, r.Market), time.Now()
 	t := w.settings.Pools[r.Marks.Pool].Types[r.Market.Type]
 	m.ours, m.size = true, capacity.Size{CPUs: t.CPUs, Memory: t.Memory, GPUs: t.GPUs}
+	m.decided = w.firstSaved(r.Marks.Token)
 	m.listedAt, m.namedAt = now.Add(w.upTo(w.weather.listLag)), now.Add(w.upTo(w.weather.addressLag))
 	if !w.chance(w.weather.neverJoins) {
 		m.joinsAt = now.Add(w.bootTime)
