@@ -1,106 +1,125 @@
 //go:build cloud
 
-// Package cloud tests the built cloud-nodes against moto, which plays EC2 on the
-// loopback interface. Run it with `make test-cloud`.
 package cloud
 
 import (
 	"fmt"
+	"io"
 	"net/http"
 	"net/http/httptest"
-	"os"
+	"net/url"
 	"os/exec"
-	"path/filepath"
 	"strings"
-	"sync/atomic"
-	"testing"
+	"sync"
 
 	"gopkg.in/check.v1"
 
+	"github.com/lsf-dispatch/lsf-dispatch/internal/cloud/cloudtest"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/testkit"
-	"github.com/lsf-dispatch/lsf-dispatch/internal/testkit/binaries"
 )
 
-func TestMain(m *testing.M) { binaries.Main(m, "cloud-nodes") }
+// The tests share one moto, which is slow to start.
+var (
+	motoURL  string
+	stopMoto = func() {}
+)
 
-func Test(t *testing.T) { check.TestingT(t) }
-
-type Suite struct{}
-
-var _ = check.Suite(&Suite{})
-
-const settings = `Name: %[1]s
-EC2: {Region: us-east-1, Endpoint: "%[2]s"}
-LSF: {}
-Dispatcher: {URL: "%[3]s", Token: dummy}
-Management: {Listen: "127.0.0.1:0", Token: operator}
-JoinDetails: [echo, join-secret]
-Pools:
-  main:
-    Types: {m5.large: {CPUs: 2, Memory: 7G, Price: 0.1, SpotPrice: 0.04}}
-    Zones: [us-east-1a]
-    Markets: [spot, on-demand]
-    MaxNodes: 3
-    Machine: &machine {Image: ami-12c6146b, Disk: 20G, UserData: node.sh, Tags: {owner: lab}}
-Leader: {Type: m5.large, Zone: us-east-1a, SSHFrom: [192.0.2.0/24], Machine: *machine}
-PollInterval: 500ms
-StateDir: %[1]s
-Log: {Format: json, Level: debug}
-`
-
-func (*Suite) TestFromLaunchToDestroy(c *check.C) {
-	moto := testkit.Start(c, exec.Command(os.Getenv("MOTO_SERVER"), "-H", "127.0.0.1", "-p", "0"))
-	defer moto.Kill()
-	endpoint := moto.AwaitLog(c, `Running on (http://127\.0\.0\.1:\d+)`)
-	var waiting atomic.Int32
-	dispatcher := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
-		fmt.Fprintf(w, `{"groups": [{"count": %d, "need": {"size": {"cpus": 2}}}]}`, waiting.Load())
-	}))
-	defer dispatcher.Close()
-
-	dir := c.MkDir()
-	for name, text := range map[string]string{
-		"lab.yml": fmt.Sprintf(settings, "lab", endpoint, dispatcher.URL), "other.yml": fmt.Sprintf(settings, "other", endpoint, dispatcher.URL),
-		"node.sh": "join {{.JoinDetails}}", // moto never runs it, so no node joins.
-		"bhosts":  "#!/bin/sh\necho HOST_NAME STATUS JL/U MAX NJOBS RUN SSUSP USUSP RSV; echo head ok - 1 0 0 0 0 0\n",
-	} {
-		c.Assert(os.WriteFile(filepath.Join(dir, name), []byte(text), 0o700), check.IsNil)
+func startMoto(c *check.C) string {
+	if motoURL == "" {
+		cmd := exec.Command(tool("cloud/bin/moto_server"), "-H", "127.0.0.1", "-p", "0")
+		cmd.Env = dummyAWS
+		moto := testkit.Start(c, cmd)
+		stopMoto = moto.Kill
+		motoURL = moto.AwaitLog(c, `Running on (http://127\.0\.0\.1:\d+)`)
 	}
-	command := func(cluster string, args ...string) *exec.Cmd {
-		cmd := exec.Command(binaries.Path("cloud-nodes"), append(args, "--config", filepath.Join(dir, cluster+".yml"))...)
-		cmd.Env = []string{"HOME=" + dir, "PATH=" + dir + ":/usr/bin:/bin", "AWS_ACCESS_KEY_ID=dummy", "AWS_SECRET_ACCESS_KEY=dummy", "AWS_EC2_METADATA_DISABLED=true"}
-		return cmd
+	return motoURL
+}
+
+// front stands before moto, and adds what EC2 does and moto does not: it honours
+// a launch's token, launches the most that is asked for, and can fail.
+type front struct {
+	moto string
+
+	mu       sync.Mutex
+	fault    cloudtest.Fault
+	launches map[string]pastLaunch // By token.
+}
+
+type pastLaunch struct {
+	request string
+	reply   []byte
+}
+
+var ec2Errors = map[cloudtest.Fault]struct {
+	status int
+	code   string
+}{
+	cloudtest.NoCapacity:    {500, "InsufficientInstanceCapacity"},
+	cloudtest.OverQuota:     {400, "VcpuLimitExceeded"},
+	cloudtest.TooManyCalls:  {503, "RequestLimitExceeded"},
+	cloudtest.Forbidden:     {403, "UnauthorizedOperation"},
+	cloudtest.InternalError: {500, "InternalError"},
+}
+
+func startEC2(c *check.C) (*front, *httptest.Server) {
+	f := &front{moto: startMoto(c), launches: map[string]pastLaunch{}}
+	return f, httptest.NewServer(f)
+}
+
+func (f *front) spoil(fault cloudtest.Fault) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.fault = fault
+}
+
+func (f *front) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	_ = r.ParseForm()
+	answer := f.forward
+	if r.Form.Get("Action") == "RunInstances" && r.Form.Get("DryRun") == "" {
+		answer = f.launch
 	}
-	run := func(works bool, cluster string, args ...string) string {
-		out, err := command(cluster, args...).CombinedOutput()
-		c.Assert(err == nil, check.Equals, works, check.Commentf("%v: %s", args, out))
-		return string(out)
+	status, reply := answer(r.Header, r.Form)
+	w.WriteHeader(status)
+	_, _ = w.Write(reply)
+}
+
+func (f *front) forward(header http.Header, form url.Values) (int, []byte) {
+	request, _ := http.NewRequest(http.MethodPost, f.moto, strings.NewReader(form.Encode()))
+	request.Header = header
+	reply, err := http.DefaultClient.Do(request)
+	if err != nil {
+		return ec2Error(http.StatusBadGateway, "MotoIsAway")
 	}
+	defer func() { _ = reply.Body.Close() }()
+	body, _ := io.ReadAll(reply.Body)
+	return reply.StatusCode, body
+}
 
-	testkit.Has(c, run(true, "lab", "check"), `ok +pool main +m5.large \(spot\) in us-east-1a`, `ok +leader`)
-	testkit.Has(c, run(true, "lab", "list"), "no instances")
-	testkit.Has(c, run(true, "lab", "launch"), `The leader of lab is i-`)
-	testkit.Has(c, run(false, "lab", "launch"), `cluster lab exists`)
-	run(true, "other", "launch")
-	waiting.Store(2)
-	testkit.Has(c, run(true, "lab", "plan"), `Would launch 2 of m5.large in us-east-1a`)
+func (f *front) launch(header http.Header, form url.Values) (int, []byte) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	fault, token, request := f.fault, form.Get("ClientToken"), form.Encode()
+	f.fault = ""
+	switch past, repeated := f.launches[token]; {
+	case repeated && past.request == request:
+		return http.StatusOK, past.reply
+	case repeated:
+		return ec2Error(http.StatusBadRequest, "IdempotentParameterMismatch")
+	case ec2Errors[fault].code != "":
+		return ec2Error(ec2Errors[fault].status, ec2Errors[fault].code)
+	case fault != cloudtest.RoomForOne:
+		form.Set("MinCount", form.Get("MaxCount"))
+	}
+	status, reply := f.forward(header, form)
+	if status == http.StatusOK {
+		f.launches[token] = pastLaunch{request, reply}
+	}
+	if fault == cloudtest.LostReply {
+		panic(http.ErrAbortHandler)
+	}
+	return status, reply
+}
 
-	service := testkit.Start(c, command("lab", "serve"))
-	defer service.Kill()
-	api := "http://" + service.Address(c)
-	testkit.Eventually(c, "two nodes boot", func() bool { return strings.Count(run(true, "lab", "list"), "booting") == 2 })
-	testkit.Has(c, run(false, "lab", "add", "main", "--count", "2"), `started 1 of 2: pool main is at its cap of 3 nodes`)
-	testkit.Eventually(c, "the spot node shows", func() bool { return strings.Contains(run(true, "lab", "list"), "(spot)") })
-	status, _ := testkit.Get(c, api+"/metrics", "")
-	c.Check(status, check.Equals, http.StatusUnauthorized)
-	_, metrics := testkit.Get(c, api+"/metrics", "operator")
-	testkit.Has(c, metrics, `^cloud_nodes_price_per_hour 0.24$`, `^cloud_nodes_healthy 1$`)
-	testkit.Has(c, run(false, "lab", "destroy", "--yes"), "another cloud-nodes is at work")
-	service.Stop(c)
-	c.Check(service.Log(), check.Not(check.Matches), `(?s).*join-secret.*`)
-
-	testkit.Has(c, run(false, "lab", "destroy"), `security group sg-`, "nothing was destroyed")
-	testkit.Has(c, run(true, "lab", "destroy", "--yes"), "All of it is gone")
-	testkit.Has(c, run(true, "lab", "destroy"), "Nothing bears the tag")
-	testkit.Has(c, run(true, "other", "list"), `leader +m5.large`)
+func ec2Error(status int, code string) (int, []byte) {
+	return status, fmt.Appendf(nil, "<Response><Errors><Error><Code>%s</Code><Message>No.</Message></Error></Errors></Response>", code)
 }
