@@ -31,6 +31,7 @@ contents:
   - {src: usr/share/lsf-dispatch, dst: /usr/share/lsf-dispatch, type: tree}
   - {src: usr/share/doc/lsf-dispatch, dst: /usr/share/doc/lsf-dispatch, type: tree}
   - {dst: /etc/lsf-dispatch, type: dir}
+  - {dst: /etc/cloud-nodes, type: dir}
   - {src: usr/share/lsf-dispatch/examples/environment, dst: /etc/lsf-dispatch/environment, type: config|noreplace}
 scripts:
   postinstall: hooks/after-install

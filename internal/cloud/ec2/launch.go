@@ -108,6 +108,7 @@ func (a *Account) runInput(ctx context.Context, r cloud.Request) (*sdk.RunInstan
 }
 
 // rootDisk asks the image for its root device, whose name differs between images.
+// Its size is the image's, unless the settings give one.
 func (a *Account) rootDisk(ctx context.Context, m cloud.Machine) (types.BlockDeviceMapping, error) {
 	disk := types.BlockDeviceMapping{Ebs: &types.EbsBlockDevice{DeleteOnTermination: aws.Bool(true)}}
 	images, err := a.api.DescribeImages(ctx, &sdk.DescribeImagesInput{ImageIds: []string{m.Image}})
@@ -118,6 +119,11 @@ func (a *Account) rootDisk(ctx context.Context, m cloud.Machine) (types.BlockDev
 		return disk, rejectf("there is no image %s", m.Image)
 	}
 	disk.DeviceName = images.Images[0].RootDeviceName
+	for _, own := range images.Images[0].BlockDeviceMappings {
+		if own.Ebs != nil && aws.ToString(own.DeviceName) == aws.ToString(disk.DeviceName) {
+			disk.Ebs.VolumeSize = own.Ebs.VolumeSize
+		}
+	}
 	if m.Disk > 0 {
 		disk.Ebs.VolumeSize = aws.Int32(int32((m.Disk + units.GiB - 1) / units.GiB))
 	}

@@ -9,13 +9,14 @@ left=$(({{.JoinSeconds}} - $(cut -d. -f1 /proc/uptime)))
 [ "$left" -gt 0 ] && timeout "$left" sh -c {{quote .JoinDetails}} || exit
 
 # Shut down after ten minutes with no API server, and no pod but the system's.
+# Add the namespaces of your own DaemonSets below.
 cat >/run/cloud-nodes-watch <<'WATCH'
 minutes=0
 while [ $minutes -lt 10 ]; do
 	sleep 60
 	minutes=$((minutes + 1))
 	if kubectl --kubeconfig /etc/kubernetes/kubelet.conf --request-timeout 30s get --raw /version >/dev/null ||
-		! pods=$(crictl pods --state ready) || echo "$pods" | tail -n +2 | grep -qv ' kube-'; then minutes=0; fi
+		! pods=$(crictl pods --state ready) || echo "$pods" | tail -n +2 | grep -Eqv ' (kube-system|kube-flannel|calico-system) '; then minutes=0; fi
 done
 shutdown -h now
 WATCH
