@@ -3,6 +3,7 @@
 package cloud
 
 import (
+	"bytes"
 	"fmt"
 	"io"
 	"net/http"
@@ -36,7 +37,8 @@ func startMoto(c *check.C) string {
 }
 
 // front stands before moto, and adds what EC2 does and moto does not: it honours
-// a launch's token, launches the most that is asked for, and can fail.
+// a launch's token, launches the most that is asked for, lets a termination be
+// repeated, and can fail.
 type front struct {
 	moto string
 
@@ -79,6 +81,9 @@ func (f *front) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		answer = f.launch
 	}
 	status, reply := answer(r.Header, r.Form)
+	if r.Form.Get("Action") == "TerminateInstances" && bytes.Contains(reply, []byte("InvalidNetworkInterfaceID.NotFound")) {
+		status, reply = http.StatusOK, []byte("<TerminateInstancesResponse/>") // moto deletes the interface a second time.
+	}
 	w.WriteHeader(status)
 	_, _ = w.Write(reply)
 }
