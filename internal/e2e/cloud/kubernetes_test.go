@@ -26,8 +26,9 @@ import (
 // apiServer is etcd and Kubernetes's API server. With no kubelet or controller,
 // Nodes and pods are what the test says that they are.
 type apiServer struct {
-	c   *check.C
-	dir string
+	c      *check.C
+	dir    string
+	server *testkit.Service
 }
 
 func freePort(c *check.C) int {
@@ -62,7 +63,7 @@ func (s *Suite) startAPIServer(c *check.C) (k apiServer, stop func()) {
 		--endpoint-reconciler-type=none --cert-dir=certs --token-auth-file=tokens.csv --authorization-mode=RBAC
 		--disable-admission-plugins=ServiceAccount --service-cluster-ip-range=10.96.0.0/24 --service-account-key-file=sa.key
 		--service-account-signing-key-file=sa.key --service-account-issuer=https://127.0.0.1`, etcdURL, port))
-	return apiServer{c, s.dir}, func() {
+	return apiServer{c, s.dir, server}, func() {
 		server.Kill()
 		etcd.Kill()
 	}
@@ -128,6 +129,7 @@ func (s *Suite) TestNodesOnARealAPIServer(c *check.C) {
 	s.write(c, "key.json", string(key))
 	s.write(c, "node.sh", "true")
 	s.write(c, "lab.yml", fmt.Sprintf(kubeSettings, server.URL, s.dispatcher.URL))
+	k.server.AwaitLog(c, "Serving securely")
 	await(c, "the API server is ready", func() bool {
 		_, err := k.try("", "get", "--raw", "/readyz")
 		return err == nil

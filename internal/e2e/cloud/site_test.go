@@ -41,7 +41,7 @@ func TestMain(m *testing.M) {
 }
 
 func Test(t *testing.T) {
-	defer stopMoto()
+	defer func() { stopMoto() }()
 	check.TestingT(t)
 }
 
