@@ -109,6 +109,25 @@ func (t *tx) keepLimits(r *record) error {
 	return nil
 }
 
+// leaveLimitsFor readies a task that has not started to be saved with other limits.
+// If it is queued it then takes their places, and is sent back where they are
+// too few. So that this holds for a pending job too, that is taken back.
+func (t *tx) leaveLimitsFor(r *record, next []string) error {
+	if slices.Equal(r.request.Limits, next) {
+		return nil
+	}
+	if err := t.exec(`DELETE FROM limit_tasks WHERE seq = ?`, r.seq); err != nil {
+		return err
+	}
+	if r.InLineFor != "" {
+		r.InLineFor = ""
+		return t.placeBehindLinks(r)
+	} else if len(next) > 0 {
+		return t.withdrawJob(r)
+	}
+	return nil
+}
+
 // firstFull returns the first of those limits that has no free place, or "".
 func (t *tx) firstFull(names []string) (string, error) {
 	for _, name := range names {

@@ -40,6 +40,28 @@ func (*Suite) TestANamedLimitHoldsAcrossBatchesAndCanBeChanged(c *check.C) {
 	})
 }
 
+func (*Suite) TestARunsNextSubmitChangesTheLimitsOfTasksThatHaveNotStarted(c *check.C) {
+	withStore(c, Options{}, func(f *fixture) {
+		submit := func(limits ...string) []string {
+			b := batchOf(task.Request{Name: "a", Limits: limits}, task.Request{Name: "b", Limits: limits}, task.Request{Name: "c", Limits: limits})
+			b.Run = "r"
+			receipt, err := f.Submit(ctx, b)
+			f.ok(err)
+			return receipt.IDs
+		}
+		ids := submit()
+		f.is(submit("db=1"))(ids)
+		f.expectStates(ids, "queued waiting waiting")
+		submit("db=2")
+		f.expectStates(ids, "queued queued waiting")
+		submit("other=1")
+		f.expectStates(ids, "queued waiting waiting")
+		submit()
+		f.expectStates(ids, "queued queued queued")
+		f.is(f.rows("limit_tasks"))(0)
+	})
+}
+
 func (*Suite) TestALimitThatIsRaisedFarIsFilledAfterACrashToo(c *check.C) {
 	withStore(c, Options{StepSize: 2}, func(f *fixture) {
 		ids := f.addAll(slices.Repeat([]task.Request{within("db=1")}, 7)...)

@@ -209,7 +209,10 @@ func (t *tx) update(n newTask, canWithdraw bool) error {
 		next, asked := r.request, r.asked()
 		if next.Tags = n.Request.Tags; r.modifiable(canWithdraw) && string(stored) != string(n.Fingerprint) {
 			next = n.Request
-			next.After, next.AfterAny, next.Limits = r.request.After, r.request.AfterAny, r.request.Limits
+			next.After, next.AfterAny = r.request.After, r.request.AfterAny
+			if err := t.leaveLimitsFor(r, next.Limits); err != nil {
+				return err
+			}
 			if next.Memory != r.request.Memory || next.TimeLimit != r.request.TimeLimit {
 				r.Memory, r.TimeLimit = 0, 0
 			}

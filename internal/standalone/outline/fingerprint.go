@@ -68,7 +68,7 @@ func (b *Batch) fingerprint(r task.Request) Fingerprint {
 	command := append([]string{strconv.FormatUint(b.script, 16), string(r.InputFile), string(r.OutputFile), string(r.ErrorFile)}, r.Command...)
 	f := Fingerprint{Command: hashOf(command...), Dir: hashOf(string(r.Dir)), Image: hashOf(r.Image), Env: hashOf(variables(b.head.CommonEnv, r.Env)...)}
 
-	r.Name, r.Command, r.Dir, r.Image, r.Env, r.Tags, r.Limits = "", nil, "", "", nil, nil, nil
+	r.Name, r.Command, r.Dir, r.Image, r.Env, r.Tags = "", nil, "", "", nil, nil
 	r.After, r.AfterAny, r.AfterTag = nil, nil, nil
 	settings, _ := json.Marshal(r) // A request cannot fail.
 	f.Settings = hashOf(string(settings))
