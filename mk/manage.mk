@@ -6,7 +6,7 @@ SUITES += test-browser test-monitoring
 
 test-browser: ## Test the web page in headless Chromium
 	scripts/need apt $(CHROMIUM) chromium fonts-dejavu-core
-	CHROMIUM=$(CHROMIUM) $(GO) -C internal/manage/browsertest test -count=1 .
+	CHROMIUM=$(CHROMIUM) $(GO) -C internal/manage/browsertest test -count=1 -timeout 20m .
 
 bench-page: ## Time each view of the web page, with a million tasks stored
 	scripts/need apt $(CHROMIUM) chromium fonts-dejavu-core

@@ -85,6 +85,7 @@ var leastRoles = map[httpapi.Role][]string{
 	httpapi.Manage: {
 		"POST /manage/v1/pause", "POST /manage/v1/resume", "POST /manage/v1/containers/:container/cancel",
 		"POST /manage/v1/avoided-hosts/:host/release", "PUT /manage/v1/supply",
+		"POST /manage/v1/page/cancel", "POST /manage/v1/page/retry",
 		"POST /queue/v1/pause", "POST /queue/v1/resume", "POST /queue/v1/limits", "POST /queue/v1/modify",
 		"POST /queue/v1/cancel", "POST /queue/v1/retry", "POST /ga4gh/tes/v1/tasks/:id", "POST /v1/tasks/:id",
 	},
@@ -123,6 +124,8 @@ func admitted(route httpapi.Route) []string {
 	case route.Needs == httpapi.Owner, route.Path == "/manage/v1/sign-in": // That takes a link's code, and no token.
 		return nil
 	case route.Path == "/manage/v1/sign-in-links":
+		return callers
+	case route.Path == "/manage/v1/page/retry" && route.Method == http.MethodPost: // The management token never could retry.
 		return callers
 	case strings.HasPrefix(route.Path, "/queue/") || isTES(route.Path):
 		return append(callers, "queue")

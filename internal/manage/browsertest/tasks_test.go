@@ -223,7 +223,7 @@ func (s *QueueSuite) TestPagesAreSharedAndALaterOneEmptiesIntoTheLast(c *check.C
 	// A selection is all that match, not one page, and no more than were agreed to.
 	s.click("#selection [name=cancel]")
 	s.expectText("#confirm-title", "Cancel 100 tasks?")
-	s.run("submit true")
+	s.run("submit -- true")
 	s.click("#confirm-yes")
 	s.expectText("#confirm-error", "Nothing was cancelled: 101 tasks match by now, not 100")
 	s.click("#confirm-no")
@@ -261,7 +261,7 @@ func (s *QueueSuite) TestARefreshKeepsSelectedText(c *check.C) {
 	s.signIn(c, "view=tasks")
 	s.expectText(firstID, id)
 	s.selectText(firstID)
-	s.run("submit --name newer true")
+	s.run("submit --name newer -- true")
 	s.expectTexts(states, "Succeeded", "Running")
 	s.expect("getSelection().toString()", id)
 
@@ -276,7 +276,7 @@ func (s *QueueSuite) TestARefreshKeepsSelectedText(c *check.C) {
 
 func (s *QueueSuite) TestEachTokenIsOfferedWhatItAllows(c *check.C) {
 	s.start(c)
-	failed := s.run("submit false")[0]
+	failed := s.run("submit -- false")[0]
 	s.awaitAllFinished()
 	link := s.run("ui")[0]
 	s.visit(c, link)
@@ -313,7 +313,7 @@ func (s *QueueSuite) TestARunHasATimelineAndAPlotOfMemory(c *check.C) {
 	s.submit("--run genome",
 		`{"name": "small", "command": "sleep 1", "memory": "100M"}`,
 		`{"name": "large", "command": "sleep 1; exit 2", "memory": "400M", "after": "small"}`)
-	s.run("submit --name other true")
+	s.run("submit --name other -- true")
 	s.awaitAllFinished()
 	s.signIn(c, "")
 	s.click("#runs li:last-child .run-name")
