@@ -98,3 +98,24 @@ func (s *Suite) TestARunTellsOfItsEndsAndIsAccountedFor(c *check.C) {
 	c.Check([]string{rows[0][0], rows[1][0], rows[2][0]}, check.DeepEquals, []string{"kind", "align", "'=call"})
 	s.exits(c, 1, "report --run nosuch")
 }
+
+func (s *Suite) TestLimitsAndPausesHoldForPackedTasks(c *check.C) {
+	s.startSite(c, fakelsf.Options{})
+	s.write(c, "job.sh", countingJob)
+	s.ok(c, "submit --pack --limit db=2 --tag packed --array 1-6 -- './job.sh $LSB_JOBINDEX'")
+	s.ok(c, "submit --limit db -- ./job.sh 7")
+	testkit.Eventually(c, "a packed task runs", func() bool { return s.read("counts") != "" })
+	s.ok(c, "submit --pack --wait -- true")
+	c.Check(s.tasks(c, "--reason named_limit"), check.HasLen, 5)
+
+	s.ok(c, "pause --tag packed")
+	s.write(c, "go", "")
+	s.ok(c, "wait --batch 2")
+	s.awaitCount(c, "--state queued,submitted,running", 0)
+	c.Check(len(s.tasks(c, "--reason paused")) >= 4, check.Equals, true)
+
+	s.ok(c, "resume --tag packed")
+	s.ok(c, "wait --all")
+	c.Check(slices.Sorted(strings.FieldsSeq(s.read("ran"))), check.DeepEquals, strings.Fields("1 2 3 4 5 6 7"))
+	c.Check(slices.Max(strings.Fields(s.read("counts"))) <= "2", check.Equals, true)
+}
