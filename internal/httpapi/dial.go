@@ -2,13 +2,19 @@ package httpapi
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net"
+	"syscall"
 	"time"
+
+	"golang.org/x/sys/unix"
 )
 
 const (
 	dialTimeout = 30 * time.Second
+	// longestSilence is how long the other host may acknowledge nothing.
+	longestSilence = 30 * time.Second
 	// headStart is how long one address is tried alone before the next joins it.
 	headStart = 250 * time.Millisecond
 )
@@ -18,12 +24,21 @@ type Dialer interface {
 	DialContext(ctx context.Context, network, address string) (net.Conn, error)
 }
 
-// TCPDialer returns a dialer whose connections break within half a minute if the
-// other host goes silent while a reply is awaited.
+// TCPDialer returns a dialer whose connections break if the other host goes silent.
 func TCPDialer() *net.Dialer {
 	return &net.Dialer{
 		Timeout:         dialTimeout,
 		KeepAliveConfig: net.KeepAliveConfig{Enable: true, Idle: 10 * time.Second, Interval: 5 * time.Second, Count: 4},
+		// Keep-alives watch only a connection on which all that was sent has arrived.
+		Control: func(_, _ string, conn syscall.RawConn) (err error) {
+			closed := conn.Control(func(fd uintptr) {
+				err = unix.SetsockoptInt(int(fd), unix.IPPROTO_TCP, unix.TCP_USER_TIMEOUT, int(longestSilence.Milliseconds()))
+			})
+			if errors.Is(err, unix.ENOPROTOOPT) { // As in some sandboxes.
+				return closed
+			}
+			return errors.Join(closed, err)
+		},
 	}
 }
 

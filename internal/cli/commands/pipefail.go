@@ -30,6 +30,13 @@ func (o *submitOptions) choosePipefail(c *call) error {
 	if given && o.pipefail && !canSet {
 		return fmt.Errorf("--pipefail needs a shell such as bash, not --shell %q", o.shell)
 	}
+	if !given && c.address.URL != "" {
+		defaults, err := c.queue.Defaults(c.cmd.Context())
+		if err != nil {
+			return err
+		}
+		c.pipefail = defaults.Pipefail
+	}
 	if !given {
 		o.pipefail = c.pipefail && canSet
 	}

@@ -31,6 +31,7 @@ var tour = []struct{ command, script, want string }{
 	{"resume", `lsf-dispatch resume && lsf-dispatch logs --follow $(cat held.id)`, `^again$`},
 	{"wait", `lsf-dispatch wait --tag $N`, `succeeded`},
 	{"runs", `lsf-dispatch runs`, `(?i)succeeded`},
+	{"report", `lsf-dispatch report --tag $N`, `^echo `},
 	{"forget", `lsf-dispatch forget $(cat ok.id) && ! lsf-dispatch explain $(cat ok.id)`, `no task has`},
 	{"limit", `lsf-dispatch limit $N=3 && lsf-dispatch limit`, `^(login|compute)\d +3 `},
 	{"report", `lsf-dispatch report $(cat ok.id)`, `^ok\S* +1 +1 `},
@@ -77,12 +78,15 @@ func (s *Commands) TestWithoutRemoteTheErrorNamesTheFlag(c *check.C) {
 }
 
 func (s *Commands) TestAColleagueNeedsOnlyAURLAndAToken(c *check.C) {
+	s.write(c, "settings.yml", s.read("settings.yml")+"Standalone: {Pipefail: true}\n")
 	service := s.login1.serve(c, "--standalone --remote-listen :9443")
 	s.login1.ok(c, "lsf-dispatch token create colleague --role run > token")
 	colleague := "export HOME=/nonexistent LSF_DISPATCH_SERVER=https://" + s.login1.ip + ":9443 LSF_DISPATCH_TOKEN=$(cat token); "
 	printed := s.login2.ok(c, colleague+"lsf-dispatch submit --follow -- env && lsf-dispatch explain --last")
 	testkit.Has(c, printed, "^LSF_DISPATCH_TASK=", "colleague asked to run it")
 	testkit.Has(c, service.Log(), `action="POST /queue/v1/tasks" by=colleague from="`+s.login2.ip)
+
+	testkit.Has(c, s.login2.fails(c, colleague+"echo 'false | true' | lsf-dispatch submit --wait --file -"), "failed")
 
 	// Neither the task nor the queue has been given the token.
 	c.Check(strings.Contains(printed, strings.TrimSpace(s.read("token"))), check.Equals, false)

@@ -49,6 +49,9 @@ func (n *node) startWait(c *check.C, flags string) *testkit.Service {
 }
 
 func (s *site) checkEachRanOnce(c *check.C, tasks int, waits ...*testkit.Service) {
+	for part := range 10 { // On a loaded machine, only a lack of progress is a failure.
+		testkit.Eventually(c, "more tasks have run", func() bool { return len(s.runs()) >= tasks*(part+1)/10 })
+	}
 	for _, wait := range waits {
 		c.Check(wait.AwaitLog(c, `wait ended with (\d+)`), check.Equals, "0", check.Commentf("%s", wait.Log()))
 	}

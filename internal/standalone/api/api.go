@@ -52,6 +52,7 @@ var routes = []route{
 	{http.MethodGet, "workers", httpapi.View, server.workers},
 	{http.MethodPost, "modify", httpapi.Manage, server.modify},
 	{http.MethodPost, "forget", httpapi.Run, server.forget},
+	{http.MethodGet, "defaults", httpapi.View, server.defaults},
 	{http.MethodGet, "backup", httpapi.Owner, server.backup},
 	{http.MethodGet, "openapi.yaml", httpapi.View, server.describe},
 }

@@ -162,6 +162,15 @@ paths:
       responses:
         "200": {$ref: "#/components/responses/Change"}
         default: {$ref: "#/components/responses/Error"}
+  /defaults:
+    get:
+      operationId: defaults
+      summary: Tell what the service's settings ask of the submit command.
+      responses:
+        "200":
+          description: Whether shell commands are to run with pipefail.
+          content: {application/json: {schema: {type: object, properties: {pipefail: {type: boolean}}}}}
+        default: {$ref: "#/components/responses/Error"}
   /workers:
     get:
       operationId: workers
