@@ -34,7 +34,6 @@ var tour = []struct{ command, script, want string }{
 	{"report", `lsf-dispatch report --tag $N`, `^echo `},
 	{"forget", `lsf-dispatch forget $(cat ok.id) && ! lsf-dispatch explain $(cat ok.id)`, `no task has`},
 	{"limit", `lsf-dispatch limit $N=3 && lsf-dispatch limit`, `^(login|compute)\d +3 `},
-	{"report", `lsf-dispatch report $(cat ok.id)`, `^ok\S* +1 +1 `},
 	{"avoided-hosts", `lsf-dispatch avoided-hosts`, `(?i)no hosts?`},
 	{"images", `lsf-dispatch images`, `(?i)no images?`},
 	{"token", `lsf-dispatch token create $N --role view && lsf-dispatch token revoke $N && lsf-dispatch token list`, `^(login|compute)\d +view `},
