@@ -1,3 +1,5 @@
+SUITES += test-nodes
+
 .PHONY: test-nodes
 test-nodes: ## Test commands, a standby and a partition across three nodes in network namespaces (as root)
 	scripts/need apt ip iproute2
