@@ -1,6 +1,8 @@
 # Runs the service in the cluster. Apply rbac.yaml first, and set the image to
-# one built from the Dockerfile here. Commands run beside the service:
-#   kubectl -n kube-dispatch exec kube-dispatch-0 -- kube-dispatch list
+# where you have put the one from `make image`. Then, to use it from outside:
+#   export KUBE_DISPATCH_TOKEN=$(kubectl -n kube-dispatch exec kube-dispatch-0 -- kube-dispatch token create $USER --role run)
+#   kubectl -n kube-dispatch port-forward service/kube-dispatch 9443 &
+#   kube-dispatch --server https://127.0.0.1:9443 list
 apiVersion: v1
 kind: ConfigMap
 metadata:
@@ -11,6 +13,19 @@ data:
     Kubernetes:
       DefaultImage: debian:stable-slim
 ---
+apiVersion: v1
+kind: Service
+metadata:
+  name: kube-dispatch
+  namespace: kube-dispatch
+spec:
+  selector: {app.kubernetes.io/name: kube-dispatch}
+  ports:
+    # For commands. A token from `token create` also proves the service's identity.
+    - {name: https, port: 9443, targetPort: https}
+    # For the page, TES and Prometheus. It has tokens but no TLS: see Management.TLS.
+    - {name: http, port: 9009, targetPort: http}
+---
 apiVersion: apps/v1
 kind: StatefulSet
 metadata:
@@ -18,6 +33,7 @@ metadata:
   namespace: kube-dispatch
 spec:
   replicas: 1 # The queue has one writer.
+  serviceName: kube-dispatch
   selector:
     matchLabels: {app.kubernetes.io/name: kube-dispatch}
   template:
@@ -34,9 +50,27 @@ spec:
         seccompProfile: {type: RuntimeDefault}
       containers:
         - name: service
-          image: kube-dispatch
+          image: localhost/kube-dispatch:latest
           imagePullPolicy: IfNotPresent
           command: [kube-dispatch, serve, --config, /etc/kube-dispatch/config.yml]
+          args: [--listen, ":9009", --remote-listen, ":9443"]
+          ports:
+            - {name: https, containerPort: 9443}
+            - {name: http, containerPort: 9009}
+          # The page's own files need no token. The probes do not ask for health: a
+          # restart mends no fault of the cluster, and users must still be told of it.
+          startupProbe: # An upgrade of a big queue takes a while.
+            httpGet: {path: /ui/, port: http}
+            periodSeconds: 2
+            timeoutSeconds: 5
+            failureThreshold: 900
+          readinessProbe:
+            httpGet: {path: /ui/, port: http}
+            timeoutSeconds: 5
+          livenessProbe:
+            httpGet: {path: /ui/, port: http}
+            timeoutSeconds: 10
+            failureThreshold: 6
           terminationMessagePolicy: FallbackToLogsOnError
           env:
             - {name: KUBE_DISPATCH_STATE_DIR, value: /state/queue}

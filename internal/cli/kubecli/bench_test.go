@@ -24,7 +24,7 @@ import (
 func BenchmarkIdleRequests(b *testing.B) {
 	const polls, interval = 20, time.Second
 	kubeconfig, requests := countingProxy(b)
-	s := startService(b, b.TempDir(), fmt.Sprintf("PollInterval: %s\nCommandTimeout: 2m\nKubernetes: {Kubeconfig: %q}", interval, kubeconfig))
+	s := startService(b, b.TempDir(), "kube-dispatch", fmt.Sprintf("PollInterval: %s\nCommandTimeout: 2m\nLimits: {PendingJobs: 0}\nKubernetes: {Kubeconfig: %q}", interval, kubeconfig))
 	defer s.kill()
 
 	var counts []int64

@@ -8,9 +8,9 @@ import (
 	"io"
 	"net/http"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 	"syscall"
 
@@ -18,49 +18,13 @@ import (
 
 	"github.com/lsf-dispatch/lsf-dispatch/dispatch"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/standalone/task"
-	"github.com/lsf-dispatch/lsf-dispatch/internal/testkit/binaries"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/units"
 	"github.com/lsf-dispatch/lsf-dispatch/queue"
 )
 
-type ClusterSuite struct {
-	*servedQueue
-	// shared is a directory that tasks see under the same name.
-	shared string
-}
-
-var _ = check.Suite(&ClusterSuite{})
-
-func (s *ClusterSuite) SetUpTest(c *check.C) {
-	s.shared = c.MkDir()
-	s.servedQueue = startService(c, c.MkDir(), fmt.Sprintf(`
-PollInterval: 500ms
-CommandTimeout: 1m
-Management: {Listen: "127.0.0.1:0"}
-Standalone: {TES: {AllowedDirectories: [%[1]q]}}
-Kubernetes:
-  Grace: 3s
-  JobTemplate:
-    spec:
-      template:
-        spec:
-          volumes: [{name: shared, hostPath: {path: %[1]q, type: Directory}}]
-          containers: [{volumeMounts: [{name: shared, mountPath: %[1]q}]}]
-`, s.shared))
-}
-
-// Every test must leave nothing behind.
-func (s *ClusterSuite) TearDownTest(c *check.C) {
-	s.tester = c
-	defer s.close()
-	if !c.Failed() {
-		s.await("the cluster to be empty", func() bool { return len(s.objects()) == 0 })
-	}
-}
-
 func (s *ClusterSuite) TestCheckAndItsTrial(c *check.C) {
-	s.tester = c
-	args := []string{"check", "--config", filepath.Join(s.dir, "config.yml"), "--trial", "--default-image"}
+	s.serve(c, site{})
+	args := []string{"check", "--config", filepath.Join(s.dir, "config.yml"), "--namespace", s.namespace, "--trial", "--default-image"}
 	out := s.run(append(args, busybox)...)
 	c.Log(out)
 	c.Check(out, check.Matches, `(?s).*held by a running service.*ok +Result +the job on \S+ got its environment.*no job is left.*`)
@@ -70,12 +34,13 @@ func (s *ClusterSuite) TestCheckAndItsTrial(c *check.C) {
 }
 
 func (s *ClusterSuite) TestSuccessWithOutput(c *check.C) {
-	s.tester = c
+	s.serve(c, site{})
 	const text, secret = `$(HOME) $$ "it's"`, "hunter2 $(HOME)"
-	id := s.run("submit", "--cpus", "1", "--scratch", "1M", "--dir", s.shared, "--env", "TOKEN="+secret, "--", "sh", "-c",
+	id := s.run("submit", "--cpus", "0.25", "--scratch", "1M", "--dir", s.shared, "--env", "TOKEN="+secret, "--", "sh", "-c",
 		`until [ -e go ]; do sleep 0.1; done; touch "$TMPDIR/x" && echo "$1|$TOKEN|$CAPTURED|$PWD"`, "sh", text)
 	s.reach(id, task.Running)
 	c.Check(s.kubectl("get", "jobs,pods", "-o", "yaml"), check.Not(check.Matches), "(?s).*hunter2.*")
+	c.Check(s.kubectl("get", "pods", "-l", "kube-dispatch/owner=root", "-o", "jsonpath={.items[*].spec.containers[0].resources.limits.cpu}"), check.Equals, "250m")
 	c.Assert(os.WriteFile(filepath.Join(s.shared, "go"), nil, 0o600), check.IsNil)
 
 	c.Check(s.reach(id, task.Succeeded).Last().Host, check.Equals, "node1")
@@ -83,7 +48,7 @@ func (s *ClusterSuite) TestSuccessWithOutput(c *check.C) {
 }
 
 func (s *ClusterSuite) TestTES(c *check.C) {
-	s.tester = c
+	s.serve(c, site{})
 	read := func(path ...string) string {
 		text, err := os.ReadFile(filepath.Join(path...))
 		c.Assert(err, check.IsNil)
@@ -122,10 +87,13 @@ func (s *ClusterSuite) TestTES(c *check.C) {
 }
 
 func (s *ClusterSuite) TestExitCode(c *check.C) {
-	s.tester = c
+	s.serve(c, site{})
 	absent := s.run("submit", "--", "/no/such")
 	cmd := s.command("submit", "--follow", "--", "sh", "-c", "echo boom >&2; exit 3")
+	var stderr strings.Builder
+	cmd.Stderr = &stderr
 	out, _ := cmd.Output()
+	c.Check(stderr.String(), check.Matches, "(?s).*The reference is missing.*")
 	c.Check(cmd.ProcessState.ExitCode(), check.Equals, 3)
 	c.Check(string(out), check.Equals, "boom\n")
 
@@ -135,7 +103,7 @@ func (s *ClusterSuite) TestExitCode(c *check.C) {
 }
 
 func (s *ClusterSuite) TestOutOfMemoryIsRetriedWithMore(c *check.C) {
-	s.tester = c
+	s.serve(c, site{})
 	t := s.reach(s.submit("exec dd if=/dev/zero of=/dev/null bs=600M count=1", "--memory", "64M"), task.Succeeded)
 	c.Assert(t.Attempts, check.HasLen, 2)
 	c.Check(t.Attempts[0].Cause, check.Equals, queue.CauseMemoryLimit)
@@ -143,14 +111,14 @@ func (s *ClusterSuite) TestOutOfMemoryIsRetriedWithMore(c *check.C) {
 }
 
 func (s *ClusterSuite) TestTimeLimitKeepsTheLog(c *check.C) {
-	s.tester = c
+	s.serve(c, site{})
 	id := s.submit("[ -e again ] && exit; touch again; echo so far; sleep 600", "--time", "3s", "--dir", s.shared)
 	c.Check(s.reach(id, task.Succeeded).Attempts[0].Cause, check.Equals, queue.CauseRunLimit)
 	c.Check(s.run("logs", "--attempt", "1", id), check.Equals, "so far")
 }
 
 func (s *ClusterSuite) TestMissingImage(c *check.C) {
-	s.tester = c
+	s.serve(c, site{})
 	t := s.reach(s.submit("true", "--image", "127.0.0.1:5000/missing:1"), task.Failed)
 	c.Check(t.Reason, check.Equals, dispatch.ReasonCannotStart)
 	c.Check(t.Quote, check.Matches, `ErrImagePull: .*missing:1.*`)
@@ -158,11 +126,13 @@ func (s *ClusterSuite) TestMissingImage(c *check.C) {
 }
 
 func (s *ClusterSuite) TestTooBigEndsButBusyWaits(c *check.C) {
-	s.tester = c
-	all := s.kubectl("get", "node", "node1", "-o", "jsonpath={.status.allocatable.cpu}")
-	hog := s.submit("sleep 600", "--cpus", all)
+	s.serve(c, site{})
+	all, err := strconv.Atoi(s.kubectl("get", "node", "node1", "-o", "jsonpath={.status.allocatable.cpu}"))
+	c.Assert(err, check.IsNil)
+	most := fmt.Sprint(600*all, "m")
+	hog := s.submit("sleep 600", "--cpus", most)
 	s.reach(hog, task.Running)
-	next := s.submit("true", "--cpus", "1")
+	next := s.submit("true", "--cpus", most)
 	s.await("a reason for the wait", func() bool { return s.task(next).Reason == dispatch.ReasonClusterBusy })
 
 	t := s.reach(s.submit("true", "--cpus", "1000"), task.Failed)
@@ -173,7 +143,7 @@ func (s *ClusterSuite) TestTooBigEndsButBusyWaits(c *check.C) {
 }
 
 func (s *ClusterSuite) TestCancelSignalsAndKeepsTheLog(c *check.C) {
-	s.tester = c
+	s.serve(c, site{})
 	id := s.submit("trap 'echo told to stop; exit 0' TERM; echo begun; touch ready; sleep 600 & wait", "--dir", s.shared)
 	s.await("the trap", func() bool { return exists(filepath.Join(s.shared, "ready")) })
 	s.reach(id, task.Running)
@@ -189,7 +159,7 @@ func exists(path string) bool {
 
 // The service dies while it submits, while tasks run, and while they are settled.
 func (s *ClusterSuite) TestKill9(c *check.C) {
-	s.tester = c
+	s.serve(c, site{})
 	var ids, names []string
 	runs := func() []string {
 		text, _ := os.ReadFile(filepath.Join(s.shared, "runs"))
@@ -220,40 +190,4 @@ func (s *ClusterSuite) TestKill9(c *check.C) {
 		c.Check(s.run("logs", id), check.Equals, names[i])
 	}
 	c.Check(runs(), check.DeepEquals, names)
-}
-
-// The image is busybox with the program mounted in, and the API server listens
-// only on the node's loopback. All else is as shipped.
-func (s *ClusterSuite) TestShippedManifestWithThePodsCredentials(c *check.C) {
-	s.tester = c
-	dir := c.MkDir()
-	c.Assert(exec.Command("cp", "../../../packaging/kubernetes/service.yaml", dir).Run(), check.IsNil)
-	c.Assert(os.WriteFile(filepath.Join(dir, "kustomization.yaml"), fmt.Appendf(nil, `
-resources: [service.yaml]
-patches:
-  - patch: |
-      apiVersion: apps/v1
-      kind: StatefulSet
-      metadata: {name: kube-dispatch, namespace: kube-dispatch}
-      spec:
-        volumeClaimTemplates: []
-        template:
-          spec:
-            hostNetwork: true
-            volumes: [{name: state, emptyDir: {}}, {name: program, hostPath: {path: %q}}]
-            containers:
-              - name: service
-                image: %s
-                env: [{name: KUBERNETES_SERVICE_HOST, value: 127.0.0.1}, {name: KUBERNETES_SERVICE_PORT, value: "6443"}]
-                volumeMounts: [{name: program, mountPath: /bin/kube-dispatch}]
-`, binaries.Path("kube-dispatch"), busybox), 0o600), check.IsNil)
-	s.kubectl("apply", "-k", dir)
-	defer s.kubectl("delete", "-k", dir, "--cascade=foreground")
-	s.kubectl("rollout", "status", "--timeout=2m", "statefulset/kube-dispatch")
-	s.await("the service in its pod", func() bool {
-		c.Assert(s.kubectl("get", "pod", "kube-dispatch-0", "-o", "jsonpath={..terminated}"), check.Equals, "")
-		return exec.Command("kubectl", "exec", "kube-dispatch-0", "--", "kube-dispatch", "status").Run() == nil
-	})
-	c.Check(s.kubectl("exec", "kube-dispatch-0", "--", "kube-dispatch", "submit", "--image", busybox, "--follow", "--", "echo", "hello"), check.Equals, "hello")
-	s.await("its Job to go", func() bool { return len(s.objects()) == 0 })
 }

@@ -5,6 +5,7 @@ package kubecli
 import (
 	"bytes"
 	"encoding/json"
+	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -12,6 +13,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/lsf-dispatch/lsf-dispatch/dispatch"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/standalone/task"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/testkit/binaries"
 )
@@ -30,19 +32,25 @@ type tester interface {
 // the rights of the shipped RBAC.
 type servedQueue struct {
 	tester
-	dir     string
+	dir, namespace string
+	// env is added to that of each command.
+	env     []string
 	process *exec.Cmd
 	log     bytes.Buffer
 }
 
-func startService(t tester, dir, settings string) *servedQueue {
+func startService(t tester, dir, namespace, settings string) *servedQueue {
 	if os.Getenv("SERVICE_KUBECONFIG") == "" {
 		t.Fatalf("these tests need the cluster that `make test-kube` starts")
 	}
-	s := &servedQueue{tester: t, dir: dir}
-	s.must(os.WriteFile(filepath.Join(dir, "config.yml"), []byte(settings), 0o600))
+	s := &servedQueue{tester: t, dir: dir, namespace: namespace}
+	s.configure(settings)
 	s.start()
 	return s
+}
+
+func (s *servedQueue) configure(settings string) {
+	s.must(os.WriteFile(filepath.Join(s.dir, "config.yml"), []byte(settings), 0o600))
 }
 
 func (s *servedQueue) must(err error) {
@@ -55,11 +63,12 @@ func (s *servedQueue) command(args ...string) *exec.Cmd {
 	cmd := exec.Command(binaries.Path("kube-dispatch"), args...)
 	cmd.Env = append(os.Environ(), "KUBECONFIG="+os.Getenv("SERVICE_KUBECONFIG"),
 		"KUBE_DISPATCH_STATE_DIR="+filepath.Join(s.dir, "state"), "CAPTURED=from the submitter's shell")
+	cmd.Env = append(cmd.Env, s.env...)
 	return cmd
 }
 
 func (s *servedQueue) start() {
-	s.process = s.command("serve", "--config", filepath.Join(s.dir, "config.yml"), "--default-image", busybox)
+	s.process = s.command("serve", "--config", filepath.Join(s.dir, "config.yml"), "--default-image", busybox, "--namespace", s.namespace)
 	s.process.Stderr = &s.log
 	s.must(s.process.Start())
 	s.await("the service", func() bool { return s.command("status").Run() == nil })
@@ -89,11 +98,27 @@ func (s *servedQueue) run(args ...string) string { return s.output(s.command(arg
 
 // kubectl runs as the cluster's administrator.
 func (s *servedQueue) kubectl(args ...string) string {
-	return s.output(exec.Command("kubectl", args...))
+	return s.output(exec.Command("kubectl", append([]string{"--namespace", s.namespace}, args...)...))
+}
+
+// apply gives the cluster a manifest.
+func (s *servedQueue) apply(format string, args ...any) {
+	cmd := exec.Command("kubectl", "--namespace", s.namespace, "create", "-f", "-")
+	cmd.Stdin = strings.NewReader("---\n" + fmt.Sprintf(format, args...))
+	s.output(cmd)
+}
+
+// refusal returns what a command that must fail has printed.
+func (s *servedQueue) refusal(args ...string) string {
+	out, err := s.command(args...).CombinedOutput()
+	if err == nil {
+		s.Fatalf("%s did not fail: %s", args, out)
+	}
+	return string(out)
 }
 
 func (s *servedQueue) await(what string, done func() bool) {
-	for deadline := time.Now().Add(3 * time.Minute); !done(); time.Sleep(200 * time.Millisecond) {
+	for deadline := time.Now().Add(3 * time.Minute); !done(); time.Sleep(500 * time.Millisecond) {
 		if time.Now().After(deadline) {
 			s.Fatalf("gave up waiting for %s", what)
 		}
@@ -118,6 +143,21 @@ func (s *servedQueue) reach(id string, state task.State) (t task.Task) {
 	})
 	if t.State != state {
 		s.Fatalf("not %s: %+v", state, t)
+	}
+	return t
+}
+
+// waitsAs waits until a task has that reason, and has not ended.
+func (s *servedQueue) waitsAs(id string, reason dispatch.Reason) (t task.Task) {
+	s.await(id+" to wait as "+string(reason), func() bool {
+		last := t.Explanation
+		if t = s.task(id); t.Explanation != last {
+			s.Logf("%s: %+v", id, t.Explanation)
+		}
+		return t.Reason == reason || t.State.Finished()
+	})
+	if t.State.Finished() {
+		s.Fatalf("it has ended: %+v", t)
 	}
 	return t
 }
