@@ -56,6 +56,7 @@ func (s *Store) vetting(settings task.Settings) func(*record) error {
 	}
 	return func(r *record) error {
 		next := settings.Apply(r.request)
+		next.Dir = "" // It cannot be changed, and may be the batch's, which no launcher judges.
 		err := next.Validate()
 		if err == nil {
 			err = s.opts.Launcher.accept(next, task.Common{})
