@@ -20,8 +20,8 @@ import (
 
 // These cases are on tasks that cannot start.
 
-// manage returns the status and the body of a GET of the management API.
-func (s *ClusterSuite) manage(path string) (int, string) {
+// manage returns the body of a GET of the management API.
+func (s *ClusterSuite) manage(path string) string {
 	read := func(name string) string {
 		text, err := os.ReadFile(filepath.Join(s.dir, "state", name))
 		s.must(err)
@@ -35,19 +35,20 @@ func (s *ClusterSuite) manage(path string) (int, string) {
 	defer func() { _ = response.Body.Close() }()
 	body, err := io.ReadAll(response.Body)
 	s.must(err)
-	return response.StatusCode, string(body)
+	return string(body)
 }
 
 func (s *ClusterSuite) healthy() bool {
-	status, _ := s.manage("/_health/ping")
-	return status == http.StatusOK
+	return strings.Contains(s.manage("/_health/ping"), `"OK"`)
 }
 
 // The task that no node suits is the clock: it comes later, and runs out of time.
 func (s *ClusterSuite) TestANodeThatIsNotReadyFailsNothing(c *check.C) {
 	s.serve(c, site{pod: ownNodes(c), limits: "{PendingTime: 8s}"})
+	s.kill() // The service learns the nodes' sizes at its start.
 	s.addNode("down", 4, "False", "")
 	s.addNode("foreign", 16, "True", "{key: team, effect: NoSchedule}")
+	s.start()
 	id := s.submit("true", "--cpus", "1")
 	s.waitsAs(id, dispatch.ReasonHostsDown)
 	c.Check(s.reach(s.submit("true", "--cpus", "8"), task.Failed).Reason, check.Equals, dispatch.ReasonPendingTooLong)
@@ -57,8 +58,10 @@ func (s *ClusterSuite) TestANodeThatIsNotReadyFailsNothing(c *check.C) {
 
 func (s *ClusterSuite) TestANodeWithAForeignTaintDoesNotSuit(c *check.C) {
 	s.serve(c, site{pod: ownNodes(c)})
+	s.kill() // The service learns the nodes' sizes at its start.
 	s.addNode("small", 2, "True", "")
 	s.addNode("big", 16, "True", "{key: team, value: b, effect: NoSchedule}")
+	s.start()
 	id := s.submit("true", "--cpus", "8")
 	s.await("the taint to be named", func() bool {
 		return strings.Contains(s.waitsAs(id, dispatch.ReasonNoSuitableHost).Help, "team=b:NoSchedule")
@@ -102,7 +105,7 @@ func (s *ClusterSuite) TestACorrectedTemplateReplacesJobsThatCannotStart(c *chec
 	s.configure(s.settings(site{}))
 	s.start()
 	c.Check(s.reach(id, task.Succeeded).Attempts[0].Quote, check.Matches, "Withdrawn .*template has changed")
-	_, metrics := s.manage("/metrics")
+	metrics := s.manage("/metrics")
 	c.Check(regexp.MustCompile(`actions_total{action="kill"} [1-9]`).MatchString(metrics), check.Equals, true)
 }
 
