@@ -34,7 +34,7 @@ func (s *ClusterSuite) TestALongLogIsKeptWholeOrSaysThatItIsNot(c *check.C) {
 	s.awaitRotation(id)
 	s.touch("end")
 	s.reach(id, task.Succeeded)
-	out, err := s.command("logs", id).CombinedOutput()
+	out, err := s.command("logs", id).Output()
 	c.Assert(err, check.IsNil)
 	want := "first\n" + strings.Repeat(strings.Repeat("0", 999)+"\n", 13000) + "last\n"
 	c.Check(string(out) == want, check.Equals, true, check.Commentf("%d bytes, ending in %q", len(out), out[max(len(out)-300, 0):]))
@@ -99,7 +99,7 @@ func (s *ClusterSuite) TestRunsLimitsSheetsAndReports(c *check.C) {
 	s.serve(c, site{})
 	sheet := filepath.Join(s.dir, "samples.csv")
 	s.must(os.WriteFile(sheet, []byte("sample,cpus\na,0.1\nb,0.2\n"), 0o600))
-	s.run("limit", "db", "1")
+	s.run("limit", "db=1")
 	s.run("pause")
 	ids := strings.Fields(s.submit("mkdir held && sleep 2 && echo {sample} && rmdir held",
 		"--each", sheet, "--run", "seven", "--name", "{sample}", "--cpus", "{cpus}", "--limit", "db", "--dir", s.shared))
