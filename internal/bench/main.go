@@ -36,6 +36,7 @@ var loads = []load{
 	{"churn", "100,000 come and gone", (*bench).churn},
 	{"million", "1,000,000 tasks in one call", (*bench).million},
 	{"refusal", "1,000,000 tasks refused", (*bench).refusal},
+	{"rerun", "A run of 100,000 tasks, submitted twice", (*bench).rerun},
 	{"report", "A finished run of 100,000 tasks", (*bench).report},
 	{"workers", "Packed tasks, on 8 slots", (*bench).workers},
 }

@@ -178,7 +178,7 @@ func (s *Store) catchUpWithFiles(ctx context.Context, done *Restored) error {
 
 func (s *Store) catchUpWith(ctx context.Context, id string, done *Restored) error {
 	r, err := s.Upstream().peek(ctx, id)
-	if err != nil || r != nil && r.state == task.Succeeded {
+	if err != nil || r != nil && (r.state == task.Succeeded || r.state == task.Retired) {
 		return err
 	} else if r == nil {
 		done.Lost++
@@ -249,7 +249,7 @@ func (r *record) skipToAttempt(number int, over bool) {
 	const lost = "What became of it was lost when the queue was restored."
 	asked := r.asked()
 	r.reopen()
-	r.progress = progress{Attempts: r.Attempts, Memory: r.Memory, TimeLimit: r.TimeLimit, packing: r.packing, limited: r.limited, pausing: r.pausing}
+	r.progress = progress{Attempts: r.Attempts, Memory: r.Memory, TimeLimit: r.TimeLimit, packing: r.packing, limited: r.limited, pausing: r.pausing, superseded: r.superseded}
 	for len(r.Attempts) < number {
 		if len(r.Attempts) > 0 && r.attempt().Sentence == "" {
 			r.attempt().Sentence = lost

@@ -106,6 +106,9 @@ that comes after the selected tasks. Any of that which is running is stopped fir
 			return nil
 		}
 		r.States = nil // The tasks have just left those states.
+		if r.Succeeded && r.Run != "" { // What comes after them is under way too.
+			r.Selection = task.Selection{Run: r.Run}
+		}
 		return c.await(ctx, r.Selection, showBar)
 	})
 	a.addSelector(cmd, &s)
