@@ -14,8 +14,9 @@ import (
 	"github.com/lsf-dispatch/lsf-dispatch/internal/standalone/usage"
 )
 
-// reportChunk is how many tasks a report reads in one turn.
-const reportChunk = 1000
+// reportChunk is how many tasks a report reads in one turn, and reportChunksHeld
+// how many such chunks it has in memory.
+const reportChunk, reportChunksHeld = 500, 16
 
 // rawTask is a row of tasks with its JSON still to be decoded, which is most of
 // a report's work, and so is done outside the turn at the database.
@@ -39,51 +40,53 @@ func (s *Store) Report(ctx context.Context, sel task.Selection, by string) (task
 	if err != nil {
 		return task.UsageReport{}, err
 	}
-	ledger, chunks := usage.NewLedger(by, now()), make(chan []rawTask, 1)
-	g, ctx := errgroup.WithContext(ctx)
-	g.Go(func() error {
-		defer close(chunks)
-		return s.readRaw(ctx, q, chunks)
-	})
-	g.Go(func() error {
-		for chunk := range chunks {
-			for _, raw := range chunk {
-				t, err := raw.decode(by)
-				if err != nil {
-					return fmt.Errorf("cannot read a task: %w", err)
-				}
-				ledger.Add(t)
-			}
+	ledger := usage.NewLedger(by, now())
+	for !q.exhausted() {
+		if err := s.addToLedger(ctx, &q, by, ledger); err != nil {
+			return task.UsageReport{}, err
 		}
-		return nil
-	})
-	if err := g.Wait(); err != nil {
-		return task.UsageReport{}, err
 	}
 	return ledger.Report(), nil
 }
 
-// readRaw sends the tasks of a query, a turn's worth at a time.
-func (s *Store) readRaw(ctx context.Context, q query, chunks chan<- []rawTask) error {
-	for !q.exhausted() {
-		chunk, err := read(ctx, s, func(t *tx) ([]rawTask, error) {
-			seqs, err := t.take(&q, false, reportChunk)
-			if err != nil {
-				return nil, err
+// addToLedger adds the next chunks of a query, in order. Each is decoded while
+// the following ones are read.
+func (s *Store) addToLedger(ctx context.Context, q *query, by string, ledger *usage.Ledger) error {
+	var g errgroup.Group
+	var decoded [][]*task.Task
+	var err error
+	for err == nil && !q.exhausted() && len(decoded) < reportChunksHeld {
+		var chunk []rawTask
+		chunk, err = read(ctx, s, func(t *tx) ([]rawTask, error) { return t.takeRaw(q) })
+		tasks := make([]*task.Task, len(chunk))
+		decoded = append(decoded, tasks)
+		g.Go(func() (err error) {
+			for i, raw := range chunk {
+				if tasks[i], err = raw.decode(by); err != nil {
+					return fmt.Errorf("cannot read a task: %w", err)
+				}
 			}
-			return queryRows(t.database, func(r *rawTask) []any { return []any{&r.state, &r.created, &r.progress, &r.request} },
-				`SELECT state, created, progress, request FROM json_each(?) AS j CROSS JOIN tasks ON seq = j.value`, toJSON{append([]int64{}, seqs...)})
+			return nil
 		})
-		if err != nil {
-			return err
-		}
-		select {
-		case chunks <- chunk:
-		case <-ctx.Done():
-			return ctx.Err()
-		}
+	}
+	if err := cmp.Or(g.Wait(), err); err != nil {
+		return err
+	}
+	for _, t := range slices.Concat(decoded...) {
+		ledger.Add(t)
 	}
 	return nil
+}
+
+// takeRaw returns a chunk from the front of a query, and moves the query past it.
+func (t *tx) takeRaw(q *query) ([]rawTask, error) {
+	seqs, err := t.take(q, false, reportChunk)
+	if err != nil {
+		return nil, err
+	}
+	return queryRows(t.database, func(r *rawTask) []any { return []any{&r.state, &r.created, &r.progress, &r.request} },
+		`SELECT state, created, CAST(progress AS BLOB), CAST(request AS BLOB) FROM json_each(?) AS j CROSS JOIN tasks ON seq = j.value`,
+		toJSON{append([]int64{}, seqs...)})
 }
 
 // decode returns as much of the task as a report needs.
