@@ -3,6 +3,7 @@ GOOGLE_API    := google.golang.org/api@v0.317.0
 GCE_DISCOVERY := $(TOOLS)/compute-api-$(lastword $(subst @, ,$(GOOGLE_API))).json
 CLOUD_SEEDS   ?= 10000
 
+SUITES += test-cloud
 .PHONY: demo-cloud test-cloud soak-cloud fakecloud
 
 fakecloud:
