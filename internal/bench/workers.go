@@ -36,7 +36,7 @@ func (b *bench) newWorkerSite(ctx context.Context, slots int, body fakelsf.Body)
 			return body(ctx, p)
 		},
 		Hook: func(cmd fakelsf.Command) fakelsf.Fault {
-			if cmd.Args[0] == "bjobs" {
+			if filepath.Base(cmd.Args[0]) == "bjobs" {
 				s.listings.Add(1)
 			}
 			return fakelsf.Fault{}

@@ -63,8 +63,10 @@ func (f *facts) addType(name string, t types.Type) {
 	}
 }
 
+// opaque reports whether a struct is mostly hidden, as a handle is, and not a value for users to fill in.
 func opaque(s *types.Struct) bool {
-	return slices.ContainsFunc(slices.Collect(s.Fields()), func(v *types.Var) bool { return !v.Exported() })
+	hidden := slices.DeleteFunc(slices.Collect(s.Fields()), (*types.Var).Exported)
+	return 2*len(hidden) > s.NumFields()
 }
 
 func (f *facts) addFields(parent string, s *types.Struct) {

@@ -58,7 +58,9 @@ func (s *Suite) TestExactlyOnceInWorkers(c *check.C) {
 		before := len(s.read("ended"))
 		testkit.Eventually(c, "the tasks go on", func() bool { return waiter.ended() || len(s.read("ended")) > before+1000 })
 	}
-	c.Check(waiter.result().status, check.Equals, 1)
+	r := waiter.result()
+	c.Assert(r.stdout, check.Matches, `(?s).*\{"succeeded":\d+,"failed":\d+,"cancelled":0,"skipped":0\}\n`, check.Commentf("%s", r.stderr))
+	c.Check(r.status, check.Equals, 1)
 
 	began, ended := map[string]int{}, map[string]int{}
 	for line := range strings.Lines(s.read("began")) {
