@@ -32,6 +32,6 @@ func serveCommand(f *flags) *cobra.Command {
 		cmd.Example = "  " + name + " -config " + defaultArvadosFile + "\n  " + name + " serve --standalone &"
 	}
 	f.addServing(cmd)
-	cmd.Flags().BoolVar(&f.standby, "standby", false, "as --standalone --remote, but wait while another service has the queue, and then take over")
+	cmd.Flags().BoolVar(&f.standby, "standby", false, "serve the built-in queue as with --remote, but only once no other service has it")
 	return cmd
 }

@@ -24,7 +24,7 @@ import (
 
 func (s *ClusterSuite) TestCheckAndItsTrial(c *check.C) {
 	s.serve(c, site{})
-	args := []string{"check", "--config", filepath.Join(s.dir, "config.yml"), "--namespace", s.namespace, "--trial", "--default-image"}
+	args := []string{"check", "--config", filepath.Join(s.dir, "config.yml"), "--namespace", s.namespace, "--timeout", "2m", "--trial", "--default-image"}
 	out := s.run(append(args, busybox)...)
 	c.Log(out)
 	c.Check(out, check.Matches, `(?s).*held by a running service.*ok +Result +the job on \S+ got its environment.*no job is left.*`)

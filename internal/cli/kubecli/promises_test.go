@@ -109,7 +109,7 @@ func (s *ClusterSuite) TestRunsLimitsSheetsAndReports(c *check.C) {
 	s.run("wait", "--run", "seven")
 	c.Check(s.run("logs", ids[1]), check.Equals, "b")
 	c.Check(s.task(last).MilliCPUs, check.Equals, 300)
-	c.Check(s.run("report", "--run", "seven"), check.Matches, "(?s).*3 .*succeeded.*")
+	c.Check(s.run("report", "--run", "seven"), check.Matches, `(?s).*SUCCEEDED.*\(all\) +3 +3 .*`)
 }
 
 func (s *ClusterSuite) TestWhatCannotWorkIsRefusedByName(c *check.C) {
