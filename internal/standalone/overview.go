@@ -17,8 +17,8 @@ type Overview struct {
 	Counts task.Counts `json:"counts"`
 	Waits  []Wait      `json:"waits"`
 	// OldestWait is since when the first task that has yet to start has waited.
-	OldestWait time.Time `json:"oldest_wait,omitzero"`
-	Workers []task.Worker `json:"workers"`
+	OldestWait time.Time     `json:"oldest_wait,omitzero"`
+	Workers    []task.Worker `json:"workers"`
 }
 
 // Wait is how many tasks share a state and a reason.

@@ -62,7 +62,9 @@ func (s *Store) zipFinished(ctx context.Context) error {
 			}
 		}
 		last := due[len(due)-1]
-		err = commitOnly(ctx, s, func(t *tx) error { return t.exec(`UPDATE store SET zipped_end = ?, zipped_seq = ?`, last.ended, last.seq) })
+		err = commitOnly(ctx, s, func(t *tx) error {
+			return t.exec(`UPDATE store SET zipped_end = ?, zipped_seq = ?`, last.ended, last.seq)
+		})
 		if err != nil {
 			return err
 		}

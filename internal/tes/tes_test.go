@@ -194,7 +194,7 @@ func (s *Suite) TestTheQueuesTask(c *check.C) {
 	c.Assert(err, check.IsNil)
 	c.Check(t.Request, check.DeepEquals, task.Request{
 		Name: "n", Command: task.Strings{"a", ""}, Image: "debian", Tags: []string{"a=b"},
-		CPUs: 2, Memory: 3 << 29, Scratch: 10 << 30, GPUs: 1, TimeLimit: 5400, Queue: "long", Priority: -5, Retries: 2,
+		CPUs: 2, Memory: 3 << 29, Scratch: 10 << 30, GPUs: 1, TimeLimit: 5400, Queue: "long", Priority: -5, Retries: 2, Preemptible: true,
 	})
 }
 

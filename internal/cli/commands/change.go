@@ -105,7 +105,7 @@ that comes after the selected tasks. Any of that which is running is stopped fir
 			c.warnOfTrouble(ctx)
 			return nil
 		}
-		r.States = nil // The tasks have just left those states.
+		r.States = nil                  // The tasks have just left those states.
 		if r.Succeeded && r.Run != "" { // What comes after them is under way too.
 			r.Selection = task.Selection{Run: r.Run}
 		}

@@ -73,11 +73,11 @@ func (s *Suite) typeSession(c *check.C, block string) int {
 	}
 	r := s.sh(c, script)
 	c.Log(r.stdout)
-	rest, found := "\n"+steady(r.stdout), true
+	rest := "\n" + steady(r.stdout)
 	for _, line := range shown {
-		_, rest, found = strings.Cut(rest, "\n"+line)
+		_, after, found := strings.Cut(rest, "\n"+line)
 		c.Assert(found, check.Equals, true, check.Commentf("no line %q", line))
-		rest = "\n" + rest
+		rest = "\n" + after
 	}
 	return r.status
 }

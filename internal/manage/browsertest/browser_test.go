@@ -14,6 +14,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -128,7 +129,18 @@ func (s *visitor) do(steps ...chromedp.Action[chromedp.Void]) {
 	s.c.Assert(chromedp.Do(s.tab, steps...), check.IsNil)
 }
 
-func (s *visitor) press(keys string) { s.do(chromedp.KeyEvent(keys)) }
+// press sends Enter and its character as one event. Sent apart, the character
+// can press a button in the dialog that the key has just opened.
+func (s *visitor) press(keys string) {
+	for _, key := range strings.Split(keys, "") {
+		if key != kb.Enter {
+			s.do(chromedp.KeyEvent(key))
+			continue
+		}
+		_, err := chromedp.Call(s.tab, input.DispatchKeyEvent, input.DispatchKeyEventParams{Type: "keyDown", Key: "Enter", Text: "\r", WindowsVirtualKeyCode: 13})
+		s.c.Assert(err, check.IsNil)
+	}
+}
 
 // pressSlash sends the key and its character as one event, as a keyboard does,
 // so that the page can keep the character out of the search box.

@@ -125,7 +125,9 @@ func (retryRefusal) Error() string {
 	return `the management token cannot retry tasks; sign in with the link that the command "ui" prints`
 }
 
-func (e retryRefusal) Unwrap() error { return &httpapi.RoleError{Caller: e.caller, Needs: httpapi.Manage} }
+func (e retryRefusal) Unwrap() error {
+	return &httpapi.RoleError{Caller: e.caller, Needs: httpapi.Manage}
+}
 
 func (s server) retryMatches(w http.ResponseWriter, r *http.Request) error {
 	if caller := httpapi.CallerOf(r.Context()); caller.Name == "management" {
