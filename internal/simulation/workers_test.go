@@ -179,7 +179,7 @@ func (s *builtInSite) misjudgedInWorker(t task.Task, r *run) string {
 		return "the command succeeded before anything befell its worker, and is said to have failed"
 	case undisturbed && r.code != 0 && (a.Cause != queue.CauseExitCode || *a.ExitCode != r.code):
 		return "the command failed by itself, and is said to have ended otherwise"
-	case a.TimeLimit > 0 && r.to.Sub(r.from) > a.TimeLimit.Duration()+time.Minute && !r.job.disturbedBy(r.to) && s.shared.soundDuring(life):
+	case a.TimeLimit > 0 && r.to.Sub(r.from) > a.TimeLimit.Duration()+15*time.Second && !r.job.disturbedBy(r.to) && s.shared.soundDuring(life):
 		return "the command ran far beyond its time limit"
 	case !s.thorough || !s.shared.soundDuring(life) || r.ownEnd:
 	case a.Cause == queue.CauseExitCode:
