@@ -19,7 +19,7 @@ var workerMutants = []mutant{
 		in("internal/standalone/worker_upstream.go", "purged: purged && !w.Left", "purged: (purged || BUG) && !w.Left")},
 	{"worker's purged journal is taken for empty", trueVerdicts, workerStorms,
 		in("internal/standalone/worker_upstream.go", "if !end.purged {", "if !end.purged || BUG {")},
-	{"worker's inbox stays when its job is said to be over", trueVerdicts, workerStorms,
+	{"worker's inbox stays when its job is said to be over", noLeftovers, workerStorms,
 		in("internal/node/runner/journal.go", "{ return d.FS.Remove(d.inbox(worker)) }", "{ if BUG { return nil }; return d.FS.Remove(d.inbox(worker)) }")},
 	{"worker gets a task back that a limit has killed", trueVerdicts, workerStorms,
 		in("internal/standalone/pack.go", "&& !r.Alone:", "&& (!r.Alone || BUG):")},

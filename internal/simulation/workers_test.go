@@ -86,6 +86,12 @@ func workerMishaps(s *builtInSite, r *rand.Rand) []mishap {
 			}
 		}),
 		own("service crashes", 4, func() { s.w.crash(); s.w.pass(about(r, pick(r, time.Second, settle))); s.w.restart() }),
+		own("journals are purged unread", 1, func() {
+			s.w.crash()
+			s.w.pass(about(r, poll))
+			s.shared.purge(filepath.Join(s.dir, "shared", storeID))
+			s.w.restart()
+		}),
 		own("worker dies at once", 3, func() { s.withSomeWorker(r, func(j *builtInJob) { j.die() }) }),
 		own("LSF takes a live worker for dead", 3, func() { s.withSomeWorker(r, func(j *builtInJob) { j.disown() }) }),
 	)
