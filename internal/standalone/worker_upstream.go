@@ -259,14 +259,17 @@ func (s *Store) finishWorker(ctx context.Context, c dispatch.Container, how disp
 		if known, err := s.learnEnding(ctx, w, how.Job, &proof); err != nil || !known {
 			return w.container(), err
 		}
+		proof.learned = true
 	}
 	return s.changeWorkerAndTasks(ctx, c.ID, func(t *tx, w *worker) error { return s.settleWorker(t, w, proof) })
 }
 
 // workerEnding is the evidence that a worker's end gives on its tasks.
 type workerEnding struct {
-	job    queue.Job
-	waited time.Duration
+	// learned is set if the scheduler was asked, and job is then its word.
+	learned bool
+	job     queue.Job
+	waited  time.Duration
 	// purged is set if the journal is gone, so that any task that it held may have run.
 	purged bool
 	// most holds what each task could ask for at most.
@@ -327,7 +330,7 @@ func (s *Store) settleWorker(t *tx, w *worker, end workerEnding) error {
 			if r.holder() != w.id {
 				return nil
 			}
-			if end.job.Phase == "" || !r.settle(s.evidenceIn(w, r, end), "") { // Its start may have shown just now.
+			if !end.learned || !r.settle(s.evidenceIn(w, r, end), "") { // Its start may have shown just now.
 				undecided = append(undecided, h)
 				return nil
 			}
