@@ -167,7 +167,9 @@ func (s *builtInSite) bkill(job fakelsf.Job) {
 		knowable = false // Between a job's start and its runner's, it looks like any early death.
 	}
 	s.mu.Unlock()
-	if s.w.cluster.Run(context.Background(), fakelsf.Command{User: submitUser, Dir: personsDir, Args: []string{"bkill", strconv.Itoa(job.ID)}}).Exit == 0 {
+	ctx, giveUp := context.WithTimeout(context.Background(), poll) // LSF may be down, or the command hang.
+	defer giveUp()
+	if s.w.cluster.Run(ctx, fakelsf.Command{User: submitUser, Dir: personsDir, Args: []string{"bkill", strconv.Itoa(job.ID)}}).Exit == 0 {
 		s.killed[job.Name] = append(s.killed[job.Name], kill{time.Now(), job.Serial, knowable})
 	}
 }

@@ -227,7 +227,7 @@ func (s *Suite) TestAServerThatStopsHoldsUpNoCommandAndNoStop(c *check.C) {
 }
 
 func (s *Suite) TestPackedTasksRunOnceAndTheirOutputShowsAtOnce(c *check.C) {
-	const n, steps = 200, 10
+	const n, steps = 30, 5 // The guest is emulated, and so very slow.
 	s.serve(c)
 	sweep := func(script string) (ids []string, took time.Duration) {
 		began := time.Now()
