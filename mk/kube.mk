@@ -6,6 +6,7 @@ IMAGE      ?= localhost/kube-dispatch:latest
 IMAGE_ARCH ?= $(shell $(GO) env GOHOSTARCH)
 IMAGE_FILE  = $(CURDIR)/dist/kube-dispatch-image-$(IMAGE_ARCH).tar
 
+SUITES += test-kube
 .PHONY: image test-kube bench-kube kube-tools
 
 image: ## Build an OCI image of kube-dispatch into dist/, with no container engine
