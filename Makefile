@@ -39,8 +39,9 @@ TEST = GO=$(GO) scripts/with-programs $(GO) test -count=1 -vet=off -timeout 30m
 test: ## Run the tests that need only Go
 	$(TEST) ./...
 
-# The end-to-end tests run built programs, which have no race detector.
-RACE_PACKAGES = $(shell $(GO) list -f '{{if or .TestGoFiles .XTestGoFiles}}{{.ImportPath}}{{end}}' ./... | grep -v /internal/e2e/)
+# The end-to-end tests run built programs, which have no race detector. compat only
+# reads the code, and would compile all of it a third time.
+RACE_PACKAGES = $(shell $(GO) list -f '{{if or .TestGoFiles .XTestGoFiles}}{{.ImportPath}}{{end}}' ./... | grep -v -e /internal/e2e/ -e /internal/compat)
 
 race: ## Run them under the race detector (needs a C compiler); SHORT=-short omits the largest simulations
 	CGO_ENABLED=1 $(TEST) -race $(SHORT) $(RACE_PACKAGES)

@@ -54,7 +54,7 @@ func (sh shell) run(c *check.C, args ...string) string {
 func installDeb(c *check.C) {
 	debs, _ := filepath.Glob("/checkout/dist/*_" + asRoot.run(c, "dpkg", "--print-architecture") + ".deb")
 	c.Assert(debs, check.HasLen, 1)
-	asRoot.run(c, "dpkg", "--force-unsafe-io", "-i", debs[0])
+	asRoot.run(c, "dpkg", "--force-unsafe-io", "--no-triggers", "-i", debs[0])
 }
 
 func write(c *check.C, path, text string) {
@@ -154,7 +154,7 @@ func (s *SystemdSuite) TestTheSystemsUnit(c *check.C) {
 	installDeb(c)
 	u.awaitSuccessor(c, pid)
 
-	asRoot.run(c, "dpkg", "--remove", "lsf-dispatch")
+	asRoot.run(c, "dpkg", "--no-triggers", "--remove", "lsf-dispatch")
 	c.Check(u.show(c, "ActiveState"), check.Equals, "inactive")
 	s.checkUndisturbed(c, started, long...)
 }
