@@ -84,7 +84,7 @@ func run(ctx context.Context, args []string, out io.Writer) error {
 	flags.StringVar(&b.fakelsf, "fakelsf", "bin/fakelsf", "the fakelsf `PROGRAM`")
 	flags.StringVar(&b.database, "database", "", "give the dispatcher this PostgreSQL.Connection, as a YAML `MAPPING` on one line")
 	flags.IntVar(&b.divisor, "divide", 1, "divide all counts and times by `N`, for a trial whose figures mean little")
-	flags.DurationVar(&b.patience, "patience", 10*time.Minute, "give up a load after this `TIME`")
+	flags.DurationVar(&b.patience, "patience", 30*time.Minute, "give up a load after this `TIME`")
 	if err := flags.Parse(args); err != nil {
 		return err
 	}

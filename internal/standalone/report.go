@@ -16,7 +16,7 @@ import (
 
 // reportChunk is how many tasks a report reads in one turn, and reportChunksHeld
 // how many such chunks it has in memory.
-const reportChunk, reportChunksHeld = 500, 16
+const reportChunk, reportChunksHeld = 500, 4
 
 // rawTask is a row of tasks with its JSON still to be decoded, which is most of
 // a report's work, and so is done outside the turn at the database.
@@ -41,41 +41,47 @@ func (s *Store) Report(ctx context.Context, sel task.Selection, by string) (task
 		return task.UsageReport{}, err
 	}
 	ledger := usage.NewLedger(by, now())
-	for !q.exhausted() {
-		if err := s.addToLedger(ctx, &q, by, ledger); err != nil {
-			return task.UsageReport{}, err
+	chunks := make(chan chan decodedChunk, reportChunksHeld)
+	var g errgroup.Group
+	g.Go(func() error {
+		defer close(chunks)
+		for !q.exhausted() {
+			raw, err := read(ctx, s, func(t *tx) ([]rawTask, error) { return t.takeRaw(&q) })
+			if err != nil {
+				return err
+			}
+			decoded := make(chan decodedChunk, 1)
+			chunks <- decoded
+			g.Go(func() error {
+				tasks, err := decodeChunk(raw, by)
+				decoded <- tasks
+				return err
+			})
 		}
+		return nil
+	})
+	// Reading, decoding and adding up go on side by side, and keep the tasks' order.
+	for decoded := range chunks {
+		for _, t := range <-decoded {
+			ledger.Add(t)
+		}
+	}
+	if err := g.Wait(); err != nil {
+		return task.UsageReport{}, err
 	}
 	return ledger.Report(), nil
 }
 
-// addToLedger adds the next chunks of a query, in order. Each is decoded while
-// the following ones are read.
-func (s *Store) addToLedger(ctx context.Context, q *query, by string, ledger *usage.Ledger) error {
-	var g errgroup.Group
-	var decoded [][]*task.Task
-	var err error
-	for err == nil && !q.exhausted() && len(decoded) < reportChunksHeld {
-		var chunk []rawTask
-		chunk, err = read(ctx, s, func(t *tx) ([]rawTask, error) { return t.takeRaw(q) })
-		tasks := make([]*task.Task, len(chunk))
-		decoded = append(decoded, tasks)
-		g.Go(func() (err error) {
-			for i, raw := range chunk {
-				if tasks[i], err = raw.decode(by); err != nil {
-					return fmt.Errorf("cannot read a task: %w", err)
-				}
-			}
-			return nil
-		})
+type decodedChunk []*task.Task
+
+func decodeChunk(chunk []rawTask, by string) (_ decodedChunk, err error) {
+	tasks := make(decodedChunk, len(chunk))
+	for i, raw := range chunk {
+		if tasks[i], err = raw.decode(by); err != nil {
+			return nil, fmt.Errorf("cannot read a task: %w", err)
+		}
 	}
-	if err := cmp.Or(g.Wait(), err); err != nil {
-		return err
-	}
-	for _, t := range slices.Concat(decoded...) {
-		ledger.Add(t)
-	}
-	return nil
+	return tasks, nil
 }
 
 // takeRaw returns a chunk from the front of a query, and moves the query past it.
