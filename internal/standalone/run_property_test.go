@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"testing"
 
 	"gopkg.in/check.v1"
 
@@ -22,6 +23,9 @@ var runSeeds = flag.Int("run-seeds", 12, "how many runs the property test edits"
 // An author edits a random graph and submits it, whole or in parts, while its tasks
 // start, fail, and are cancelled and retried, and while the service crashes.
 func (*Suite) TestAnEditedRunEndsAsAFreshOneAndRepeatsNothing(c *check.C) {
+	if testing.Short() {
+		c.Skip("it is among the largest simulations")
+	}
 	var kinds task.RunChange
 	for seed := range uint64(*runSeeds) {
 		withStore(c, Options{StepSize: 3}, func(f *fixture) {
