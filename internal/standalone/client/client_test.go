@@ -22,6 +22,7 @@ import (
 	"github.com/lsf-dispatch/lsf-dispatch/internal/standalone"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/standalone/api"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/standalone/task"
+	"github.com/lsf-dispatch/lsf-dispatch/queue"
 )
 
 func Test(t *testing.T) { check.TestingT(t) }
@@ -79,7 +80,13 @@ func (s *Suite) run(c *check.C, id string) {
 	c.Assert(err, check.IsNil)
 	_, err = u.Lock(ctx, found[0])
 	c.Assert(err, check.IsNil)
-	runner.Run(specs[id].Command[1], runner.Options{Volatile: true}, nil, &runner.Meter{})
+	if runner.Run(specs[id].Command[1], runner.Options{Volatile: true}, nil, &runner.Meter{}) != 0 {
+		// A failure waits for the scheduler's word if this process, and so the task, is large.
+		found, err = u.Get(ctx, []string{id})
+		c.Assert(err, check.IsNil)
+		_, err = u.Finish(ctx, found[0], dispatch.Outcome{Job: queue.Job{Phase: queue.Ended, Cause: queue.CauseExitCode}})
+		c.Assert(err, check.IsNil)
+	}
 	_, err = s.client.Wait(ctx, task.Selection{IDs: []string{id}, States: []task.State{task.Submitted, task.Running}}, nil)
 	c.Assert(err, check.IsNil)
 }
