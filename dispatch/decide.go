@@ -55,6 +55,8 @@ type decision struct {
 	reason Reason
 	jobs   []queue.Job // Those to kill or release.
 	force  bool
+	// needsSizes is set if only a new reading of the hosts' sizes is awaited.
+	needsSizes bool
 	// recheckAt is the first moment at which time alone, or more snapshots like
 	// the last, may change the decision. Zero means that only news can. Most
 	// decisions are of that kind, which is why a pass costs only what changed.
@@ -184,6 +186,8 @@ func wantedWithJob(f *facts) decision {
 	case job.Wait != queue.WaitHeld && needsProtection(f),
 		f.shutOut && f.spec.withdrawableAt(f.Attempt) && findsNoHost(job.Wait) && f.stuckFor >= shutOutSettles*f.rules.settle:
 		return decision{action: unlock, reason: ReasonWithdrawn}
+	case job.Wait == queue.WaitNoHost && f.tooBigAfter(f.stuckFor):
+		return decision{action: wait, reason: reason, recheckAt: f.now, needsSizes: true}
 	}
 	return decision{action: wait, reason: reason, recheckAt: recheckOfJob(f, job)}
 }

@@ -43,6 +43,7 @@ func someFacts(t *rapid.T) *facts {
 	f.currency = currency{asOf: ago("as of"), changedAt: ago("changed"), justRead: !perhaps(t, "unread")}
 	f.listedAt, f.listingFresh, f.stuckFor, f.pendedFor = ago("listed"), !perhaps(t, "old listing"), someTime(t, "stuck"), someTime(t, "pended")
 	f.rules.PendingTime, f.spec.ChecksLock = oneOf(t, "pending time", 0, 5*settle), !perhaps(t, "unchecked")
+	f.sizedAfter = someTime(t, "sized")
 	*f.hosts = newHostSizes(oneOf(t, "hosts", nil, []Size{small}, []Size{large}, []Size{small, unsized}))
 	for i := range oneOf(t, "jobs", 1, 1, 0, 2) {
 		job := queue.Job{ID: strconv.Itoa(i + 1), Phase: oneOf(t, "phase", queue.Pending, queue.Running, queue.Unreachable)}

@@ -53,7 +53,10 @@ func jobs(phases ...queue.Phase) fact {
 }
 
 func waiting(w queue.Wait, d time.Duration) fact {
-	return func(f *facts) { jobs(queue.Pending)(f); f.alive[0].Wait, f.stuckFor, f.pendedFor = w, d, d }
+	return func(f *facts) {
+		jobs(queue.Pending)(f)
+		f.alive[0].Wait, f.stuckFor, f.sizedAfter, f.pendedFor = w, d, d, d
+	}
 }
 
 func sought(phase queue.Phase, ago time.Duration) fact {
@@ -67,6 +70,8 @@ func killed(rounds int, ago time.Duration) fact {
 func changedAgo(d time.Duration) fact { return func(f *facts) { f.changedAt = now.plus(-d) } }
 
 func among(hosts ...Size) fact { return func(f *facts) { *f.hosts = newHostSizes(hosts) } }
+
+func sizedAfter(d time.Duration) fact { return func(f *facts) { f.sizedAfter = d } }
 
 func milliCPUs(n int) fact { return func(f *facts) { f.spec.CPUs, f.spec.MilliCPUs = (n+999)/1000, n } }
 
@@ -140,6 +145,10 @@ func (s *Suite) TestDecide(c *check.C) {
 
 		{"too big, so far", Locked, []fact{waiting(queue.WaitNoHost, settle-1), among(small)}, wait, ReasonNoSuitableHost, ""},
 		{"too big", Locked, []fact{waiting(queue.WaitNoHost, settle), among(small)}, cancel, ReasonTooBig, ""},
+		{"too big by old sizes", Locked, []fact{waiting(queue.WaitNoHost, ages), among(small), sizedAfter(settle - 1)}, wait, ReasonNoSuitableHost, " for sizes"},
+		{"past its grace time, by old sizes", Locked, []fact{waiting(queue.WaitNoHost, ages), among(small, unsized), sizedAfter(settle)}, wait, ReasonNoSuitableHost, " for sizes"},
+		{"no sizes to read again", Locked, []fact{waiting(queue.WaitNoHost, settle), unsizedSite, sizedAfter(-ages)}, cancel, ReasonTooBig, ""},
+		{"old sizes, and pending too long", Locked, []fact{waiting(queue.WaitNoHost, ages), among(small), sizedAfter(0), func(f *facts) { f.rules.PendingTime = time.Hour }}, cancel, ReasonPendingTooLong, ""},
 		{"fits a host", Locked, []fact{waiting(queue.WaitNoHost, ages), among(small, large)}, wait, ReasonNoSuitableHost, ""},
 		{"fits a declared type", Locked, []fact{waiting(queue.WaitNoHost, ages), among(small), func(f *facts) { f.spec.Fits = true }}, wait, ReasonNoSuitableHost, ""},
 		{"lacks a GPU", Locked, []fact{waiting(queue.WaitNoHost, settle), among(large), func(f *facts) { f.spec.GPUs = 1 }}, cancel, ReasonTooBig, ""},
@@ -192,6 +201,9 @@ func (s *Suite) TestDecide(c *check.C) {
 		}
 		if d.force {
 			ids += " by force"
+		}
+		if d.needsSizes {
+			ids += " for sizes"
 		}
 		c.Check([]any{d.action.String(), d.reason, ids}, check.DeepEquals, []any{tc.action.String(), tc.reason, tc.kills}, check.Commentf(tc.name))
 	}

@@ -28,6 +28,7 @@ type facts struct {
 	listingFresh bool          // The snapshot is recent enough to kill by its ids.
 	releasedAt   moment        // When its kept jobs were last released.
 	stuckFor     time.Duration // How long good snapshots have shown the job's present wait.
+	sizedAfter   time.Duration // How far into that wait the hosts' sizes were last read.
 	pendedFor    time.Duration // How long it has pended, outages and holds apart.
 
 	refusal     *refusal // Why the scheduler took no job for it.
@@ -116,19 +117,24 @@ func (f *facts) outgrowsHosts() bool {
 	return f.spec != nil && !f.spec.Fits && !f.prospect.addable && len(f.hosts.kinds) > 0 && f.hosts.fit(f.spec.leastOnOneHost()) == hostsize.TooSmall
 }
 
-// tooBig reports whether a job that no host suits has waited long enough to be
-// given up. The scheduler says the same of a cluster that is merely busy, so
-// sizes decide.
+// tooBig reports whether a job that no host suits is to be given up. A host may
+// have joined while it waited, so only sizes that were read since then count.
 func (f *facts) tooBig() bool {
+	return f.tooBigAfter(f.stuckFor) && (f.hosts.unsupported || f.tooBigAfter(f.sizedAfter))
+}
+
+// tooBigAfter reports whether such a wait is long enough to give a job up. The
+// scheduler says "no host" of a cluster that is merely busy too, so sizes decide.
+func (f *facts) tooBigAfter(waited time.Duration) bool {
 	// The hosts that it keeps off, or its own options, may be why none suits it.
 	otherCauses := f.excluded || len(f.spec.Arguments) > 0
 	switch fit := f.hosts.fit(f.spec.leastOnOneHost()); {
 	case f.spec.Fits, f.prospect.addable, fit == hostsize.Fits, otherCauses && !f.outgrowsHosts():
 		return false
 	case fit == hostsize.MayFit:
-		return f.stuckFor >= max(f.rules.unknownHostGrace, f.rules.settle)
+		return waited >= max(f.rules.unknownHostGrace, f.rules.settle)
 	}
-	return f.stuckFor >= f.rules.settle
+	return waited >= f.rules.settle
 }
 
 var waitReasons = map[queue.Wait]Reason{

@@ -26,6 +26,8 @@ type loop struct {
 	alarm   *time.Timer   // Asks for one at alarmAt.
 	alarmAt moment
 
+	sizesWanted chan struct{} // Asks for the hosts' sizes to be read again.
+
 	rules          rules
 	keepsEndedJobs bool // The back end is a Releaser.
 	reportsStarts  bool // The upstream is a Starter.
@@ -57,7 +59,7 @@ func newLoop(ctx context.Context, d *Dispatcher) *loop {
 		Dispatcher: d, clock: newClock(), ctx: ctx, kick: make(chan struct{}, 1), alarm: time.NewTimer(d.opts.PollInterval),
 		rules: rulesOf(d.opts), table: table{entries: map[string]*entry{}}, totals: newTotals(),
 		jobs: newJobView(&d.opts), upstream: upstreamView{wake: make(chan struct{}, 1)},
-		admission: admission{unjudged: map[origin]moment{}},
+		admission: admission{unjudged: map[origin]moment{}}, sizesWanted: make(chan struct{}, 1),
 	}
 	l.calls = &caller{
 		ctx: ctx, clock: l.clock, timeout: d.opts.CommandTimeout, warnEvery: l.rules.polls(warnPolls),
@@ -161,10 +163,7 @@ func (l *loop) poll(side any, wake chan struct{}, refresh func()) {
 			l.sleep(max(period-time.Since(began), period/4), wake)
 			// Wakes come in clusters, and the next refresh serves them all.
 			l.sleep(gather, nil)
-			select {
-			case <-wake:
-			default:
-			}
+			unsignal(wake)
 		}
 	})
 }
@@ -182,6 +181,14 @@ func (l *loop) sleep(d time.Duration, wake <-chan struct{}) bool {
 func signal(c chan<- struct{}) {
 	select {
 	case c <- struct{}{}:
+	default:
+	}
+}
+
+// unsignal takes back a signal that nobody has received.
+func unsignal(c <-chan struct{}) {
+	select {
+	case <-c:
 	default:
 	}
 }

@@ -1,6 +1,9 @@
 package dispatch
 
-import "slices"
+import (
+	"slices"
+	"time"
+)
 
 // pass decides for each entry that was touched, and starts what work there is
 // room for.
@@ -64,6 +67,7 @@ func (l *loop) facts(e *entry) facts {
 		hosts: &l.hosts, deadlock: l.deadlock, starter: l.reportsStarts, rival: l.rival.suspected(),
 	}
 	deaths := &l.blame.deaths
+	f.sizedAfter = time.Duration(l.hosts.askedAt - e.pendingTimer.waitSince)
 	f.keepLock = e.deathExcused && l.blame.keepsLock(e.origin, e.ended.Host, past.deaths.excused, e.Attempt)
 	f.endangered = l.dangerAt != 0 && f.awaitsStart() && deaths.dangerSince(e.origin) > e.submittedAt
 	f.shutOut = slices.ContainsFunc(past.keptOff, func(host string) bool { return !deaths.avoids(host) })
@@ -85,6 +89,9 @@ func (l *loop) evaluate(e *entry) {
 	d := decide(&f)
 	if d.reason != "" {
 		l.say(e, f.prospect.addTo(l.words.explain(e, &f, d.reason)))
+	}
+	if d.needsSizes {
+		signal(l.sizesWanted)
 	}
 	isNew := d.action != e.want
 	e.want = d.action

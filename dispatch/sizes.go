@@ -6,12 +6,12 @@ import (
 	"errors"
 	"math"
 	"slices"
-	"time"
 
 	"github.com/lsf-dispatch/lsf-dispatch/internal/hostsize"
 )
 
 // Poll intervals until host sizes are asked for again, after an answer or none.
+// A verdict that awaits them has them asked for sooner, but hostsRetry apart.
 const hostsEvery, hostsRetry = 60, 2
 
 // absencesToBelieve is how many calls in a row must say that the site cannot tell
@@ -25,6 +25,7 @@ type hostSizes struct {
 	alike       map[Size]int // How many hosts there are of each.
 	count       int
 	total       Size
+	askedAt     reading // When the call that last told them began.
 }
 
 func newHostSizes(hosts []Size) hostSizes {
@@ -85,6 +86,8 @@ func (l *loop) watchHosts(sizer Sizer) {
 	absences := 0
 	for {
 		var hosts []Size
+		var began reading
+		l.update(func() { began = l.jobs.watch.now })
 		err := l.calls.command("hosts", func(ctx context.Context) (err error) {
 			hosts, err = sizer.Hosts(ctx)
 			return err
@@ -93,16 +96,25 @@ func (l *loop) watchHosts(sizer Sizer) {
 		if !errors.Is(err, errors.ErrUnsupported) {
 			absences = 0
 		}
-		polls := hostsEvery
+		answered := err == nil && len(hosts) > 0
 		l.update(func() {
-			if err == nil && len(hosts) > 0 {
+			switch {
+			case answered:
 				l.hosts = newHostSizes(hosts)
-				return
+				l.hosts.askedAt = began
+			case absences >= absencesToBelieve: // No better answer will come.
+				l.hosts.unsupported, l.hosts.askedAt = len(l.hosts.kinds) == 0, began
+			default:
+				l.hosts.unsupported = false
 			}
-			l.hosts.unsupported = len(l.hosts.kinds) == 0 && absences >= absencesToBelieve
-			polls = hostsRetry
+			unsignal(l.sizesWanted) // Whoever still wants them says so again.
+			l.touchDue(l.now())
 		})
-		if !l.sleep(time.Duration(polls)*l.opts.PollInterval, nil) {
+		l.sleep(l.opts.PollInterval*hostsRetry, nil)
+		if answered {
+			l.sleep(l.opts.PollInterval*(hostsEvery-hostsRetry), l.sizesWanted)
+		}
+		if l.ctx.Err() != nil {
 			return
 		}
 	}
