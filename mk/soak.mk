@@ -3,7 +3,7 @@ SEED  ?= 1
 
 .PHONY: soak
 soak: ## Run the fault simulation for SEEDS seeds, from SEED, and the day-long outages
-	$(GO) test -count=1 -timeout 0 -v ./internal/simulation -check.f 'TestSeeds|TestOrdeals|TestVerdicts|TestWorkers|TestALongTime' -seed $(SEED) -seeds $(SEEDS)
+	$(GO) test -count=1 -timeout 0 -v ./internal/simulation -check.f 'TestSeeds|TestOrdeals|TestPods|TestVerdicts|TestWorkers|TestALongTime' -seed $(SEED) -seeds $(SEEDS)
 
 SUITES += test-soak
 .PHONY: test-soak

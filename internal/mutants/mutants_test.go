@@ -53,7 +53,7 @@ const (
 	variable   = "PLANTED_BUG"
 )
 
-var all = slices.Concat(verdictMutants, workerMutants, coreMutants)
+var all = slices.Concat(verdictMutants, workerMutants, podMutants, coreMutants)
 
 // sources returns the files that differ from the repository's, with every bug
 // dormant in them.

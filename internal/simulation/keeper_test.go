@@ -27,7 +27,19 @@ func (k *keeper) List(ctx context.Context) ([]queue.Job, error) {
 		}
 	}
 	kept, err := k.Inspect(ctx, others)
-	return append(kept, listed...), err
+	return append(kept, k.withTroubles(listed)...), err
+}
+
+func (k *keeper) Inspect(ctx context.Context, asked []queue.Job) ([]queue.Job, error) {
+	found, err := k.Backend.Inspect(ctx, asked)
+	return k.withTroubles(found), err
+}
+
+func (k *keeper) withTroubles(jobs []queue.Job) []queue.Job {
+	for i, job := range jobs {
+		jobs[i] = k.w.troubleOf(job.ID).shownIn(job)
+	}
+	return jobs
 }
 
 func (k *keeper) Release(_ context.Context, job queue.Job) error {

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -78,10 +79,10 @@ func (w *world) checkOneJob(s *story) {
 }
 
 // checkKills: a job is killed only if its container stopped wanting it, or if
-// it is a pending copy. One that ended its own container may first clean up.
+// it is stuck or a pending copy. One that ended its own container may first clean up.
 func (w *world) checkKills(s *story) {
 	for _, ev := range s.events {
-		if ev.Kind != fakelsf.JobKilled || ev.By != "root" {
+		if ev.Kind != fakelsf.JobKilled || ev.By != "root" || w.troubleOf(strconv.Itoa(ev.Job.ID)).stuck {
 			continue
 		}
 		steps := s.during(s.lockBefore(ev.Job.Submitted), ev.Time)

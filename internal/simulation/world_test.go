@@ -111,15 +111,16 @@ type world struct {
 	history  []fakelsf.Event // The cluster's, once all is over.
 	jobCount int
 
-	dispatcher *dispatch.Dispatcher
-	backend    *lsf.Backend
-	settings   lsf.Settings
-	registry   *prometheus.Registry
-	stopRun    func()
-	extraArgs  []string // What the site's admin has added to the template.
-	sudoUser   string
-	released   sync.Map // The serial numbers of kept jobs that were released.
-	crashing   atomic.Bool
+	dispatcher  *dispatch.Dispatcher
+	backend     *lsf.Backend
+	settings    lsf.Settings
+	registry    *prometheus.Registry
+	stopRun     func()
+	extraArgs   []string // What the site's admin has added to the template.
+	sudoUser    string
+	released    sync.Map // The serial numbers of kept jobs that were released.
+	podTroubles sync.Map // A podTrouble by job id.
+	crashing    atomic.Bool
 
 	mu            sync.Mutex // Guards what follows.
 	log           bytes.Buffer
