@@ -162,7 +162,7 @@ type TES struct {
 	// AllowedDirectories are those in which tasks may name inputs and outputs.
 	AllowedDirectories []string
 	// WritableDirectories are allowed too, and a task can change a directory
-	// input that lies in one.
+	// input that lies directly in one.
 	WritableDirectories []string
 	// AllowedOptions names the LSF options that tasks may give: any of project,
 	// user_group, app, resources, per_host and bsub_args.

@@ -95,19 +95,51 @@ func (s *RealSuite) TestContainers(c *check.C) {
 }
 
 func (s *RealSuite) TestWorkingAndWritableDirectories(c *check.C) {
-	s.begin(c, "WritableDirectories: [DATA/store]")
-	write(c, s.data, "store/old", "old")
+	s.begin(c, "WritableDirectories: [DATA/w]")
+	write(c, s.data, "w/store/old", "old")
 	write(c, s.data, "fixed/old", "old")
-	c.Assert(os.Symlink(s.data+"/fixed", s.data+"/store/link"), check.IsNil)
+	c.Assert(os.Symlink(s.data+"/fixed", s.data+"/w/store/link"), check.IsNil)
 	logs := s.await(c, s.create(c, document.Task{
-		Inputs: []document.Input{{Path: "/store", URL: s.data + "/store"}, {Path: "/fixed", URL: s.data + "/store/link"}},
+		Inputs: []document.Input{{Path: "/store", URL: s.data + "/w/store"}, {Path: "/fixed", URL: s.data + "/w/store/link"}},
 		Executors: []document.Executor{
 			shell(s.image, "pwd; cat own"),
 			shell(s.image, "mv /store/old /store/new; touch /fixed/new /store/link/new /store/../fixed/new; true"),
 		},
 	}), "COMPLETE").Logs[0].Logs
 	c.Check(logs[0].Stdout, check.Equals, "/opt/tool\nthe image's\n")
-	c.Check(visible(c, s.data), check.Equals, "fixed/old store/new")
+	c.Check(visible(c, s.data), check.Equals, "fixed/old w/store/new")
+}
+
+func (s *RealSuite) TestSwappedLinksLeadNowhere(c *check.C) {
+	s.begin(c, "WritableDirectories: [DATA/w]")
+	private := c.MkDir()
+	write(c, private, "file", "private")
+	write(c, s.data, "w/store/sub/file", "own")
+	write(c, s.data, "fixed/file", "")
+
+	// The first executor leaves a process that would swap "sub" as the second starts.
+	swap := fmt.Sprintf("until test -e /store/go; do sleep 0.01; done; mv /store/sub /store/old; ln -s %s /store/sub", private)
+	lingering := s.create(c, document.Task{
+		Inputs: []document.Input{{Path: "/store", URL: s.data + "/w/store"}, {Path: "/sub", URL: s.data + "/w/store/sub"}},
+		Executors: []document.Executor{
+			shell(s.image, "("+swap+") >/dev/null 2>&1 &"),
+			shell(s.image, "! grep -qs 'unti[l]' /proc/[0-9]*/cmdline; alone=$?; touch /store/go; exit $alone"),
+			shell(s.image, swap),
+			shell(s.image, "cat /sub/file; touch /sub/new"),
+		},
+	})
+	mountPoint := func(dir string) string {
+		return s.create(c, document.Task{
+			Inputs:    []document.Input{{Path: dir + "/a/in", URL: s.data + "/fixed"}},
+			Executors: []document.Executor{shell(s.image, fmt.Sprintf("mv %s/a %[1]s/b && ln -s %s %[1]s/a", dir, private)), shell(s.image, "true")},
+		})
+	}
+	shared, scratch := mountPoint("/tmp"), mountPoint("/var/tmp")
+
+	c.Check(s.await(c, lingering, "COMPLETE").Logs[0].Logs[3].Stdout, check.Equals, "own")
+	c.Check(s.await(c, shared, "SYSTEM_ERROR").Logs[0].SystemLogs[0], check.Matches, ".*/tmp/a has been replaced by a link.*")
+	s.await(c, scratch, "COMPLETE")
+	c.Check(s.sh(c, "ls -A "+private), check.Equals, "file\n")
 }
 
 // freeAddress returns one on loopback where nothing listens.

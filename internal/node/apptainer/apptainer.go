@@ -74,12 +74,12 @@ type Container struct {
 	Env []string
 	// Mounts are made in order.
 	Mounts []Mount
-	// Scratch, if set, hides the host's directories, and backs the container's
-	// home and temporary directories.
+	// Scratch, if set, hides the host's directories and processes, and backs the
+	// container's home and temporary directories. No process outlives the command.
 	Scratch string
 	GPUs    bool
 	// HideCredentials keeps those for object storage from a container that looks
-	// in /proc: it sees no other process, and its own have no variable AWS_*.
+	// in /proc: its own processes have no variable AWS_*.
 	HideCredentials bool
 }
 
@@ -88,7 +88,7 @@ type Container struct {
 func (r Runtime) Exec(c Container) (command, environ []string) {
 	command = []string{r.Program, "--silent", "exec", "--cleanenv", "--no-eval"}
 	if c.Scratch != "" {
-		command = append(command, "--contain", "--workdir", c.Scratch, "--writable-tmpfs")
+		command = append(command, "--contain", "--pid", "--workdir", c.Scratch, "--writable-tmpfs")
 	}
 	if c.GPUs {
 		command = append(command, "--nv")
@@ -101,7 +101,6 @@ func (r Runtime) Exec(c Container) (command, environ []string) {
 	}
 	environ = slices.Clone(r.Environ)
 	if c.HideCredentials {
-		command = append(command, "--pid")
 		environ = slices.DeleteFunc(environ, func(pair string) bool { return strings.HasPrefix(pair, "AWS_") })
 	}
 	for _, pair := range c.Env {

@@ -27,8 +27,8 @@ type Options struct {
 	CacheSize int64
 	// AllowedDirectories hold all that a TES task may name on the host.
 	AllowedDirectories []string
-	// WritableDirectories are allowed too. A directory input in one of them is
-	// mounted so that the task can change it.
+	// WritableDirectories are allowed too. A directory input directly in one of them
+	// is mounted so that the task can change it.
 	WritableDirectories []string
 	S3                  storage.S3
 	// WorkDir holds a TES task's files while it runs, in place of its own

@@ -185,11 +185,15 @@ func (s *stager) input(ctx context.Context, p string, in document.Input) error {
 // bring puts a file or directory of the host at p.
 func (s *stager) bring(ctx context.Context, p string, from storage.Place, dir bool) error {
 	if dir && s.storage.Writable(from) {
-		if !s.changing[p] && s.mayMount(p) {
+		switch {
+		case !s.storage.IsStore(from):
+			s.note("What the task writes in %s does not reach %s: that must lie directly in one of Standalone.TES.WritableDirectories.", p, from.Path())
+		case !s.changing[p] && s.mayMount(p):
 			s.space.writable[p] = true
 			return s.space.bind(p, from, true)
+		default:
+			s.note("What the task writes in %s does not reach %s: that needs a mount of its own, with no output, volume or other input in it.", p, from.Path())
 		}
-		s.note("What the task writes in %s does not reach %s: that needs a mount of its own, with no output, volume or other input in it.", p, from.Path())
 	}
 	if s.rules.Lenient && s.space.shows(path.Dir(p)) {
 		return s.linked(ctx, p, from, map[string]string{})
@@ -197,8 +201,8 @@ func (s *stager) bring(ctx context.Context, p string, from storage.Place, dir bo
 	return s.local(ctx, p, from)
 }
 
-// local binds what is large, unless the task changes it. A directory that the
-// task adds to is rebuilt, with each of its entries treated in the same way.
+// local binds what is large, unless the task changes it or any task could move it.
+// Such a directory is rebuilt, with each of its entries treated in the same way.
 func (s *stager) local(ctx context.Context, p string, from storage.Place) error {
 	info, err := from.Root.Lstat(from.Name)
 	switch {
@@ -206,7 +210,7 @@ func (s *stager) local(ctx context.Context, p string, from storage.Place) error 
 		return err
 	case info.Mode()&fs.ModeSymlink != 0: // In a directory: the container will follow it, not we.
 		return s.copyLink(p, from)
-	case (info.IsDir() || info.Size() > maxCopied) && !s.changing[p] && s.mayMount(p):
+	case (info.IsDir() || info.Size() > maxCopied) && !s.changing[p] && s.storage.Fixed(from) == from && s.mayMount(p):
 		return s.space.bind(p, from, info.IsDir())
 	}
 	if s.show(p); !info.IsDir() {

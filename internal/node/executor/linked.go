@@ -52,10 +52,12 @@ func (s *stager) linked(ctx context.Context, p string, from storage.Place, withi
 	return err
 }
 
-// link makes p a link to an input in the mirror.
+// link makes p a link to an input in the mirror. One in a store is mounted with
+// the whole store.
 func (s *stager) link(p string, from storage.Place, dir bool) error {
-	target, mounted := path.Join(mirror, from.Path()), from
+	target, mounted := path.Join(mirror, from.Path()), s.storage.Fixed(from)
 	if _, there := holder(s.space.bound, target); !there {
+		dir = dir || mounted != from
 		if !s.mayMount(target) { // One more mount then serves all the rest.
 			mounted, dir = storage.Place{Root: from.Root, Name: "."}, true
 		}
@@ -143,7 +145,7 @@ func (s *stager) mirrorNeighbours() error {
 	}
 	for _, from := range s.copied {
 		p := path.Join(mirror, from.Path())
-		if _, there := holder(s.space.bound, p); !there && dirs[path.Dir(p)] && s.mayMount(p) {
+		if _, there := holder(s.space.bound, p); !there && dirs[path.Dir(p)] && s.storage.Fixed(from) == from && s.mayMount(p) {
 			if err := s.space.bind(p, from, false); err != nil {
 				return err
 			}

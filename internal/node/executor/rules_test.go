@@ -150,7 +150,7 @@ func (*Suite) TestAlternatives(c *check.C) {
 
 func (s *Suite) TestWritableDirectories(c *check.C) {
 	s.options.WritableDirectories = []string{s.data + "/store"}
-	s.put(c, files{"store/jobs/old": "old", "store/large": large, "store/image.sif": "", "fixed/a": "a"})
+	s.put(c, files{"store/jobs/old": "old", "store/large": large, "fixed/a": "a"})
 	s.symlink(c, "../fixed", "store/way-out")
 	t := document.Task{Executors: sh("printf new >jobs/new"), Inputs: []document.Input{
 		{Path: "/jobs", URL: s.data + "/store/jobs"}, {Path: "/large", URL: s.data + "/store/large"}, {Path: "/out", URL: s.data + "/store/way-out"},
@@ -159,14 +159,22 @@ func (s *Suite) TestWritableDirectories(c *check.C) {
 	c.Check(s.stored(c, "store/jobs"), check.DeepEquals, files{"old": "old", "new": "new"})
 	c.Check(s.mounted(), check.DeepEquals, []string{"/store/jobs", "/store/large,ro", "/fixed,ro"})
 
-	// An executor must not choose what the next one has mounted, or runs in.
-	t.Inputs = []document.Input{{Path: "/store", URL: s.data + "/store"}, t.Inputs[0]}
-	for _, name := range []string{"image.sif", "jobs"} {
-		t.Executors = append(sh("rm -r store/"+name+"; ln -s "+c.MkDir()+" store/"+name), sh("true")...)
-		if name == "image.sif" {
-			t.Executors[1].Image = s.data + "/store/image.sif"
-		}
-		result, _ := s.run(c, t)
-		c.Check(result.Error, check.Matches, `executors\[1\]: .*/store/`+name+" has been replaced by a link")
+	// Neither the writable directory nor one deep in it is changed in place.
+	s.put(c, files{"store/jobs/deep/a": "a"})
+	t.Inputs = []document.Input{{Path: "/top", URL: s.data + "/store"}, {Path: "/jobs", URL: s.data + "/store/jobs/deep"}}
+	report := s.succeed(c, t)
+	c.Check(s.mounted()[3:], check.DeepEquals, []string{"/store,ro"})
+	c.Check(s.stored(c, "store/jobs/deep"), check.DeepEquals, files{"a": "a"})
+	c.Check(strings.Join(report.Notes, "\n"), check.Matches, `.* /top does not reach .*directly in.*\n.* /jobs does not reach .*directly in.*`)
+}
+
+func (s *Suite) TestOutputsInAWritableDirectory(c *check.C) {
+	s.options.WritableDirectories = []string{s.data + "/w"}
+	s.put(c, files{"w/old/kept": ""})
+	t := document.Task{Executors: sh("touch o/f")}
+	for name, p := range map[string]string{"": "/o", "old": "/o", "new": "/o", "file": "/o/f", "old/file": "/o/f", "made/deep/file": "/o/f"} {
+		t.Outputs = append(t.Outputs, document.Output{Path: p, URL: s.data + "/w/" + name})
 	}
+	s.succeed(c, t)
+	c.Check(s.stored(c, "w"), check.DeepEquals, files{"f": "", "old/kept": "", "old/f": "", "new/f": "", "file": "", "old/file": "", "made/deep/file": ""})
 }

@@ -2,6 +2,7 @@ package executor
 
 import (
 	"errors"
+	"fmt"
 	"io/fs"
 	"maps"
 	"os"
@@ -13,9 +14,6 @@ import (
 	"github.com/lsf-dispatch/lsf-dispatch/internal/node/apptainer"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/node/storage"
 )
-
-// maxLinks is how many links one path may lead through, as in Linux.
-const maxLinks = 40
 
 // space is the part of a container's file system that belongs to the task. Its
 // paths are the container's, and its links mean what they mean there. It reads
@@ -104,6 +102,24 @@ func (s *space) mounts() (mounts []apptainer.Mount) {
 	return mounts
 }
 
+// checkMountPoint returns an error if a path of the tree may lead through a link.
+// Apptainer would follow that on the host, to make the mount point.
+func (s *space) checkMountPoint(p string) error {
+	at := "/"
+	for name := range strings.SplitSeq(p[1:], "/") {
+		at = path.Join(at, name)
+		switch info, err := s.tree.Lstat(s.own(at).Name); {
+		case errors.Is(err, fs.ErrNotExist):
+			return nil
+		case err != nil: // Apptainer can enter a directory that is closed to us.
+			return fmt.Errorf("cannot mount %s: %w", p, storage.Cause(err))
+		case info.Mode()&fs.ModeSymlink != 0:
+			return fmt.Errorf("cannot mount %s: %s has been replaced by a link", p, at)
+		}
+	}
+	return nil
+}
+
 // place returns where the host has a path that leads through no link.
 func (s *space) place(p string) storage.Place {
 	if at, ok := holder(s.bound, p); ok {
@@ -130,7 +146,7 @@ func (s *space) resolve(p string) (string, error) {
 		case info.Mode()&fs.ModeSymlink == 0:
 			at = next
 			continue
-		case links == maxLinks:
+		case links == storage.MaxLinks:
 			return "", syscall.ELOOP
 		}
 		target, err := place.Root.Readlink(place.Name)

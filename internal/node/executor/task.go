@@ -123,7 +123,13 @@ func (t *taskRun) steps(ctx context.Context) error {
 
 // makeDir also removes what earlier attempts have left.
 func (t *taskRun) makeDir() (err error) {
+	if err := t.storage.CheckNotWritable(t.Home); err != nil {
+		return err
+	}
 	if t.options.WorkDir != "" {
+		if err := t.storage.CheckNotWritable(t.options.WorkDir); err != nil {
+			return err
+		}
 		t.dir, err = os.MkdirTemp(t.options.WorkDir, t.Task+".")
 	} else {
 		for attempt := 1; attempt <= t.Attempt; attempt++ {
@@ -134,17 +140,27 @@ func (t *taskRun) makeDir() (err error) {
 	if err != nil {
 		return err
 	}
-	return errors.Join(os.MkdirAll(filepath.Join(t.dir, "root"), 0o700), os.Mkdir(filepath.Join(t.dir, "scratch"), 0o700))
+	return os.MkdirAll(filepath.Join(t.dir, "root"), 0o700)
 }
 
-// unlock lets the owner remove all below dir.
+// unlock lets the owner remove all below dir. No link leads it out.
 func unlock(dir string) {
-	_ = filepath.WalkDir(dir, func(p string, entry fs.DirEntry, err error) error {
-		if err == nil && entry.IsDir() {
-			_ = os.Chmod(p, 0o700)
+	root, err := os.OpenRoot(dir)
+	if err != nil {
+		return
+	}
+	defer func() { _ = root.Close() }()
+	unlockBelow(storage.Place{Root: root, Name: "."})
+}
+
+func unlockBelow(dir storage.Place) {
+	_ = dir.Root.Chmod(dir.Name, 0o700)
+	entries, _ := dir.List()
+	for _, entry := range entries {
+		if entry.IsDir() {
+			unlockBelow(dir.Join(entry.Name()))
 		}
-		return nil
-	})
+	}
 }
 
 // remove does its best: files left over do not undo the task's work.
@@ -172,7 +188,7 @@ func (t *taskRun) prepare(ctx context.Context, e *document.Executor) error {
 			return "", err
 		}
 		t.located = append(t.located, place)
-		return place.Path(), nil
+		return place.Path(), t.storage.CheckNotWritable(place.Path())
 	})
 	if err != nil {
 		return err
@@ -188,7 +204,11 @@ func (t *taskRun) prepare(ctx context.Context, e *document.Executor) error {
 		}
 	} else {
 		// A mount would hide what the image has there, so ask first.
-		probe, streams := t.container(*e), t.Execution
+		probe, err := t.container(*e)
+		if err != nil {
+			return err
+		}
+		streams := t.Execution
 		probe.Command, probe.Dir, probe.Env = []string{"test", "-d", dir}, "", nil
 		null, err := os.OpenFile(os.DevNull, os.O_WRONLY, 0)
 		if err != nil {
@@ -202,25 +222,36 @@ func (t *taskRun) prepare(ctx context.Context, e *document.Executor) error {
 	return t.space.addDir(dir)
 }
 
-func (t *taskRun) container(e document.Executor) apptainer.Container {
-	c := apptainer.Container{
-		Image: t.images[e.Image], Command: e.Command, Dir: e.Workdir,
-		Mounts: t.space.mounts(), Scratch: filepath.Join(t.dir, "scratch"),
+// container returns one to run at once. No process of an earlier one is left, so
+// the task's own files stay as they are checked here until they are mounted.
+func (t *taskRun) container(e document.Executor) (c apptainer.Container, err error) {
+	c = apptainer.Container{
+		Image: t.images[e.Image], Command: e.Command, Dir: e.Workdir, Mounts: t.space.mounts(),
 		HideCredentials: len(t.options.S3.AllowedBuckets) > 0,
+	}
+	for _, place := range slices.AppendSeq(slices.Clone(t.located), maps.Values(t.space.bound)) {
+		if err := place.CheckUnmoved(); err != nil {
+			return c, err
+		}
+	}
+	for _, m := range c.Mounts {
+		if err := t.space.checkMountPoint(m.Target); err != nil {
+			return c, err
+		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(e.Env)) {
 		c.Env = append(c.Env, name+"="+e.Env[name])
 	}
-	return c
+	// It may hold mount points too, so it must hold no link of an earlier container's.
+	c.Scratch, err = os.MkdirTemp(t.dir, "scratch")
+	return c, err
 }
 
 // execute runs one executor. A stream with no file goes to the task's own output.
 func (t *taskRun) execute(e document.Executor) (log document.ExecutorLog, err error) {
-	// In a writable directory, an earlier executor may have put a link in the way.
-	for _, place := range slices.AppendSeq(slices.Clone(t.located), maps.Values(t.space.bound)) {
-		if err := place.CheckUnmoved(); err != nil {
-			return log, err
-		}
+	container, err := t.container(e)
+	if err != nil {
+		return log, err
 	}
 	streams := t.Execution
 	if e.Stdin != "" {
@@ -260,7 +291,7 @@ func (t *taskRun) execute(e document.Executor) (log document.ExecutorLog, err er
 	}
 
 	log.StartTime = time.Now().UTC()
-	result := t.exec(t.container(e), streams)
+	result := t.exec(container, streams)
 	log.EndTime, log.ExitCode = time.Now().UTC(), result.ExitCode
 	if result.Error != "" {
 		return log, errors.New(result.Error)

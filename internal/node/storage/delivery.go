@@ -46,11 +46,17 @@ func (d *Delivery) Draft(location string) (Draft, error) {
 	if err != nil {
 		return nil, err
 	}
-	dir := final.Join("..")
+	beside := ".."
 	if info, err := final.Stat(); err == nil && info.IsDir() {
-		dir = final // Its parent may be closed to us.
+		beside = "." // Its parent may be closed to us.
 	}
-	hidden := dir.Join(".partial-" + rand.Text())
+	// In a store, a task could turn the draft into a link, and lead its rename elsewhere.
+	if store, ok := d.storage.store(final.Join(beside)); ok {
+		if final, err = d.storage.confine(final, store); err != nil {
+			return nil, fmt.Errorf("cannot write to %s: %w", store.Path(), Cause(err))
+		}
+	}
+	hidden := final.Join(beside).Join(".partial-" + rand.Text())
 	d.pending = append(d.pending, renaming{hidden, final})
 	return fileDraft{hidden, final, d.storage}, nil
 }
@@ -91,9 +97,9 @@ func (d fileDraft) Copy(ctx context.Context, from Place) (int64, error) {
 	return Copy(ctx, d.Place, from, true)
 }
 
-// Link gives no file a name by which a later task could change it.
+// Link leaves alone what a task could change by either name, or swap for a link.
 func (d fileDraft) Link(from Place) bool {
-	return !d.storage.Writable(d.final) && link(d.Place, from) == nil
+	return !d.storage.Writable(d.final) && !d.storage.Writable(from) && link(d.Place, from) == nil
 }
 
 type renaming struct{ hidden, final Place }

@@ -66,32 +66,10 @@ type Storage struct {
 }
 
 // New returns the storage in the given directories, as their links now lead.
-// Containers may change the writable ones in place.
+// Containers may change the stores in the writable ones.
 func New(allowed []string, writable ...string) *Storage {
-	return &Storage{allowed: resolveAll(slices.Concat(allowed, writable)), writable: resolveAll(writable), roots: map[string]*os.Root{}}
-}
-
-func resolveAll(dirs []string) (targets []string) {
-	for _, dir := range dirs {
-		if target, err := resolve(dir); err == nil {
-			targets = append(targets, target)
-		}
-	}
-	return targets
-}
-
-// Writable reports whether a place that was located lies in a writable directory.
-func (s *Storage) Writable(p Place) bool {
-	return slices.ContainsFunc(s.writable, func(dir string) bool { return Within(p.Path(), dir) })
-}
-
-// CheckUnmoved returns an error if a place's path has come to lead through a
-// link. Another program that is given the path would follow that anywhere.
-func (p Place) CheckUnmoved() error {
-	if target, err := resolve(p.Path()); err != nil || target != p.Path() {
-		return fmt.Errorf("%s has been replaced by a link", p.Path())
-	}
-	return nil
+	avoided := resolveAll(writable, nil)
+	return &Storage{allowed: resolveAll(slices.Concat(allowed, writable), avoided), writable: resolveAll(writable, avoided), roots: map[string]*os.Root{}}
 }
 
 // Close ends the use of all places.

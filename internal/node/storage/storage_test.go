@@ -92,3 +92,22 @@ func FuzzJoin(f *testing.F) {
 		}
 	})
 }
+
+// A link outside a store could stand in for what another task is about to mount.
+func (*Suite) TestSwapDuringDeliveryMovesNothingOutOfAStore(c *check.C) {
+	top := c.MkDir()
+	s := New([]string{top}, top+"/w")
+	defer s.Close()
+	delivery := s.Deliver()
+	defer delivery.Discard()
+	draft, err := delivery.Draft(top + "/w/store/sub/out")
+	c.Assert(err, check.IsNil)
+	c.Assert(draft.Mkdir(), check.IsNil)
+
+	// A task that has the store leads "sub" to a place that it could not change.
+	hidden := filepath.Base(draft.(fileDraft).Name)
+	c.Assert(errors.Join(os.RemoveAll(top+"/w/store/sub"), os.Symlink("..", top+"/w/store/sub"), os.Mkdir(top+"/w/"+hidden, 0o700)), check.IsNil)
+	c.Check(delivery.Commit(context.Background()), check.ErrorMatches, ".*escapes.*")
+	_, err = os.Lstat(top + "/w/out")
+	c.Check(os.IsNotExist(err), check.Equals, true)
+}
