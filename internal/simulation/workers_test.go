@@ -172,7 +172,8 @@ func (s *builtInSite) misjudgedInWorker(t task.Task, r *run) string {
 	if seen := s.settledAt(t.ID, r.attempt); !seen.IsZero() {
 		life.to = seen
 	}
-	undisturbed := r.ownEnd && !r.job.disturbedBy(r.to.Add(time.Second)) && s.shared.soundDuring(life) && s.thorough
+	inTime := a.TimeLimit == 0 || r.to.Sub(r.from) < a.TimeLimit.Duration() // A command can outlast the signal at its limit.
+	undisturbed := r.ownEnd && inTime && !r.job.disturbedBy(r.to.Add(time.Second)) && s.shared.soundDuring(life) && s.thorough
 	switch {
 	case a.Worker != r.job.process.Name:
 		return "the command ran in " + r.job.process.Name + ", and is said to have been another's"
