@@ -42,6 +42,9 @@ func (*Suite) TestAnEditedRunEndsAsAFreshOneAndRepeatsNothing(c *check.C) {
 				for range random.IntN(30) {
 					w.act(true)
 				}
+				if busy := slices.Sorted(maps.Keys(w.jobs)); len(busy) > 0 { // Chance alone seldom edits a task that is running.
+					a.changeCommand(busy[random.IntN(len(busy))])
+				}
 			}
 			last := a.version(func(string) bool { return true })
 			last.Prune = true
@@ -100,6 +103,13 @@ func (a *author) edit() {
 		}
 	}
 	a.steps[name] = r
+}
+
+func (a *author) changeCommand(name string) {
+	if r, known := a.steps[name]; known {
+		r.Command = task.Strings{"make", fmt.Sprint(a.Int())}
+		a.steps[name] = r
+	}
 }
 
 // version returns the chosen tasks in a random order, less the dependencies that name nothing.
@@ -263,6 +273,9 @@ func (w *workplace) act(badTimes bool) {
 	all := w.tasks()
 	if len(all) == 0 {
 		return
+	}
+	for _, t := range all {
+		w.c.Assert(t.State == task.Queued && w.jobs[t.Name].id != "", check.Equals, false, check.Commentf("%s may start beside its old job", t.Name))
 	}
 	t := all[w.IntN(len(all))]
 	switch choice := w.IntN(40); {
