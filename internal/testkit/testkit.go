@@ -1,5 +1,6 @@
 // Package testkit is what tests share: a fake clock's bubble, waiting on a
-// condition, watching a service's process, and asking its HTTP port.
+// condition, running cases side by side, watching a service's process, and asking
+// its HTTP port.
 package testkit
 
 import (

@@ -9,13 +9,10 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"strings"
-	"sync"
 	"testing"
 
-	"gopkg.in/check.v1"
-
 	"github.com/lsf-dispatch/lsf-dispatch/internal/arvados/arvadostest"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/testkit"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/testkit/binaries"
 )
 
@@ -30,25 +27,4 @@ func TestMain(m *testing.M) {
 
 type Suite struct{ site }
 
-func Test(t *testing.T) { runEach[Suite](t) }
-
-// runEach runs every test of a suite on a value of its own. They mostly wait
-// for polls, so more run at once than there are cores.
-func runEach[S any](t *testing.T) {
-	var tests sync.WaitGroup
-	slots := make(chan struct{}, 6)
-	for _, name := range check.List(new(S), &check.RunConf{}) {
-		slots <- struct{}{}
-		tests.Go(func() {
-			defer func() { <-slots }()
-			_, short, _ := strings.Cut(name, ".Test")
-			t.Run(short, func(t *testing.T) {
-				result := check.Run(new(S), &check.RunConf{Filter: "^" + name + "$", Output: t.Output()})
-				if !result.Passed() || result.Succeeded != 1 {
-					t.Error(result)
-				}
-			})
-		})
-	}
-	tests.Wait()
-}
+func Test(t *testing.T) { testkit.SideBySide[Suite](t) }

@@ -20,7 +20,7 @@ type PostgresSuite struct {
 	db *postgrestest.Server
 }
 
-func TestPostgres(t *testing.T) { runEach[PostgresSuite](t) }
+func TestPostgres(t *testing.T) { testkit.SideBySide[PostgresSuite](t) }
 
 func (s *PostgresSuite) SetUpTest(c *check.C) {
 	s.site.SetUpTest(c)

@@ -26,7 +26,7 @@ import (
 
 func TestMain(m *testing.M) { binaries.Main(m, "lsf-dispatch", "fakelsf") }
 
-func Test(t *testing.T) { check.TestingT(t) }
+func Test(t *testing.T) { testkit.SideBySide[Suite](t) }
 
 // Suite gives each test an empty home directory, and ends what the test started.
 type Suite struct {
@@ -36,8 +36,6 @@ type Suite struct {
 	service    *process
 	cleanups   []func()
 }
-
-var _ = check.Suite(&Suite{})
 
 func (s *Suite) SetUpTest(c *check.C) {
 	// The directories of c.MkDir are closed to other users.
