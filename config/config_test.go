@@ -103,6 +103,18 @@ func (*Suite) TestFilesAsPeopleSaveThem(c *check.C) {
 	}
 }
 
+func (*Suite) TestOnlyTheBuiltInQueueBoundsPendingJobsByDefault(c *check.C) {
+	for file, want := range map[string]int{
+		"":                                 2000,
+		"Limits: {Jobs: 5}":                2000,
+		"Limits: {PendingJobs: 0}":         0,
+		"Arvados: testdata/config-3.2.yml": 0,
+		"Arvados: testdata/config-3.2.yml\nLimits: {PendingJobs: 2000}": 2000,
+	} {
+		c.Check(mustParse(c, file).Limits.PendingJobs, check.Equals, want, check.Commentf("%q", file))
+	}
+}
+
 func (*Suite) TestOursOverArvados(c *check.C) {
 	cfg, err := Parse("testdata/f.yml", []byte("Arvados: config-2.7.yml\nLog: {Level: debug}\nLSF:\n  SudoUser: ''\n  BsubGPUArguments: []"))
 	c.Assert(err, check.IsNil)

@@ -138,3 +138,13 @@ func (s *Suite) TestAKilledPackedCommandDoesNotSucceedThoughItExitsWithZero(c *c
 	c.Check([]any{tasks[0].State, tasks[0].Last().Cause}, check.DeepEquals, []any{task.Failed, queue.CauseOwner})
 	c.Check([]any{tasks[1].State, len(tasks[1].Attempts)}, check.DeepEquals, []any{task.Succeeded, 1})
 }
+
+func (s *Suite) TestWaitSuggestsPackingOnlyAfterManyShortJobs(c *check.C) {
+	s.startSite(c, fakelsf.Options{})
+	s.write(c, "many.txt", strings.Repeat("true\n", 50))
+	s.write(c, "few.txt", "true\ntrue\n")
+	for args, want := range map[string]bool{"many.txt": true, "many.txt --pack": false, "few.txt": false} {
+		said := s.exits(c, 0, "submit --wait --file "+args).stderr
+		c.Check(strings.Contains(said, "With submit --pack"), check.Equals, want, check.Commentf("%s: %s", args, said))
+	}
+}
