@@ -7,6 +7,7 @@ import (
 	"io"
 	"os"
 	"os/signal"
+	"runtime"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -86,6 +87,9 @@ func Serve(ctx context.Context, opts Options) error {
 	context.AfterFunc(ctx, stop) // A second signal ends the process at once.
 
 	paceCollector()
+	if opts.Profiles == "" {
+		runtime.MemProfileRate = 0 // Its samples take memory, and nobody can ask for them.
+	}
 	s := &service{opts: opts, started: cfg, log: newLogger(cfg, opts.Log), background: background, lockTrouble: func() error { return nil }}
 	s.metrics = newMetrics(func() error { return s.lockTrouble() })
 	s.metrics.loaded(cfg)
