@@ -84,7 +84,9 @@ succeeded or have not finished are left alone, and so are those that a newer tas
 of the same name has replaced.
 
 With --succeeded, the selected tasks that succeeded run again too, and so does all
-that comes after the selected tasks. Any of that which is running is stopped first.`,
+that comes after the selected tasks. Any of that which is running is stopped first.
+
+--wait waits for the selected tasks, and with --succeeded and --run for the whole run.`,
 		Example: `  PROGRAM retry --tag run7 --wait
   PROGRAM retry k3f9x2ab-7q --memory 64G
   PROGRAM retry --run cohort7 --name align.S12 --succeeded`,
