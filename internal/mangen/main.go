@@ -1,5 +1,5 @@
-// Command mangen writes lsf-dispatch's man pages and shell completions under
-// the "share" directory that it is given.
+// Command mangen writes the man pages and shell completions of lsf-dispatch and
+// cloud-nodes under the "share" directory that it is given.
 package main
 
 import (
@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/lsf-dispatch/lsf-dispatch/internal/cli"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/cli/cloudcli"
 )
 
 func main() {
@@ -31,14 +32,17 @@ func write(share string) error {
 			return err
 		}
 	}
-	root := cli.Root(cli.LSF())
-	name := root.Name()
-	return errors.Join(
-		writePages(root, man),
-		root.GenBashCompletionFileV2(filepath.Join(bash, name), true),
-		root.GenZshCompletionFile(filepath.Join(zsh, "_"+name)),
-		root.GenFishCompletionFile(filepath.Join(fish, name+".fish"), true),
-	)
+	var err error
+	for _, root := range []*cobra.Command{cli.Root(cli.LSF()), cloudcli.Root()} {
+		name := root.Name()
+		err = errors.Join(err,
+			writePages(root, man),
+			root.GenBashCompletionFileV2(filepath.Join(bash, name), true),
+			root.GenZshCompletionFile(filepath.Join(zsh, "_"+name)),
+			root.GenFishCompletionFile(filepath.Join(fish, name+".fish"), true),
+		)
+	}
+	return err
 }
 
 func writePages(cmd *cobra.Command, dir string) error {

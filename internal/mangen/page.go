@@ -10,7 +10,15 @@ import (
 	"github.com/spf13/pflag"
 )
 
-const rootSections = `.SH FILES
+// files ends the page of each program.
+var files = map[string]string{"cloud-nodes": `.SH FILES
+.TP
+.I /etc/cloud\-nodes/config.yml
+The settings, unless others are named.
+.TP
+.I /usr/share/doc/lsf\-dispatch/docs/cloud.md
+The manual.
+`, "lsf-dispatch": `.SH FILES
 .TP
 .I /etc/arvados/config.yml
 The settings, unless others are named.
@@ -23,7 +31,7 @@ A user's built-in queue.
 .TP
 .I /usr/share/doc/lsf\-dispatch/docs
 The manual.
-`
+`}
 
 // page returns a command's man page. Cobra's own generator reads help text as
 // Markdown, which turns "[flags] (...)" into a link and drops what is in <>.
@@ -53,7 +61,7 @@ func page(cmd *cobra.Command) string {
 	if cmd.HasParent() {
 		fmt.Fprintf(&b, ".SH SEE ALSO\n.BR %s (1)\n", text(root))
 	} else {
-		b.WriteString(rootSections)
+		b.WriteString(files[root])
 	}
 	return b.String()
 }
