@@ -52,13 +52,8 @@ lint: $(GOLANGCI_LINT) ## Run gofmt, go vet and golangci-lint on all code
 $(GOLANGCI_LINT):
 	GOBIN=$(@D) $(GO) install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(LINT_VERSION)
 
-suites: ## Run the suites that need real servers, installing what they lack
-	@failed=; for suite in $(SUITES); do \
-		echo "== make $$suite"; began=$$(date +%s); \
-		$(MAKE) --no-print-directory $$suite || failed="$$failed $$suite"; \
-		echo "== make $$suite took $$(($$(date +%s) - began)) s"; \
-	done; \
-	if [ -n "$$failed" ]; then echo "failed suites:$$failed" >&2; exit 1; fi
+suites: ## Run the suites that need real servers, two at a time, installing what they lack
+	$(MAKE) --no-print-directory --keep-going --jobs 2 --output-sync=target $(SUITES)
 
 install: build ## Install the binaries under PREFIX (default /usr/local)
 	install -d "$(DESTDIR)$(PREFIX)/bin"
