@@ -110,7 +110,7 @@ func (b *bench) steady(ctx context.Context) ([]figure, error) {
 	return []figure{
 		atMost("bjobs a poll interval", plain, c.listings, 1),
 		atMost("requests a poll", plain, c.requests, 5),
-		atMost("replies a poll", bytes, c.replyBytes, 0.2e6),
+		atMost("replies a poll", bytes, c.replyBytes, 0.1e6),
 		timesAtMost("CPU a poll", seconds, c.cpu, 2, c.decoding, "decoding that bjobs output"),
 		atMost("resident at most", bytes, c.peak, 60e6),
 	}, err

@@ -91,8 +91,8 @@ func (b *bench) idle(ctx context.Context) ([]figure, error) {
 		return nil, err
 	}
 	return []figure{
-		atMost("queued to bsub, median", seconds, median(toBsub), 0.15),
-		atMost("priority 0 to bkill, median", seconds, median(toBkill), 0.15),
+		atMost("queued to bsub, median", seconds, median(toBsub), 0.1),
+		atMost("priority 0 to bkill, median", seconds, median(toBkill), 0.1),
 	}, nil
 }
 
@@ -193,7 +193,7 @@ func (b *bench) restart(ctx context.Context) ([]figure, error) {
 		return nil, err
 	}
 	return []figure{
-		atMost("time to the first bsub", seconds, s.calls.of("bsub")[0].at.Sub(began).Seconds(), 2),
+		atMost("time to the first bsub", seconds, s.calls.of("bsub")[0].at.Sub(began).Seconds(), 1),
 		atMost("requests until then", plain, float64(s.arvados.Stats().Requests), 60),
 	}, nil
 }
