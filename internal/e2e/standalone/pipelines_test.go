@@ -59,6 +59,17 @@ func (s *Suite) TestPipelinesPage(c *check.C) {
 	}
 }
 
+func (s *Suite) TestTutorialPage(c *check.C) {
+	page, err := os.ReadFile("../../../docs/tutorial.md")
+	c.Assert(err, check.IsNil)
+	s.startSite(c, fakelsf.Options{})
+	var statuses []int
+	for _, block := range pageBlock.FindAllStringSubmatch(string(page), -1) {
+		statuses = append(statuses, s.typeSession(c, block[1]))
+	}
+	c.Check(statuses, check.DeepEquals, []int{0, 1, 0, 0})
+}
+
 // typeSession runs the commands of a block, checks that they print what it shows, and
 // returns the exit status of the last, or of the first that fails.
 func (s *Suite) typeSession(c *check.C, block string) int {
