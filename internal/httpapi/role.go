@@ -38,6 +38,13 @@ type Caller struct {
 	Role Role   `json:"role"`
 }
 
+// ManagementName is that of the management token, which no named token can take.
+const ManagementName = "management"
+
+// IsManagement reports whether c showed the management token. That has fewer
+// powers over tasks than its role: those that it had before there were roles.
+func (c Caller) IsManagement() bool { return c.Name == ManagementName }
+
 type callerKey struct{}
 
 // WithCaller returns a context for the work that caller asks for.

@@ -64,7 +64,7 @@ func (s *Server) Handler() http.Handler { return s.HandlerWith(nil) }
 // HandlerWith is Handler for the tokens of a keyring as well.
 func (s *Server) HandlerWith(keyring httpapi.Keyring) http.Handler {
 	guard := httpapi.Guard{
-		Tokens:   []httpapi.Token{{Secret: s.opts.Token, Name: "management", Role: httpapi.Manage}},
+		Tokens:   []httpapi.Token{{Secret: s.opts.Token, Name: httpapi.ManagementName, Role: httpapi.Manage}},
 		Keyring:  keyring,
 		Fallback: metricsToken,
 		Refuse:   Refuse,

@@ -3,6 +3,8 @@ package service
 import (
 	"cmp"
 	"context"
+	"encoding/json"
+	"fmt"
 	"io"
 	"net"
 	"net/http"
@@ -162,6 +164,37 @@ func (s *APISuite) TestManageCannotBringACommand(c *check.C) {
 		const harmless, command = `{"all": true, "priority": 1}`, `{"all": true, "bsub_args": ["-E", "true"]}`
 		got := []int{status("manage", harmless), status("manage", command), status("run", command)}
 		c.Check(got, check.DeepEquals, []int{http.StatusOK, http.StatusForbidden, http.StatusOK}, check.Commentf(path))
+	}
+}
+
+// The management token knows a task by its name, or by its command if it has none.
+func (s *APISuite) TestTheManagementTokenLearnsOnlyWhatATaskIsCalled(c *check.C) {
+	get := func(caller, path string) string {
+		w := send(context.Background(), s.apis.forTokens(), s.tokens[caller], "GET", "/manage/v1/"+path, "")
+		return fmt.Sprint(w.Code, " ", w.Body)
+	}
+	const private = `"command": ["echo", "hush"], "dir": "/hush", "tags": ["hush"], "bsub_args": ["-P", "hush"]`
+	receipt := send(context.Background(), s.apis.forOwner(), "", "POST", "/queue/v1/tasks", `{"dir": "/hush", "tasks": [
+		{"name": "first", `+private+`}, {"name": "second", "after": ["first"], `+private+`}, {"command": ["echo", "plain"]}]}`)
+	var stored struct{ IDs []string }
+	c.Assert(json.Unmarshal(receipt.Body.Bytes(), &stored), check.IsNil)
+	c.Assert(stored.IDs, check.HasLen, 3, check.Commentf("%s", receipt.Body))
+	first, second := "page/tasks/"+stored.IDs[0], "page/tasks/"+stored.IDs[1]
+
+	for _, path := range []string{"page/tasks", first, second, "page/cancel?name=first"} {
+		c.Check(get("view", path), check.Matches, "(?s)200 .*hush.*")
+		c.Check(get("management", path), check.Matches, "(?s)200 .*second.*")
+		c.Check(get("management", path), check.Not(check.Matches), "(?s).*hush.*")
+	}
+	for _, path := range []string{"page/tasks?search=", "containers?search="} {
+		c.Check(get("view", path+"hush"), check.Matches, "(?s)200 .*first.*")
+		c.Check(get("management", path+"hush"), check.Not(check.Matches), "(?s).*first.*")
+		c.Check(get("management", path+"plain"), check.Matches, "(?s)200 .*echo plain.*")
+	}
+	c.Check(get("management", first+"/output?stream=stderr"), check.Matches, "(?s)200 .*")
+	for _, path := range []string{"page/tasks?tag=hush", "page/cancel?tag=hush", first + "/output?stream=report", first + "/output?attempt=1"} {
+		c.Check(get("view", path), check.Matches, "(?s)200 .*")
+		c.Check(get("management", path), check.Matches, "(?s)403 .*")
 	}
 }
 

@@ -159,5 +159,6 @@ func (v *View) describe(ctx context.Context, r *record, inLine dispatch.Explanat
 	} else if why, ok := v.explainPacked(ctx, r); ok {
 		one.Explanation = why
 	}
+	one.Request = shownTo(ctx, one.Request)
 	return one
 }

@@ -54,7 +54,7 @@ func (v *View) Story(ctx context.Context, id string) (Story, error) {
 	if err != nil {
 		return Story{}, err
 	}
-	one, asked := v.describe(ctx, r, v.lineReason()), r.asked()
+	one, asked := v.describe(ctx, r, v.lineReason()), shownTo(ctx, r.asked())
 	rows := []Row{one.row()}
 	detail, explainErr := v.Explain(ctx, r.id)
 	after, afterErr := v.prerequisitesOf(ctx, r)
@@ -66,7 +66,7 @@ func (v *View) Story(ctx context.Context, id string) (Story, error) {
 		Row: rows[0], Run: r.run, Batch: r.batch,
 		WholeCommand: terminal.ShellLine(asked.Command), Options: terminal.ShellLine(bsubargs.Words(asked.Bsub()...)),
 		Dir: string(asked.Dir), Image: asked.Image, OutputFile: string(asked.OutputFile), ErrorFile: string(asked.ErrorFile),
-		Size: asked.Size(), TimeLimit: asked.TimeLimit, Priority: asked.Priority, Retries: asked.Retries,
+		Size: r.asked().Size(), TimeLimit: asked.TimeLimit, Priority: asked.Priority, Retries: asked.Retries,
 		Attempts: one.Attempts, Timeline: detail.Timeline, After: after, HoldsUp: holdsUp,
 	}, nil
 }
@@ -99,7 +99,9 @@ func (v *View) neighbours(ctx context.Context, first []int64, count int) (Neighb
 	records, err := v.recordsAt(ctx, first)
 	n := Neighbours{Tasks: []Row{}, Count: count}
 	for _, r := range records {
-		n.Tasks = append(n.Tasks, found{Task: r.task(), record: r}.row())
+		one := found{Task: r.task(), record: r}
+		one.Request = shownTo(ctx, one.Request)
+		n.Tasks = append(n.Tasks, one.row())
 	}
 	return n, err
 }

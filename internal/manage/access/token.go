@@ -24,7 +24,7 @@ const (
 // A name goes into logs and timelines, so it cannot pass for other words or for another name.
 var (
 	goodName      = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._@-]{0,63}$`)
-	reservedNames = []string{ownerName, "management", "queue"}
+	reservedNames = []string{ownerName, httpapi.ManagementName, "queue"}
 )
 
 // Token is all that is known of a named token but its secret.

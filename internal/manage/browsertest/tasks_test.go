@@ -78,6 +78,14 @@ func (s *QueueSuite) TestAFailedTaskShowsItsErrorCommandAndEveryAttempt(c *check
 	s.click(`#attempt-tabs [value="1"]`)
 	s.expectText("#streams .stderr pre", "error: try 1\n99%\n")
 
+	s.signInWith(c, s.managementToken(), "task="+id)
+	s.expectText("#streams .stderr pre", "error: try 2\n99%\n")
+	s.expectWithin("#explanation .facts", "Not shown to the management token")
+	s.expect(`$$("#attempt-tabs button").length`, 0)
+	s.screenshot("management-token")
+	s.signIn(c, "task="+id)
+	s.expectText("#detail-title", "align")
+
 	s.write("mended", "")
 	s.click("#detail [name=retry]")
 	s.expectText("#confirm-yes", "Retry it")
@@ -285,7 +293,7 @@ func (s *QueueSuite) TestEachTokenIsOfferedWhatItAllows(c *check.C) {
 	s.expect(`[$("#sign-in").hidden, $("#sign-in-error").textContent !== ""]`, []bool{false, true})
 
 	const offered = `$$("#pause:not([hidden]), #selection button, #detail-actions button").map((e) => e.textContent)`
-	const tries = `Promise.all(["cancel", "retry"].map(async (verb) => (await fetch("../manage/v1/page/" + verb + "?tag=none",
+	const tries = `Promise.all(["cancel", "retry"].map(async (verb) => (await fetch("../manage/v1/page/" + verb + "?name=none",
 		{ method: "POST", headers: { Authorization: "Bearer " + sessionStorage.getItem("lsf-dispatch-token") } })).status))`
 	for _, row := range []struct {
 		token    string

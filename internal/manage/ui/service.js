@@ -7,11 +7,13 @@ import { age, explanation } from "./parts.js";
 import { moment, number, reasonTitle, sentence } from "./words.js";
 
 // What the token allows. The service checks every action too.
-export const may = { steer: false, retry: false };
+export const may = { steer: false, retry: false, seeAll: false };
 
 export function showService(status, hosts) {
   const { name, role } = status.caller;
   may.steer = role !== "view";
+  // The management token sees no command, tag or report, and no earlier attempt's output.
+  may.seeAll = name !== "management";
   may.retry = may.steer && name !== "management";
   const upstream = status.upstream === "arvados" ? "Arvados" : "Built-in queue";
   setText($("about"), `${upstream} → ${status.scheduler} · ${status.version}`);

@@ -40,10 +40,44 @@ func PageRoutes(view *standalone.View) map[httpapi.Route]httpapi.Handler {
 	handlers := map[httpapi.Route]httpapi.Handler{}
 	for _, rt := range pageRoutes {
 		handlers[httpapi.Route{Method: rt.method, Path: rt.path, Needs: rt.needs}] = func(w http.ResponseWriter, r *http.Request) error {
+			if caller := httpapi.CallerOf(r.Context()); caller.IsManagement() {
+				if what := beyondManagement(rt, httpapi.ParseQuery(r.URL.RawQuery)); what != "" {
+					return managementRefusal{caller, what}
+				}
+			}
 			return rt.serve(server{view: view}, w, r)
 		}
 	}
 	return handlers
+}
+
+// beyondManagement says what a request asks that the management token may not,
+// though its role would do. It returns "" if there is nothing.
+func beyondManagement(rt route, q *httpapi.Query) string {
+	switch {
+	case rt.method == http.MethodPost && rt.path == pageRoot+"/retry":
+		return "retry tasks"
+	case len(q.List("tag")) > 0:
+		return "choose tasks by tag"
+	case q.Text("stream") == task.Report: // It quotes the job's command and directory.
+		return "read the scheduler's report"
+	case q.Number("attempt") != 0:
+		return "read any output but the latest attempt's"
+	}
+	return ""
+}
+
+type managementRefusal struct {
+	caller httpapi.Caller
+	what   string
+}
+
+func (e managementRefusal) Error() string {
+	return "the management token cannot " + e.what + `; sign in with the link that the command "ui" prints`
+}
+
+func (e managementRefusal) Unwrap() error {
+	return &httpapi.RoleError{Caller: e.caller, Needs: httpapi.Manage}
 }
 
 // answer replies with the result of a call, which it makes only if the query,
@@ -117,22 +151,7 @@ func (s server) cancelMatches(w http.ResponseWriter, r *http.Request) error {
 	return answer(w, q, func() (task.Change, error) { return s.view.CancelMatches(r.Context(), f, most) })
 }
 
-// retryRefusal is for the management token, whose role would do but which has
-// never been able to make a command run.
-type retryRefusal struct{ caller httpapi.Caller }
-
-func (retryRefusal) Error() string {
-	return `the management token cannot retry tasks; sign in with the link that the command "ui" prints`
-}
-
-func (e retryRefusal) Unwrap() error {
-	return &httpapi.RoleError{Caller: e.caller, Needs: httpapi.Manage}
-}
-
 func (s server) retryMatches(w http.ResponseWriter, r *http.Request) error {
-	if caller := httpapi.CallerOf(r.Context()); caller.Name == "management" {
-		return retryRefusal{caller}
-	}
 	q := httpapi.ParseQuery(r.URL.RawQuery)
 	f := filterOf(q)
 	memory, memoryErr := amount(q, "memory", units.ParseSize)

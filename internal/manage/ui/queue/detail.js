@@ -48,7 +48,7 @@ function outcome(task) {
 function request(task) {
   const code = (text) => text && h("code", {}, text);
   return facts({
-    Command: h("pre.command", { tabIndex: 0 }, task.whole_command),
+    Command: may.seeAll ? h("pre.command", { tabIndex: 0 }, task.whole_command) : h("span.muted", {}, "Not shown to the management token"),
     Directory: code(task.dir),
     Id: code(task.id),
     "Part of": [task.run && [h("a", { href: linkTo({ run: task.run }) }, task.run), ", "], h("a", { href: linkTo({ batch: task.batch }) }, `batch ${task.batch}`)],

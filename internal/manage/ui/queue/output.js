@@ -4,6 +4,7 @@ import { getJSON } from "../api.js";
 import { coloured } from "../codes.js";
 import { $, fill, h } from "../dom.js";
 import { go, readPlace } from "../place.js";
+import { may } from "../service.js";
 import { watch } from "../watch.js";
 import { bytes, sentence } from "../words.js";
 
@@ -24,10 +25,11 @@ const refresh = watch({
   subject: () => subject() && JSON.stringify(subject()),
   async update(signal, isNew) {
     const { count, number, path } = subject();
-    showTabs(count, number);
+    if (may.seeAll) showTabs(count, number);
     if (isNew) fill($("streams"));
-    const tails = await Promise.all(Object.keys(titles).map(async (stream) =>
-      ({ stream, ...await getJSON(path, { stream, attempt: number }, signal) })));
+    const streams = Object.keys(titles).filter((stream) => may.seeAll || stream !== "report");
+    const tails = await Promise.all(streams.map(async (stream) =>
+      ({ stream, ...await getJSON(path, { stream, attempt: may.seeAll && number }, signal) })));
     // Output that grows would slide away from under a selection.
     const selection = getSelection();
     if (selection.isCollapsed || !$("streams").contains(selection.anchorNode)) showStreams(tails.filter((tail) => tail.text));

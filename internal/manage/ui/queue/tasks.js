@@ -17,7 +17,7 @@ export function startTasks() {
   $("reasons").append(...commonCauses.map((value) => h("option", { value })),
     ...Object.entries(reasonTitles).map(([value, label]) => h("option", { value, label })));
   startFilter([
-    textField("search", "Search name, command, tag, id or job", { extra: false }),
+    textField("search", may.seeAll ? "Search name, command, tag, id or job" : "Search name, id or job", { extra: false }),
     choiceField("state", "State", [...states, "unfinished", "retired"].map((state) => [state, sentence(state)])),
     textField("reason", "Reason", { suggestions: "reasons" }),
     textField("tag", "Tag"),
