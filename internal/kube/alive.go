@@ -107,6 +107,8 @@ func (r *record) podWait(p pod, now time.Time, known *inventory) (queue.Job, obs
 var (
 	// absent is said of something that the template names, and the site lacks.
 	absent = regexp.MustCompile(`(?i)(secret|configmap) "[^"]*" not found|couldn't find key|non-existent \w+ key|hostPath type check failed|seccomp profile`)
+	// nodeCutOff is said by a node that the API server is too slow for.
+	nodeCutOff = regexp.MustCompile(`failed to sync \w+ cache`)
 
 	backOffPrefix = regexp.MustCompile(`^Back-off pulling image "[^"]*": (\w+): `)
 	noSuchImage   = regexp.MustCompile(`: not found$|manifest unknown`)
@@ -128,6 +130,8 @@ func (r *record) containerWait(w corev1.ContainerStateWaiting) (queue.Job, troub
 		return pending(queue.WaitStarting, text), troubleNoSecret
 	case absent.MatchString(w.Message):
 		return siteFault(text), ""
+	case nodeCutOff.MatchString(w.Message):
+		return pending(queue.WaitStarting, text), troubleSite
 	}
 	return pending(queue.WaitStarting, text), troubleConfig
 }

@@ -84,6 +84,14 @@ func (*ClassifySuite) TestAMountThatKeepsFailingIsTheSitesFault(c *check.C) {
 	c.Check(s.after(grace).show(slowMount(c)).job().Wait, check.Equals, queue.WaitSite)
 }
 
+func (*ClassifySuite) TestANodeThatCannotFetchASecretIsTheSitesFault(c *check.C) {
+	st := loadStatus(c, "create-container-config-error")
+	mainState(st).Waiting.Message = "failed to sync secret cache: timed out waiting for the condition"
+	s := newScene().show(st)
+	c.Check(s.job().Wait, check.Equals, queue.WaitStarting)
+	c.Check(s.after(grace).job().Wait, check.Equals, queue.WaitSite)
+}
+
 func (*ClassifySuite) TestOnlyAJobFromAnotherTemplateIsStuckOnTheSite(c *check.C) {
 	s := newScene().show(loadStatus(c, "create-container-config-error"))
 	c.Check(s.after(100*grace).job().Stuck, check.Equals, false)

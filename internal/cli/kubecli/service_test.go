@@ -138,7 +138,10 @@ func (s *servedQueue) task(id string) (t task.Task) {
 // reach waits until a task is in a state, which must not be passed over.
 func (s *servedQueue) reach(id string, state task.State) (t task.Task) {
 	s.await(id+" to be "+string(state), func() bool {
-		t = s.task(id)
+		last := t.Explanation
+		if t = s.task(id); t.Explanation != last {
+			s.Logf("%s, attempt %d: %+v", id, len(t.Attempts), t.Explanation)
+		}
 		return t.State == state || t.State.Finished()
 	})
 	if t.State != state {

@@ -86,7 +86,9 @@ func (s *ClusterSuite) TestANodeThatADaemonSetHoldsPartOfDoesNotSuit(c *check.C)
 func (s *ClusterSuite) TestAMissingSecretIsTheSitesFault(c *check.C) {
 	s.serve(c, site{container: "envFrom: [{secretRef: {name: absent}}]", limits: "{PendingTime: 1m}"})
 	id := s.submit("true")
-	c.Check(s.waitsAs(id, dispatch.ReasonSiteFault).Quote, check.Matches, `.*secret "absent" not found`)
+	s.await("the Secret to be named", func() bool {
+		return strings.HasSuffix(s.waitsAs(id, dispatch.ReasonSiteFault).Quote, `secret "absent" not found`)
+	})
 	// By the time that this has failed, so would the first have.
 	s.reach(s.submit("true", "--image", "127.0.0.1:5000/missing:1"), task.Failed)
 	s.waitsAs(id, dispatch.ReasonSiteFault)
