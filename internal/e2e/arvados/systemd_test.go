@@ -67,16 +67,17 @@ const hurry = "[Service]\nWatchdogSec=10s\nRestartSec=100ms\n"
 
 // A unit is the service of the system's manager, or of a user's.
 type unit struct {
+	name    string
 	manager shell
 	// settings is the file that it reloads. works checks that it runs new work.
 	settings string
 	works    func()
 }
 
-func (u unit) do(c *check.C, verb string) { u.manager.run(c, verb, "lsf-dispatch") }
+func (u unit) do(c *check.C, verb string) { u.manager.run(c, verb, u.name) }
 
 func (u unit) show(c *check.C, property string) string {
-	return u.manager.run(c, "show", "--value", "-p", property, "lsf-dispatch")
+	return u.manager.run(c, "show", "--value", "-p", property, u.name)
 }
 
 // awaitSuccessor waits until the service is ready, as another process than before.
@@ -139,7 +140,7 @@ func (s *SystemdSuite) SetUpTest(c *check.C) {
 func (s *SystemdSuite) TestTheSystemsUnit(c *check.C) {
 	s.startLSF(c, fakelsf.Options{})
 	s.writeConfig(c, anyPort)
-	u := unit{manager: shell{"systemctl"}, settings: filepath.Join(s.dir, "ours.yml"), works: func() { s.runOne(c) }}
+	u := unit{name: "lsf-dispatch", manager: shell{"systemctl"}, settings: filepath.Join(s.dir, "ours.yml"), works: func() { s.runOne(c) }}
 	write(c, s.dir+"/profile.lsf", "export FAKELSF_USER=root PATH="+s.path)
 	write(c, "/etc/lsf-dispatch/environment", fmt.Sprintf("LSF_PROFILE=%s/profile.lsf\nEXTRA_OPTS=-config %s\n", s.dir, u.settings))
 	write(c, "/etc/systemd/system/lsf-dispatch.service.d/hurry.conf", hurry)
@@ -165,7 +166,7 @@ func (s *SystemdSuite) TestAUsersUnit(c *check.C) {
 	account, err := user.Lookup(name)
 	c.Assert(err, check.IsNil)
 	asUser := shell{"setpriv", "--reuid", name, "--regid", name, "--init-groups", "--reset-env", "env", "-C", home, "XDG_RUNTIME_DIR=/run/user/" + account.Uid}
-	u := unit{manager: slices.Concat(asUser, shell{"systemctl", "--user"}), settings: home + "/settings.yml", works: func() {
+	u := unit{name: "lsf-dispatch", manager: slices.Concat(asUser, shell{"systemctl", "--user"}), settings: home + "/settings.yml", works: func() {
 		id := asUser.run(c, "lsf-dispatch", "submit", "--", "id", "-un")
 		asUser.run(c, "lsf-dispatch", "wait", id)
 		c.Check(asUser.run(c, "lsf-dispatch", "logs", id), check.Equals, name)
