@@ -71,6 +71,11 @@ func (s *builtInSite) close() {
 			s.w.ids, s.w.plans[id] = append(s.w.ids, id), plan{}
 		}
 	}
+	s.mu.Lock()
+	for _, j := range s.workerJobs { // No limit ends the command of a worker that LSF takes for dead.
+		j.die()
+	}
+	s.mu.Unlock()
 	_ = os.RemoveAll(s.dir)
 }
 
