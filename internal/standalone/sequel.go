@@ -59,7 +59,8 @@ func (t *tx) beginSequel(r *record) error {
 		return nil
 	}
 	r.Then, r.Cancelling = "", false
-	if held(r.stored) && r.attempt().Cause == queue.CauseUnwanted {
+	// An attempt that a worker gives back leaves no record, so there may be none.
+	if held(r.stored) && len(r.Attempts) > 0 && r.attempt().Cause == queue.CauseUnwanted {
 		r.attempt().Sentence = then.account()
 	}
 	if then != thenRetire {

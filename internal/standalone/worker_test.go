@@ -167,6 +167,36 @@ func (*Suite) TestAPausedTaskIsTakenBackFromItsWorker(c *check.C) {
 	})
 }
 
+func (*Suite) TestARunReplacesATaskInAWorkersBacklog(c *check.C) {
+	withStore(c, Options{}, func(f *fixture) {
+		requests := named("a", "b", "c")
+		old := f.submitted(runOf(requests...)).IDs
+		wait := f.startWorker()
+		time.Sleep(200 * time.Millisecond)
+		f.is(f.states(old[:2]...))([]task.State{task.Running, task.Submitted})
+		requests[1].Command = task.Strings{"mended"}
+		f.submitted(runOf(requests...))
+		wait()
+		f.is(f.states(old[:2]...), len(f.task(old[1]).Attempts))([]task.State{task.Succeeded, task.Retired}, 0)
+	})
+}
+
+func (*Suite) TestATaskInAWorkersBacklogStartsOver(c *check.C) {
+	withStore(c, Options{}, func(f *fixture) {
+		first := f.add(task.Request{})
+		f.run(first, runner.Result{Version: runner.ResultVersion})
+		requests := named("a", "b", "c")
+		requests[1].After = []string{first}
+		id := f.addAll(requests...)[1]
+		wait := f.startWorker()
+		time.Sleep(200 * time.Millisecond)
+		f.is(f.task(id).State)(task.Submitted)
+		f.ok(second(f.Retry(ctx, task.Retry{Selection: byID(first), Succeeded: true})))
+		wait()
+		f.is(f.states(first, id), len(f.task(id).Attempts))([]task.State{task.Queued, task.Waiting}, 0)
+	})
+}
+
 func (*Suite) TestTheTasksOfARefusedWorkerGetJobsOfTheirOwn(c *check.C) {
 	withStore(c, Options{Pack: true}, func(f *fixture) {
 		id := f.add(task.Request{})
