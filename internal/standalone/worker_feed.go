@@ -92,6 +92,10 @@ func (f *feeder) round(ctx context.Context) (next time.Time, err error) {
 				return err
 			}
 		}
+		// A task that was given back may have no place within its limits, and must not go out again.
+		if _, err := t.evenOutLimits(); err != nil {
+			return err
+		}
 		orders, more, err = f.giveOut(t)
 		return err
 	}

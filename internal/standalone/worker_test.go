@@ -197,6 +197,25 @@ func (*Suite) TestATaskInAWorkersBacklogStartsOver(c *check.C) {
 	})
 }
 
+func (*Suite) TestARunsNewLimitReachesAWorkersBacklog(c *check.C) {
+	withStore(c, Options{}, func(f *fixture) {
+		requests := named("a", "b", "c", "d", "e", "f", "g", "h", "i", "j", "k", "l", "m", "n")
+		ids := f.submitted(runOf(requests...)).IDs
+		wait := f.startWorker()
+		time.Sleep(1700 * time.Millisecond)
+		c.Check(f.states(ids[2:4]...), check.DeepEquals, []task.State{task.Submitted, task.Submitted})
+		for i := range requests {
+			requests[i].Limits = []string{"db=1"}
+		}
+		f.submitted(runOf(requests...))
+		time.Sleep(time.Second)
+		limits, err := f.Limits(ctx)
+		wait()
+		f.ok(err)
+		f.is(limits.Limits[0].Taken, f.task(ids[13]).State)(1, task.Succeeded)
+	})
+}
+
 func (*Suite) TestTheTasksOfARefusedWorkerGetJobsOfTheirOwn(c *check.C) {
 	withStore(c, Options{Pack: true}, func(f *fixture) {
 		id := f.add(task.Request{})
