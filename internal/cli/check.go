@@ -50,6 +50,7 @@ func checkCommand(f *flags) *cobra.Command {
 	cmd.MarkFlagsMutuallyExclusive("offline", "trial")
 	f.addServing(cmd)
 	set.Lookup("standalone").Usage = "check the built-in queue, even on a host with an Arvados file"
+	set.BoolVar(&f.standby, "standby", false, "check the built-in queue, as for serve --standby")
 	set.Lookup("pprof").Hidden = true
 	return cmd
 }
@@ -103,7 +104,7 @@ func (c *checkup) report(ctx context.Context, out io.Writer) error {
 // sure, it finds the built-in queue as the other commands do.
 func (c *checkup) loadSettings() *config.Config {
 	f := c.flags
-	sure := f.standalone || f.program.QueueOnly
+	sure := f.standalone || f.standby || f.program.QueueOnly
 	load := f.forService
 	if !sure {
 		f.file, load = cmp.Or(f.file, os.Getenv("ARVADOS_CONFIG")), f.forClient

@@ -136,6 +136,10 @@ func (s *Suite) TestCheckOfflineAsksNobody(c *check.C) {
 	c.Check(status, check.Equals, exitUsage)
 }
 
+func (s *Suite) TestCheckTakesTheFlagsOfAStandby(c *check.C) {
+	c.Check(s.mustRun(c, "check", "--standby", "--offline"), check.Matches, `(?s).*the built-in queue with its defaults.*Passed.*`)
+}
+
 func (s *Suite) TestCheckAndItsTrialBesideARunningDispatcher(c *check.C) {
 	at := s.startSite(c)
 	cluster := s.startCluster(c, fakelsf.Exec)
