@@ -185,3 +185,8 @@ func (s *Suite) TestADamagedFileIsRefused(c *check.C) {
 	_, err := Open(s.dir)
 	c.Check(err, check.ErrorMatches, "cannot read the tokens in .*; remove the file, which revokes them all")
 }
+
+// These routes do not take the management token, so a refusal must not ask for it.
+func (s *Suite) TestAnUnknownTokenIsToldToBeANamedOne(c *check.C) {
+	c.Check(s.post(c, linksPath, "some-other-token", "").Error, check.Matches, "that is not one of this queue's named tokens.*")
+}

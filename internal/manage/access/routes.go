@@ -79,7 +79,7 @@ func (s Server) Router() *httpapi.Router {
 // Guarded keeps a Router for the keyring's tokens. To sign in, the code of a link
 // is all the token that is needed.
 func (s Server) Guarded(router http.Handler) http.Handler {
-	guarded := httpapi.Guard{Keyring: s.Keyring, Refuse: manage.Refuse}.Protect(router)
+	guarded := httpapi.Guard{Keyring: s.Keyring, Refuse: refuse}.Protect(router)
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if r.Method != http.MethodPost || r.URL.Path != signInPath {
 			guarded.ServeHTTP(w, r)
@@ -87,6 +87,16 @@ func (s Server) Guarded(router http.Handler) http.Handler {
 			manage.WriteError(w, r, err)
 		}
 	})
+}
+
+// refuse is [manage.Refuse], which would ask for the management token. These
+// routes do not take that.
+func refuse(w http.ResponseWriter, r *http.Request, why error) {
+	if errors.Is(why, httpapi.ErrWrongToken) {
+		manage.WriteError(w, r, refusal(manage.CauseWrongToken, "that is not one of this queue's named tokens; its owner makes one with `token create`"))
+		return
+	}
+	manage.Refuse(w, r, why)
 }
 
 func (s Server) list(w http.ResponseWriter, _ *http.Request) error {
