@@ -4,9 +4,11 @@ info:
   version: "1"
   description: >
     See and steer a running dispatcher. Over TCP every route needs the
-    management token; the service's private Unix socket needs none. Reads are
-    answered from what the service knows, and never call the scheduler or
-    Arvados. A later release may add fields, reasons and causes.
+    management token, or a named token of the built-in queue whose role allows
+    it; the service's private Unix socket needs none. Reads are answered from
+    what the service knows, and never call the scheduler or Arvados. A later
+    release may add fields, reasons and causes. Only the built-in queue has the
+    routes for tokens and sign-ins, and the management token works on none of them.
   license: {name: Apache-2.0}
 security:
   - token: []
@@ -187,6 +189,92 @@ paths:
         "204": {description: The report is taken.}
         default: {$ref: "#/components/responses/Error"}
 
+  /manage/v1/tokens:
+    get:
+      operationId: listTokens
+      summary: The named tokens, revoked ones too, oldest first
+      description: Only for the owner, through the state directory. No token allows it.
+      responses:
+        "200":
+          description: The tokens, without their secrets.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [tokens]
+                properties:
+                  tokens: {type: array, items: {$ref: "#/components/schemas/Token"}}
+        default: {$ref: "#/components/responses/Error"}
+    post:
+      operationId: createToken
+      summary: Make a named token
+      description: Only for the owner. The names owner, management and queue are the service's own.
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [name, role]
+              properties:
+                name: {type: string, pattern: "^[A-Za-z0-9][A-Za-z0-9._@-]{0,63}$"}
+                role: {$ref: "#/components/schemas/Role"}
+      responses:
+        "200":
+          description: The token, which is shown only this once.
+          content: {application/json: {schema: {$ref: "#/components/schemas/Grant"}}}
+        default: {$ref: "#/components/responses/Error"}
+
+  /manage/v1/tokens/{name}/revoke:
+    post:
+      operationId: revokeToken
+      summary: End a named token, with its sign-ins and its requests under way
+      description: Only for the owner. The name owner ends the owner's own sign-ins. It is safe to repeat.
+      parameters:
+        - {name: name, in: path, required: true, schema: {type: string}}
+      responses:
+        "204": {description: The token is revoked.}
+        default: {$ref: "#/components/responses/Error"}
+
+  /manage/v1/sign-in-links:
+    post:
+      operationId: createSignInLink
+      summary: Make a code that signs one browser in, within ten minutes
+      description: >
+        For the owner or a named token, but not for a sign-in. The role may be
+        the caller's or less. By default it is manage, or view for a token with that role.
+      requestBody:
+        content:
+          application/json:
+            schema: {type: object, properties: {role: {$ref: "#/components/schemas/Role"}}}
+      responses:
+        "200":
+          description: The code. The link is the page's address with `/ui/#sign-in=CODE`.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [name, role, code]
+                properties:
+                  name: {type: string}
+                  role: {$ref: "#/components/schemas/Role"}
+                  code: {type: string}
+                  page:
+                    type: object
+                    description: The service's host, and the page's port on its loopback. Only the owner is told.
+                    properties: {host: {type: string}, port: {type: integer}}
+        default: {$ref: "#/components/responses/Error"}
+
+  /manage/v1/sign-in:
+    post:
+      operationId: signIn
+      summary: Use up a link's code, which is sent as the bearer token
+      responses:
+        "200":
+          description: A token that lasts seven days.
+          content: {application/json: {schema: {$ref: "#/components/schemas/Grant"}}}
+        default: {$ref: "#/components/responses/Error"}
+
   /manage/v1/openapi.yaml:
     get:
       operationId: openapi
@@ -306,6 +394,28 @@ components:
           enum: [bad_request, no_token, wrong_token, disabled, forbidden, not_found, no_output, no_route, bad_method,
             standby, too_large, busy, failed]
         error: {type: string, description: "What went wrong, for people."}
+
+    Role:
+      type: string
+      description: Each includes those before it. With run, a token can run any command as the service's user.
+      enum: [view, manage, run]
+
+    Token:
+      type: object
+      required: [name, role, created_at]
+      properties:
+        name: {type: string}
+        role: {$ref: "#/components/schemas/Role"}
+        created_at: {type: string, format: date-time}
+        revoked_at: {type: string, format: date-time}
+
+    Grant:
+      type: object
+      required: [name, role, token]
+      properties:
+        name: {type: string}
+        role: {$ref: "#/components/schemas/Role"}
+        token: {type: string, description: The secret.}
 
     State:
       type: string

@@ -17,6 +17,7 @@ import (
 
 	"github.com/lsf-dispatch/lsf-dispatch/dispatch"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/manage"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/manage/access"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/manage/managetest"
 )
 
@@ -176,6 +177,9 @@ func (s *Suite) TestOpenAPIAndDocsMatchTheRouter(c *check.C) {
 		route := rt[0] + " " + regexp.MustCompile(`:(\w+)`).ReplaceAllString(rt[1], "{$1}")
 		served = append(served, route)
 		c.Check(strings.Contains(string(docs), "`"+route+"`"), check.Equals, true, check.Commentf("document %s", route))
+	}
+	for _, rt := range (access.Server{}).Router().Routes() { // docs/sharing.md has these.
+		served = append(served, rt.Method+" "+strings.ReplaceAll(rt.Path, ":name", "{name}"))
 	}
 	slices.Sort(described)
 	slices.Sort(served)
