@@ -51,6 +51,7 @@ func (s *service) serveStandalone(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
+	keyring.CheckHold = store.CheckHold
 	page := newPagePort(cfg.StateDir)
 	all, err := s.openAPIs(store, keyring, page)
 	if err != nil {

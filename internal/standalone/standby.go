@@ -51,6 +51,10 @@ func StandBy(ctx context.Context, o Options, waiting func(address.Holder)) (*Sto
 	}
 }
 
+// CheckHold fails if another service has taken the state directory over. It is for
+// those who keep files of their own there, to call before they write.
+func (s *Store) CheckHold() error { return s.checkHold() }
+
 // fence puts copies in the place of the files that the former holder had open.
 // If that one wakes in the middle of a commit, it then writes to files that are
 // no longer the queue's, and [Store.checkHold] keeps it from acknowledging that.

@@ -3,6 +3,7 @@ package access
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"io"
 	"net/http"
 	"net/http/httptest"
@@ -189,4 +190,17 @@ func (s *Suite) TestADamagedFileIsRefused(c *check.C) {
 // These routes do not take the management token, so a refusal must not ask for it.
 func (s *Suite) TestAnUnknownTokenIsToldToBeANamedOne(c *check.C) {
 	c.Check(s.post(c, linksPath, "some-other-token", "").Error, check.Matches, "that is not one of this queue's named tokens.*")
+}
+
+func (s *Suite) TestAReplacedServiceBringsNoRevokedTokenBack(c *check.C) {
+	token := s.create(c, "ci", httpapi.Run)
+	replaced := s.Keyring
+	replaced.CheckHold = func() error { return errors.New("another service holds it") }
+	s.restart(c)
+	c.Assert(s.Keyring.Revoke("ci"), check.IsNil)
+
+	_, err := replaced.Create(httpapi.Caller{Name: "late", Role: httpapi.View}, "")
+	c.Check(err, check.ErrorMatches, ".*another service holds it")
+	s.restart(c)
+	c.Check(s.who(token), check.Equals, httpapi.ErrRevoked.Error())
 }

@@ -54,6 +54,10 @@ type storedKeyring struct {
 
 // Keyring holds the tokens of one state directory. It is safe for concurrent use.
 type Keyring struct {
+	// CheckHold, if it is set before use, is asked before each write. It fails once
+	// another service has the directory, whose revocations the write would undo.
+	CheckHold func() error
+
 	path string
 	// changing is held for the whole of a change, which waits for the disk.
 	changing sync.Mutex
@@ -146,6 +150,11 @@ func (k *Keyring) change(edit func([]entry) ([]entry, error)) error {
 }
 
 func (k *Keyring) save(entries []entry) error {
+	if k.CheckHold != nil {
+		if err := k.CheckHold(); err != nil {
+			return err
+		}
+	}
 	data, err := json.MarshalIndent(storedKeyring{entries}, "", "  ")
 	if err == nil {
 		err = private.WriteFile(k.path, bytes.NewReader(data), 0o600, true)
