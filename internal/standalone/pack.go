@@ -166,6 +166,7 @@ func (r *record) takeBack(w *worker) {
 		w.Outputs--
 	}
 	r.state, r.Attempts, r.reported = task.Queued, r.Attempts[:len(r.Attempts)-1], reported{}
+	r.givenBack = true
 	if r.Cancelling {
 		r.end(task.Cancelled, cancelledByUser)
 	}

@@ -27,6 +27,8 @@ type record struct {
 	stored task.State
 	// kind is not zero while the task is queued for a worker, or held by one.
 	kind kind
+	// givenBack is set if a worker has just given the task back, which leaves no record of that attempt.
+	givenBack bool
 }
 
 // progress is the part of a record that changes, and that no query needs.

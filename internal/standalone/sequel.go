@@ -59,8 +59,7 @@ func (t *tx) beginSequel(r *record) error {
 		return nil
 	}
 	r.Then, r.Cancelling = "", false
-	// An attempt that a worker gives back leaves no record, so there may be none.
-	if held(r.stored) && len(r.Attempts) > 0 && r.attempt().Cause == queue.CauseUnwanted {
+	if held(r.stored) && !r.givenBack && r.attempt().Cause == queue.CauseUnwanted {
 		r.attempt().Sentence = then.account()
 	}
 	if then != thenRetire {
