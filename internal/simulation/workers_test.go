@@ -38,6 +38,8 @@ func workerSetup(seed uint64) setup {
 	return s
 }
 
+const longestBatch = 8
+
 // addPacked submits a few packed tasks, which may be a chain.
 func (s *builtInSite) addPacked(r *rand.Rand) {
 	if s.store == nil {
@@ -48,7 +50,7 @@ func (s *builtInSite) addPacked(r *rand.Rand) {
 		Priority: pick(r, 0, 0, 10), Retries: r.IntN(2), TimeLimit: pick[task.Seconds](r, 0, 0, 0, 60),
 	}
 	batch, chain := task.Batch{Dir: "/", Env: task.Strings{"PASSWORD=" + usersSecret}}, r.IntN(4) == 0
-	for i := range pick(r, 1, 3, 8) {
+	for i := range pick(r, 1, 3, longestBatch) {
 		if model.Name = fmt.Sprint("step", i); chain && i > 0 {
 			model.After = []string{fmt.Sprint("step", i-1)}
 		}
@@ -140,7 +142,8 @@ func workerStorm(w *world) {
 	trouble.mend(time.Now().Add(forever))
 	w.locked(func() { w.lsfFault = nil })
 	w.restart()
-	if !w.until(calmPolls*poll, func() bool { return s.leftOver() == "" }) {
+	// Each step of a chain may need two attempts, whose results show only after the lag.
+	if !w.until(calmPolls*poll+2*longestBatch*s.shared.lag, func() bool { return s.leftOver() == "" }) {
 		w.violate(noLeftovers, "", time.Now(), "%s", s.leftOver())
 	}
 }
