@@ -22,9 +22,9 @@ import (
 const afterShown = 10
 
 func (a *app) explain() *cobra.Command {
-	var last bool
+	var s selector
 	cmd := a.command(&cobra.Command{
-		Use: "explain (ID | --last)", SuggestFor: []string{"show", "why", "describe"}, GroupID: taskGroup,
+		Use: "explain (ID | --last | --run NAME --name NAME)", SuggestFor: []string{"show", "why", "describe"}, GroupID: taskGroup,
 		Short: "Say why one task or container is where it is, and what has happened to it",
 		Example: `  PROGRAM explain k3f9x2ab-7q` + a.ifArvados(`
   PROGRAM explain -config /etc/arvados/config.yml zzzzz-dz642-0123456789abcde`),
@@ -35,7 +35,7 @@ func (a *app) explain() *cobra.Command {
 			Task   *task.Task   `json:"task,omitempty"`
 			OnDone *task.OnDone `json:"on_done,omitempty"`
 		}
-		id, err := c.oneID(ctx, args, last)
+		id, err := c.oneID(ctx, args, s)
 		if err != nil {
 			return err
 		}
@@ -59,22 +59,38 @@ func (a *app) explain() *cobra.Command {
 		c.field("On done", onDoneLine(story.OnDone))
 		return c.sections(attempts, timeline(story.Timeline))
 	})
-	cmd.Flags().BoolVar(&last, "last", false, "the task that was submitted last")
+	cmd.Flags().BoolVar(&s.last, "last", false, "the task that was submitted last")
+	cmd.Flags().StringVar(&s.name, "name", "", "the one task with this `NAME`")
+	cmd.Flags().StringVar(&s.run, "run", "", "the one such task in the run with this `NAME`")
+	complete(cmd, "run", a.completeRuns)
 	addJSONFlag(cmd, "everything")
 	return cmd
 }
 
-func (c *call) oneID(ctx context.Context, args []string, last bool) (string, error) {
-	switch id := strings.Join(args, ""); {
-	case last == (id != ""):
-		return "", errors.New("say which: one id, or --last")
-	case !last:
+func (c *call) oneID(ctx context.Context, args []string, s selector) (string, error) {
+	id, named := strings.Join(args, ""), s.name+s.run != ""
+	switch {
+	case id != "" && !s.narrows():
 		return id, nil
+	case id != "" || s.last == named:
+		return "", errors.New("say which: one id, or --last, or --name and perhaps --run")
 	case c.arvados:
 		return "", errNoQueue
+	case s.last:
+		t, err := c.lastTask(ctx)
+		return t.ID, err
 	}
-	t, err := c.lastTask(ctx)
-	return t.ID, err
+	sel, err := c.selection(ctx, s, nil)
+	if err != nil {
+		return "", err
+	}
+	page, err := c.queue.List(ctx, task.Filter{Selection: sel, Limit: 2})
+	if err != nil || len(page.Tasks) == 0 {
+		return "", cmp.Or(err, errNoMatch)
+	} else if len(page.Tasks) > 1 {
+		return "", fmt.Errorf("several tasks match; to see their ids: %s", c.hint("list", sel))
+	}
+	return page.Tasks[0].ID, nil
 }
 
 func someIDs(ids []string) string {

@@ -76,7 +76,7 @@ func (c *call) selection(ctx context.Context, s selector, ids []string) (task.Se
 	case c.cmd.Flags().Changed("batch") && s.batch < 1:
 		return sel, errors.New("--batch must be 1 or more")
 	case len(ids) == 0 && len(s.states) == 0 && !s.narrows() && !s.all:
-		return sel, errors.New("say which tasks: ids, --tag TAG, --last or --all")
+		return sel, errors.New("say which tasks: ids, --tag TAG, --run NAME, --last or --all")
 	case len(ids) > maxIDs:
 		return sel, fmt.Errorf("a command takes at most %d ids; use --tag or --batch", maxIDs)
 	}

@@ -20,6 +20,8 @@ func (s *Suite) TestAChangedTaskIsStoppedBeforeItsSuccessorStarts(c *check.C) {
 	testkit.Has(c, r.stderr, `^Run r: queued 2 tasks \(1 changed, 1 after those\)\.$`, `^All 2 tasks succeeded\.$`)
 	c.Check(s.read("log"), check.Equals, "alone\ntidy\n")
 	testkit.Has(c, s.exits(c, 1, "wait "+old).stderr, `is retired: It was replaced by task `+strings.TrimSpace(r.stdout))
+	testkit.Has(c, s.ok(c, "explain --run r --name a"), `^`+strings.TrimSpace(r.stdout)+`: succeeded`)
+	testkit.Has(c, s.exits(c, 1, "explain --run r").stderr, `several tasks match; .* list --run r$`)
 	testkit.Has(c, s.ok(c, "retry "+old), `^Queued again: 0 tasks`)
 	c.Check(s.ok(c, "forget --run r"), check.Equals, "Forgot 3 tasks.")
 	c.Check(s.ok(c, "runs"), check.Equals, "")
