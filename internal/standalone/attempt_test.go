@@ -305,3 +305,22 @@ func (*Suite) TestInPod(c *check.C) {
 		c.Check(output(task.Stderr), check.Matches, ".*the node is gone\n")
 	})
 }
+
+// The first job landed unseen and left the scheduler's lists, so the attempt got a second.
+func (*Suite) TestTheResultOfAJobThatWasNeverSeenIsAwaited(c *check.C) {
+	withStore(c, Options{SettleTime: time.Minute}, func(f *fixture) {
+		id := f.add(task.Request{})
+		f.take(id)
+		f.ok(f.Upstream().RecordJob(ctx, f.container(id), "8"))
+		f.claim(id)
+		f.ok(f.collectAll(ctx))
+		second := ended("")
+		second.Job.ID = "8"
+		f.finish(id, second)
+		time.Sleep(fileSystemLag - time.Second)
+		f.is(f.finish(id, second))(dispatch.Running)
+		f.ok(f.claimed[id].Finish(runner.Result{}))
+		f.ok(f.collectAll(ctx))
+		f.is(f.task(id).State)(task.Succeeded)
+	})
+}

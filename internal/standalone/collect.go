@@ -81,6 +81,9 @@ func (s *Store) apply(t *tx, news runner.Record) error {
 		return t.save(r)
 	}
 	a := &r.Attempts[news.Attempt-1]
+	if present && a.JobID != "" && news.JobID != "" && news.JobID != a.JobID {
+		r.Lagging = true // This job was taken for lost, and another submitted, before its start showed.
+	}
 	a.Host, a.JobID, a.StartedAt = news.Host, cmp.Or(news.JobID, a.JobID), news.StartedAt
 	a.Queue = cmp.Or(news.Queue, a.Queue)
 	if news.Stop != nil {

@@ -28,7 +28,7 @@ type reported struct {
 	Purged bool `json:"purged,omitempty"`
 	// Resubmitted is set if the attempt has had more than one job.
 	Resubmitted bool `json:"resubmitted,omitempty"`
-	// Lagging is set if the job was over before any record of its start showed.
+	// Lagging is set if the job was over, or taken for lost, before any record of its start showed.
 	Lagging bool `json:"lagging,omitempty"`
 }
 
