@@ -302,5 +302,6 @@ func (s *ArvadosSuite) TestLightDarkAndNarrow(c *check.C) {
 	s.expect(fitsWide, true)
 	s.expectInSight("#rows tr:nth-child(4) .pill")
 	s.expectInSight("#rows tr:nth-child(4) .said")
+	s.expect(`$("#sign-out").offsetTop < $("#pause").offsetTop + $("#pause").offsetHeight`, true)
 	s.screenshot("narrow")
 }

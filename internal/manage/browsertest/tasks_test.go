@@ -35,6 +35,7 @@ func (s *QueueSuite) TestFailuresAreCountedGroupedAndRetried(c *check.C) {
 	s.expectTexts("#runs .count", "1 succeeded", "4 failed", "1 skipped")
 	s.expect(`$$("#runs .bar span").map((e) => e.className + e.style.flexGrow)`, []string{"succeeded1", "failed4", "skipped1"})
 	s.expectTexts("#runs .cause", "2 × exit 1", "1 × refused", "1 × signal")
+	s.screenshot("runs")
 
 	s.click(`#figures a[href$="failed"]`)
 	s.expectTexts(names, "astray", "crash", "second", "first")
@@ -51,6 +52,7 @@ func (s *QueueSuite) TestFailuresAreCountedGroupedAndRetried(c *check.C) {
 	s.click("#confirm-yes")
 	s.expectWithin("#confirm-error", "lots")
 	s.fillIn("#confirm [name=memory]", "300M")
+	s.expectText("#confirm-error", "")
 	s.screenshot("retry")
 	s.click("#confirm-yes")
 	s.expectText("#done", "Retried 2 tasks, and brought back 1.")
@@ -358,6 +360,7 @@ func (s *QueueSuite) TestHostileTextOnAPhone(c *check.C) {
 	s.expectWithin("#rows .said", "with exit code 7.")
 	s.expectInSight(states)
 	s.expectInSight("#rows .said")
+	s.screenshot("phone")
 	s.expect(fitsWide, true)
 	s.click("#rows .tag")
 	s.expect(`[$("#filter [name=tag]").value, `+rowCount+`]`, []any{hostile, 1})

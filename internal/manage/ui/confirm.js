@@ -50,3 +50,4 @@ function sayDone(result) {
 }
 
 $("confirm-no").onclick = () => dialog.close();
+dialog.addEventListener("input", () => setText($("confirm-error"), ""), { capture: true });
