@@ -178,6 +178,21 @@ func (*Suite) TestACancelSkipsWhatItsEffectForetold(c *check.C) {
 	})
 }
 
+func (*Suite) TestASampleOfManyLeapsEvenly(c *check.C) {
+	withStore(c, Options{}, func(f *fixture) {
+		const step = longestStep + 1
+		ids := f.addAll(make([]task.Request, 6*step)...)
+		for i := 0; i < len(ids); i += 2 {
+			f.ok(f.View(scripted{}).Cancel(ctx, ids[i]))
+		}
+		sample, err := f.Sample(ctx, "", 1, 3)
+		f.is(len(sample.Tasks), sample.Of, err)(3, 3*step, nil)
+		for i, t := range sample.Tasks {
+			f.is(t.ID)(ids[2*step*i])
+		}
+	})
+}
+
 func (*Suite) TestASampleIsEvenAndHasEveryState(c *check.C) {
 	withStore(c, Options{}, func(f *fixture) {
 		ids := f.addAll(make([]task.Request, 12)...)

@@ -50,8 +50,8 @@ func (s *Store) Sample(ctx context.Context, run string, batch int64, most int) (
 		return Sample{}, err
 	}
 	var seqs []int64
-	for state := range counts {
-		some, err := s.everyNth(ctx, q, state, (counts.Sum()+most-1)/most)
+	for state, count := range counts {
+		some, err := s.everyNth(ctx, q, state, count, (counts.Sum()+most-1)/most)
 		if err != nil {
 			return Sample{}, err
 		}
@@ -75,18 +75,35 @@ func distinctInOrder(seqs []int64) []int64 {
 	return slices.Compact(seqs)
 }
 
-// everyNth returns the first of a query's tasks in one state, and every nth after
-// it. Each is a turn of its own, which steps through an index and loads nothing.
-func (s *Store) everyNth(ctx context.Context, q query, state task.State, n int) (seqs []int64, err error) {
-	for skip := 0; ; skip = n - 1 {
-		next, err := read(ctx, s, func(t *tx) ([]int64, error) {
+// longestStep is the most tasks that a sample steps over one by one. Beyond that
+// it leaps by sequence number, which is less even but costs the same for any run.
+const longestStep = 100
+
+// everyNth returns the first of the count tasks that a query has in one state, and
+// about every nth after it. Each is a turn of its own, which loads nothing.
+func (s *Store) everyNth(ctx context.Context, q query, state task.State, count, n int) (seqs []int64, err error) {
+	find := func(order string, skip int) ([]int64, error) {
+		return read(ctx, s, func(t *tx) ([]int64, error) {
 			text, args := q.sql("x.seq", state)
-			return queryColumn[int64](t.database, text+" ORDER BY x.seq LIMIT 1 OFFSET ?", append(args, skip)...)
+			return queryColumn[int64](t.database, text+" ORDER BY x.seq "+order+" LIMIT 1 OFFSET ?", append(args, skip)...)
 		})
+	}
+	last, err := find("DESC", 0)
+	if err != nil || len(last) == 0 {
+		return nil, err
+	}
+	for skip := 0; ; {
+		next, err := find("ASC", skip)
 		if err != nil || len(next) == 0 {
 			return seqs, err
 		}
 		seqs = append(seqs, next[0])
 		q.pass(next[0], false)
+		if n <= longestStep {
+			skip = n - 1
+		} else {
+			span := last[0] - seqs[0] + 1
+			q.first = max(q.first, next[0]+span*int64(n)/int64(max(count, 1)))
+		}
 	}
 }
