@@ -27,7 +27,7 @@ var plain = map[queue.Cause]string{
 	queue.CauseOtherLimit: "was killed for passing a limit",
 	queue.CauseOwner:      "was killed by its owner",
 	queue.CauseAdmin:      "was killed by an administrator",
-	queue.CausePreempted:  "was preempted by other work",
+	queue.CausePreempted:  "was preempted",
 	queue.CauseHostLost:   "was lost with its host",
 	queue.CauseUnwanted:   "was killed by the dispatcher",
 }
