@@ -62,6 +62,8 @@ type visitor struct {
 	c       *check.C
 	tab     context.Context
 	cleanUp []func()
+	// patience is how long expect waits, if not the usual time.
+	patience time.Duration
 }
 
 func (s *visitor) TearDownTest(*check.C) {
@@ -164,7 +166,7 @@ func (s *visitor) expect(expression string, value any) {
 		got === JSON.stringify(%s) ? "" : "got " + got;
 	}`, expression, want)
 	var fault string
-	for deadline := time.Now().Add(40 * time.Second); time.Now().Before(deadline); time.Sleep(50 * time.Millisecond) {
+	for deadline := time.Now().Add(cmp.Or(s.patience, 40*time.Second)); time.Now().Before(deadline); time.Sleep(50 * time.Millisecond) {
 		if fault, err = chromedp.Run(s.tab, chromedp.Evaluate[string](script)); err == nil && fault == "" {
 			return
 		}

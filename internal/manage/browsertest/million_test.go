@@ -4,6 +4,9 @@ import (
 	"database/sql"
 	"flag"
 	"fmt"
+	"os"
+	"strconv"
+	"strings"
 	"syscall"
 	"time"
 
@@ -16,6 +19,7 @@ var stored = flag.Int("stored", 1_000_000, "how many tasks BenchmarkViews stores
 
 // finishMost gives nine tenths of the tasks the past that running them would,
 // since that would take hours: of those, one in ten has failed, in one of three ways.
+// Their files count as zipped, or the service would be busy with that throughout.
 const finishMost = `
 UPDATE tasks SET state = iif(seq % 10, 'succeeded', 'failed'), ended = created, progress = json_object(
 	'attempts', json_array(json_object(
@@ -26,6 +30,7 @@ UPDATE tasks SET state = iif(seq % 10, 'succeeded', 'failed'), ended = created, 
 		'exit_code', iif(seq % 10, 0, 1 + seq % 3), 'cause', iif(seq % 10, '', 'exit_code'), 'sentence', 'It has ended.')),
 	'why', json_object('reason', 'complete', 'sentence', 'It has ended.'))
 WHERE seq <= (SELECT next_seq * 9 / 10 FROM store);
+UPDATE store SET zipped_end = (SELECT max(ended) + 1 FROM tasks WHERE ended IS NOT NULL);
 UPDATE tags SET state = (SELECT state FROM tasks WHERE seq = tags.seq);
 INSERT INTO failures SELECT seq, 'exit ' || (1 + seq % 3) FROM tasks WHERE state = 'failed';
 DELETE FROM counts;
@@ -36,6 +41,7 @@ INSERT INTO counts SELECT value, cause, n FROM (SELECT cause, count(*) AS n FROM
 
 // BenchmarkViews prints how long each view takes in Chromium, from a reload of
 // the page until all of it is drawn, with one run of a million tasks stored.
+// Beside that it prints the service's CPU time, which tells slow code from a busy machine.
 func (s *QueueSuite) BenchmarkViews(c *check.C) {
 	s.start(c)
 	s.run("pause")
@@ -48,7 +54,8 @@ func (s *QueueSuite) BenchmarkViews(c *check.C) {
 	c.Assert(err, check.IsNil)
 	c.Assert(db.Close(), check.IsNil)
 	s.serve()
-	s.signIn(c, "")
+	s.signInWith(c, s.run("token create bench --role manage")[0], "")
+	s.patience = 2 * time.Minute // For a search through every task.
 
 	const (
 		fullPage  = `$$("#rows tr").length === 50`
@@ -56,6 +63,9 @@ func (s *QueueSuite) BenchmarkViews(c *check.C) {
 		answers   = `$("#no-rows").textContent || $("#rows tr")`
 		concludes = `$("#no-rows").textContent === "Nothing matches."`
 	)
+	s.goTo("run=big")
+	s.expect("Boolean("+plots+")", true)
+	s.screenshot("million")
 	for _, view := range []struct {
 		title, place, drawn string
 		// searchesAll is the end of a search through every task, for which there is no target.
@@ -70,22 +80,32 @@ func (s *QueueSuite) BenchmarkViews(c *check.C) {
 		{"A tag and a state", "tag=cohort&state=succeeded", fullPage, false},
 		{"A task", "task=" + ids[9], `$(".attempts") && $("#streams p")`, false},
 		{"A search for nothing: first answer", "search=absent", answers, false},
-		{"The same, to its end", "search=absent", concludes, true},
 		{"A queue with no tasks: first answer", "queue=absent", answers, false},
-		{"The same, to its end", "queue=absent", concludes, true},
+		{"That search, to its end", "search=absent", concludes, true},
+		{"That queue, to its end", "queue=absent", concludes, true},
 	} {
+		s.do(chromedp.Navigate("about:blank"))
+		cpuBefore := s.serviceCPU()
 		took := s.timeToDraw(view.place, view.drawn)
-		fmt.Printf("| %s | %d ms |\n", view.title, took.Milliseconds())
+		fmt.Printf("| %s | %d ms | %d ms |\n", view.title, took.Milliseconds(), (s.serviceCPU() - cpuBefore).Milliseconds())
 		c.Check(view.searchesAll || took < time.Second, check.Equals, true, check.Commentf("%s missed the target of a second", view.title))
 	}
-	s.goTo("run=big")
-	s.expect("Boolean("+plots+")", true)
-	s.screenshot("million")
 }
 
-// timeToDraw loads a place afresh, and returns the browser's time when a condition was seen to hold.
+// serviceCPU returns the processor time that the service has used so far.
+func (s *QueueSuite) serviceCPU() time.Duration {
+	const userField, systemField, tick = 13, 14, 10 * time.Millisecond // See proc(5).
+	stat, err := os.ReadFile(fmt.Sprintf("/proc/%d/stat", s.service.Process.Pid))
+	s.c.Assert(err, check.IsNil)
+	fields := strings.Fields(string(stat))
+	user, _ := strconv.Atoi(fields[userField])
+	system, _ := strconv.Atoi(fields[systemField])
+	return time.Duration(user+system) * tick
+}
+
+// timeToDraw loads a place, and returns the browser's time when a condition was seen to hold.
 func (s *QueueSuite) timeToDraw(place, drawn string) time.Duration {
-	s.do(chromedp.Navigate("about:blank"), chromedp.Navigate("http://"+s.address+"/ui/#"+place))
+	s.do(chromedp.Navigate("http://" + s.address + "/ui/#" + place))
 	s.expect("Boolean(("+drawn+") && (window.drawnAt ??= performance.now()))", true)
 	ms, err := chromedp.Run(s.tab, chromedp.Evaluate[float64]("drawnAt"))
 	s.c.Assert(err, check.IsNil)
