@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/dustin/go-humanize"
+	"golang.org/x/sync/errgroup"
 	"golang.org/x/sys/unix"
 
 	"github.com/lsf-dispatch/lsf-dispatch/internal/arvados/arvadostest"
@@ -172,55 +173,65 @@ func (b *bench) sized(ctx context.Context, jobs int) (c cost, slowest float64, e
 	return c, slices.Max(delays), err
 }
 
-var limits = []string{"Jobs", "PendingJobs"}
+// allowedJobs is the limit behind which containers wait.
+const allowedJobs = 10
 
 func (b *bench) backlog(ctx context.Context) (figures []figure, err error) {
-	few, err := b.waiting(ctx, b.count(1000))
+	short, err := b.backlogSite(b.count(1000))
 	if err != nil {
 		return nil, err
 	}
-	many, err := b.waiting(ctx, b.count(1_000_000))
+	defer short.close()
+	long, err := b.backlogSite(b.count(1_000_000))
 	if err != nil {
 		return nil, err
 	}
-	for i, limit := range limits {
+	defer long.close()
+	runtime.GC() // Or the fakes would be at it while the dispatchers are measured.
+
+	for _, limit := range []string{"Jobs", "PendingJobs"} {
+		// The two run side by side, so that whatever slows the machine slows both.
+		var few, many cost
+		var both errgroup.Group
+		both.Go(func() (err error) { few, err = short.watchBehind(ctx, limit); return err })
+		both.Go(func() (err error) { many, err = long.watchBehind(ctx, limit); return err })
+		if err := both.Wait(); err != nil {
+			return nil, err
+		}
 		alike := func(what string, u unit, few, many float64) figure {
 			return timesAtMost("`"+limit+"`: "+what, u, many, noise, few, "with 1,000")
 		}
 		figures = append(figures,
-			alike("requests a poll", plain, few[i].requests, many[i].requests),
-			alike("replies a poll", bytes, few[i].replyBytes, many[i].replyBytes),
-			alike("CPU a poll", seconds, few[i].cpu, many[i].cpu),
-			alike("resident at most", bytes, few[i].peak, many[i].peak))
+			alike("requests a poll", plain, few.requests, many.requests),
+			alike("replies a poll", bytes, few.replyBytes, many.replyBytes),
+			alike("CPU a poll", seconds, few.cpu, many.cpu),
+			alike("resident at most", bytes, few.peak, many.peak))
 	}
 	return figures, nil
 }
 
-// waiting measures a site where n containers wait behind each of limits in turn.
-func (b *bench) waiting(ctx context.Context, n int) (costs []cost, err error) {
+// backlogSite returns a site where as many jobs pend as are allowed, and more containers wait.
+func (b *bench) backlogSite(waiting int) (*site, error) {
 	s, err := b.newSite(layout{})
 	if err != nil {
 		return nil, err
 	}
-	defer s.close()
-	const allowed = 10
-	if _, err := s.preload(0, allowed); err != nil {
+	if _, err := s.preload(0, allowedJobs); err != nil {
+		s.close()
 		return nil, err
 	}
-	s.arvados.AddMany(n, arvadostest.Request{Age: time.Hour})
-	runtime.GC() // Or the fakes would be at it while the dispatcher is measured.
-	for _, limit := range limits {
-		if err := s.start(100*time.Millisecond, fmt.Sprintf("Limits: {%s: %d}\n", limit, allowed)); err != nil {
-			return nil, err
-		}
-		c, err := s.watch(ctx, 10, 90)
-		if err != nil {
-			return nil, err
-		}
-		if s.stop(); s.calls.count("bsub") > 0 {
-			return nil, fmt.Errorf("the dispatcher submitted more than Limits.%s allows", limit)
-		}
-		costs = append(costs, c)
+	s.arvados.AddMany(waiting, arvadostest.Request{Age: time.Hour})
+	return s, nil
+}
+
+// watchBehind measures a dispatcher that the limit of this name holds back.
+func (s *site) watchBehind(ctx context.Context, limit string) (cost, error) {
+	if err := s.start(100*time.Millisecond, fmt.Sprintf("Limits: {%s: %d}\n", limit, allowedJobs)); err != nil {
+		return cost{}, err
 	}
-	return costs, nil
+	c, err := s.watch(ctx, 10, 180)
+	if s.stop(); err == nil && s.calls.count("bsub") > 0 {
+		err = fmt.Errorf("the dispatcher submitted more than Limits.%s allows", limit)
+	}
+	return c, err
 }

@@ -2,14 +2,8 @@ package main
 
 import (
 	"context"
-	"fmt"
-	"os/exec"
-	"path/filepath"
 	"slices"
-	"strings"
 	"time"
-
-	"golang.org/x/sync/errgroup"
 
 	"github.com/lsf-dispatch/lsf-dispatch/internal/arvados/arvadostest"
 )
@@ -97,83 +91,6 @@ func (b *bench) idle(ctx context.Context) ([]figure, error) {
 }
 
 func median(sorted []float64) float64 { return sorted[len(sorted)/2] }
-
-const mostBsubs = 8
-
-func (b *bench) burst(ctx context.Context) ([]figure, error) {
-	n := b.count(2000)
-	s, err := b.newSite(layout{slots: 2 * n})
-	if err != nil {
-		return nil, err
-	}
-	defer s.close()
-	if err := s.startReady(ctx, b.time(defaultPoll)); err != nil {
-		return nil, err
-	}
-	s.arvados.ResetStats()
-	earlier := s.calls.count("bsub")
-	var began time.Time
-	s.atOnce(func() {
-		for i := range n {
-			request := endless
-			request.Priority = 1 + i*619%1000 // Nothing like the order of arrival.
-			s.arvados.Add(request)
-		}
-		began = time.Now()
-	})
-	if err := s.await(ctx, "all bsubs", func() bool { return s.calls.count("bsub") >= earlier+n }); err != nil {
-		return nil, err
-	}
-	bsubs, atOnce, requests := s.calls.of("bsub")[earlier:], s.calls.mostAtOnce(), s.arvados.Stats().Requests
-	took := bsubs[n-1].at.Sub(began).Seconds()
-	s.stop()
-	floor, err := s.replay(ctx, bsubs)
-	if err != nil {
-		return nil, err
-	}
-	return []figure{
-		timesAtMost("time to the last bsub", seconds, took, 1.25, floor, "the same bsubs, eight at a time"),
-		atMost("bsubs at once", plain, float64(atOnce), mostBsubs),
-		atMost("requests a container", plain, float64(requests)/float64(n), 1.2),
-		atMost("pairs out of priority order", percent, s.disorder(bsubs), 0.005),
-	}, nil
-}
-
-// replay runs bsubs again with no dispatcher, and returns the seconds to the last.
-func (s *site) replay(ctx context.Context, bsubs []call) (float64, error) {
-	began := time.Now()
-	group, ctx := errgroup.WithContext(ctx)
-	group.SetLimit(mostBsubs)
-	for _, c := range bsubs {
-		group.Go(func() error {
-			cmd := exec.CommandContext(ctx, filepath.Join(s.commands.Bin(), "sudo"), slices.Concat([]string{"-E", "-u", c.User}, c.Args)...)
-			cmd.Env, cmd.Stdin = c.Env, strings.NewReader(c.Stdin)
-			if out, err := cmd.CombinedOutput(); err != nil {
-				return fmt.Errorf("cannot run a bsub again: %w: %s", err, out)
-			}
-			return nil
-		})
-	}
-	err := group.Wait()
-	all := s.calls.of("bsub")
-	return all[len(all)-1].at.Sub(began).Seconds(), err
-}
-
-// disorder returns the share of pairs in which the less urgent came first.
-func (s *site) disorder(bsubs []call) float64 {
-	var priorities []int64
-	wrong, pairs := 0, 0
-	for _, c := range bsubs {
-		container, _ := s.arvados.Container(c.container())
-		for _, earlier := range priorities {
-			if pairs++; earlier < container.Priority {
-				wrong++
-			}
-		}
-		priorities = append(priorities, container.Priority)
-	}
-	return float64(wrong) / float64(pairs)
-}
 
 func (b *bench) restart(ctx context.Context) ([]figure, error) {
 	n := b.count(20_000)

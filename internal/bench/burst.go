@@ -1,0 +1,110 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+)
+
+const mostBsubs = 8
+
+// A burstRun is one burst, and then the same bsubs with no dispatcher.
+type burstRun struct {
+	took, floor                float64 // Seconds to the last bsub.
+	atOnce, requests, disorder float64
+}
+
+func (r burstRun) ratio() float64 { return r.took / r.floor }
+
+// burst judges the middle one of three runs, and shows how far apart they lie.
+func (b *bench) burst(ctx context.Context) (_ []figure, err error) {
+	runs := make([]burstRun, 3)
+	for i := range runs {
+		if runs[i], err = b.burstOnce(ctx); err != nil {
+			return nil, err
+		}
+	}
+	slices.SortFunc(runs, func(a, b burstRun) int { return cmp.Compare(a.ratio(), b.ratio()) })
+	best, middle, worst := runs[0], runs[1], runs[2]
+	return []figure{
+		timesAtMost("time to the last bsub", seconds, middle.took, 1.25, middle.floor, "the same bsubs, eight at a time"),
+		{what: "best and worst of three runs", value: fmt.Sprintf("%.2f× and %.2f×", best.ratio(), worst.ratio())},
+		atMost("bsubs at once", plain, max(best.atOnce, middle.atOnce, worst.atOnce), mostBsubs),
+		atMost("requests a container", plain, middle.requests, 1.2),
+		atMost("pairs out of priority order", percent, middle.disorder, 0.005),
+	}, nil
+}
+
+func (b *bench) burstOnce(ctx context.Context) (burstRun, error) {
+	n := b.count(2000)
+	s, err := b.newSite(layout{slots: 2 * n})
+	if err != nil {
+		return burstRun{}, err
+	}
+	defer s.close()
+	if err := s.startReady(ctx, b.time(defaultPoll)); err != nil {
+		return burstRun{}, err
+	}
+	s.arvados.ResetStats()
+	earlier := s.calls.count("bsub")
+	var began time.Time
+	s.atOnce(func() {
+		for i := range n {
+			request := endless
+			request.Priority = 1 + i*619%1000 // Nothing like the order of arrival.
+			s.arvados.Add(request)
+		}
+		began = time.Now()
+	})
+	if err := s.await(ctx, "all bsubs", func() bool { return s.calls.count("bsub") >= earlier+n }); err != nil {
+		return burstRun{}, err
+	}
+	bsubs, atOnce, requests := s.calls.of("bsub")[earlier:], s.calls.mostAtOnce(), s.arvados.Stats().Requests
+	took := bsubs[n-1].at.Sub(began).Seconds()
+	s.stop()
+	floor, err := s.replay(ctx, bsubs)
+	return burstRun{took: took, floor: floor, atOnce: float64(atOnce), requests: float64(requests) / float64(n), disorder: s.disorder(bsubs)}, err
+}
+
+// replay runs bsubs again with no dispatcher, and returns the seconds to the last.
+func (s *site) replay(ctx context.Context, bsubs []call) (float64, error) {
+	began := time.Now()
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(mostBsubs)
+	for _, c := range bsubs {
+		group.Go(func() error {
+			cmd := exec.CommandContext(ctx, filepath.Join(s.commands.Bin(), "sudo"), slices.Concat([]string{"-E", "-u", c.User}, c.Args)...)
+			cmd.Env, cmd.Stdin = c.Env, strings.NewReader(c.Stdin)
+			if out, err := cmd.CombinedOutput(); err != nil {
+				return fmt.Errorf("cannot run a bsub again: %w: %s", err, out)
+			}
+			return nil
+		})
+	}
+	err := group.Wait()
+	all := s.calls.of("bsub")
+	return all[len(all)-1].at.Sub(began).Seconds(), err
+}
+
+// disorder returns the share of pairs in which the less urgent came first.
+func (s *site) disorder(bsubs []call) float64 {
+	var priorities []int64
+	wrong, pairs := 0, 0
+	for _, c := range bsubs {
+		container, _ := s.arvados.Container(c.container())
+		for _, earlier := range priorities {
+			if pairs++; earlier < container.Priority {
+				wrong++
+			}
+		}
+		priorities = append(priorities, container.Priority)
+	}
+	return float64(wrong) / float64(pairs)
+}
