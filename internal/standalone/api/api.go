@@ -83,10 +83,10 @@ func badMethod(w http.ResponseWriter, r *http.Request) error {
 func (s server) submit(w http.ResponseWriter, r *http.Request) error {
 	return s.withBatch(w, r, func(batch task.Batch, tasks task.Requests) error {
 		receipt, err := s.view.SubmitAll(r.Context(), batch, tasks)
-		if err == nil && !receipt.Repeat {
-			return httpapi.WriteJSON(w, http.StatusCreated, receipt)
+		if err != nil {
+			return err
 		}
-		return httpapi.Reply(w, receipt, err)
+		return writeReceipt(w, receipt)
 	})
 }
 
