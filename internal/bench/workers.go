@@ -95,11 +95,11 @@ func (b *bench) packedEchoes(ctx context.Context, n int) ([]figure, error) {
 	if err != nil {
 		return nil, err
 	}
-	began := time.Now()
-	if err := exec.CommandContext(ctx, "xargs", "-a", file, "-d", "\n", fmt.Sprint("-P", workerSlots), "-n1", "bash", "-c").Run(); err != nil {
-		return nil, fmt.Errorf("xargs: %w", err)
+	// xargs does half before and half after, so that a drift in the machine's speed hits both alike.
+	firstHalf, err := s.xargs(ctx, n/2)
+	if err != nil {
+		return nil, err
 	}
-	floor := time.Since(began).Seconds()
 
 	before, began := s.listings.Load(), time.Now()
 	took, err := s.sweep(file, "--pack")
@@ -108,14 +108,31 @@ func (b *bench) packedEchoes(ctx context.Context, n int) ([]figure, error) {
 	}
 	// The window's ends need not fall between polls.
 	listings, polls := float64(s.listings.Load()-before), float64(time.Since(began)/time.Second+1)
+	secondHalf, err := s.xargs(ctx, n-n/2)
+	if err != nil {
+		return nil, err
+	}
 	inodes, err := s.inodesLeft(ctx)
 	of := plain(float64(n)) + " `echo`: "
 	return []figure{
-		timesAtMost(of+"time", seconds, took, 2, floor, "for `xargs`"),
+		timesAtMost(of+"time", seconds, took, 2, firstHalf+secondHalf, "for `xargs`"),
 		atMost(of+"jobs a slot", plain, float64(len(s.lsf.Jobs()))/workerSlots, 4),
 		atMost(of+"bjobs a poll", plain, listings/polls, 1),
 		atMost(of+"inodes for 20 tasks", plain, 20*inodes/float64(n), 1),
 	}, err
+}
+
+// xargs returns the seconds that it takes for n commands.
+func (s *workerSite) xargs(ctx context.Context, n int) (float64, error) {
+	file, err := s.writeLines("xargs", n, echoLine)
+	if err != nil {
+		return 0, err
+	}
+	began := time.Now()
+	if err := exec.CommandContext(ctx, "xargs", "-a", file, "-d", "\n", fmt.Sprint("-P", workerSlots), "-n1", "bash", "-c").Run(); err != nil {
+		return 0, fmt.Errorf("xargs: %w", err)
+	}
+	return time.Since(began).Seconds(), nil
 }
 
 func (b *bench) packedChain(ctx context.Context) ([]figure, error) {
