@@ -33,8 +33,10 @@ func (l *loop) review(e *entry) {
 func (l *loop) adopt(e *entry) {
 	e.adopted = false
 	jobs := l.jobsOf(e)
-	// A kept job is this attempt's, since earlier ones were released before its lock.
-	e.hadJob = len(jobs.alive)+len(jobs.kept) > 0
+	// A kept job is this attempt's, since earlier ones were released before its
+	// lock. But a snapshot from before that release still lists them.
+	listedSinceRelease := l.jobs.began > e.readSetbacks().releasedAt
+	e.hadJob = len(jobs.alive) > 0 || len(jobs.kept) > 0 && listedSinceRelease
 	if e.hadJob {
 		return
 	}

@@ -231,3 +231,30 @@ func (s *CornerSuite) TestKillsThatAreAlwaysDeniedTurnHealthRed(c *check.C) {
 	})
 	c.Check(w.log.String(), check.Matches, `(?s).*msg="killing job"[^\n]* reason=operator.*`)
 }
+
+// The job of the attempt before has been released, but the last snapshot still lists it.
+func (s *CornerSuite) TestALockWhoseReplyIsLostInheritsNoEndedJob(c *check.C) {
+	s.play(c, setup{cluster: slots(1, 4), keepsJobs: true}, func(w *world) {
+		w.pass(2 * settle) // Just after a start, a second lock would have to wait.
+		id := w.add(plan{flaw: givesUp, setup: 3 * poll})
+		w.pass(poll)
+		var lostAt time.Time
+		w.setAPIFault(func(call string) apiFault {
+			if !lostAt.IsZero() || !strings.HasPrefix(call, "lock") {
+				return ""
+			}
+			lostAt = time.Now()
+			return apiLosesReply
+		})
+		w.setLSFFault(func(cmd fakelsf.Command) (f fakelsf.Fault) {
+			if cmd.Args[0] == "bjobs" && time.Since(lostAt) < 2*poll {
+				f.Kind = fakelsf.BrokenJSON
+			}
+			return f
+		})
+		w.pass(4 * settle)
+		c.Check(lostAt.IsZero(), check.Equals, false)
+		c.Check(w.truth()[id].to, check.Equals, dispatch.Complete)
+		c.Check(w.mostAttempts(), check.Equals, 2)
+	})
+}
