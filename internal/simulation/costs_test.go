@@ -2,6 +2,7 @@ package simulation
 
 import (
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/lsf-dispatch/lsf-dispatch/dispatch"
@@ -53,6 +54,20 @@ func (w *world) calmFromNow(polls int) {
 	w.calms = append(w.calms, calm{span{time.Now(), time.Now().Add(forever)}, polls})
 }
 
+// lastOutOfIDs returns when a cluster with few job ids last had none to give,
+// which stands in the way of sound work as a fault does.
+func (w *world) lastOutOfIDs() time.Time {
+	if w.setup.cluster.MaxJobID == 0 {
+		return time.Time{}
+	}
+	for _, ev := range slices.Backward(w.history) {
+		if strings.Contains(ev.Result.Stderr, "No job Id can be used") {
+			return ev.Time
+		}
+	}
+	return time.Time{}
+}
+
 // checkWaits: in a calm, a sound container that needs a job soon has one.
 func (w *world) checkWaits(s *story) {
 	if s.flaw != "" {
@@ -63,6 +78,9 @@ func (w *world) checkWaits(s *story) {
 		return st.wanted && !st.foreign && (st.to == dispatch.Queued || st.to == dispatch.Locked) && len(s.aliveAt(t)) == 0
 	}
 	for _, c := range w.calms {
+		if full := w.lastOutOfIDs(); full.After(c.from) {
+			c.from = full
+		}
 		// Its need can begin or end only at these times.
 		times := []time.Time{c.from, w.ended}
 		for _, st := range s.steps {
