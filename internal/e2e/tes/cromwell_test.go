@@ -9,7 +9,6 @@ import (
 	"mime/multipart"
 	"net/http"
 	"path"
-	"slices"
 	"strings"
 
 	"gopkg.in/check.v1"
@@ -68,7 +67,7 @@ func outcome(c *check.C, url, status string) (w workflow) {
 		if call(c, "GET", url+"/status", "", "", nil) == http.StatusOK {
 			call(c, "GET", url+"/metadata", "", "", &w)
 		}
-		return slices.Contains([]string{"Succeeded", "Failed", "Aborted"}, w.Status)
+		return w.Status == "Succeeded" || w.Status == "Aborted" || w.Status == "Failed" && len(w.Failures) > 0
 	})
 	c.Check(w.Status, check.Equals, status, check.Commentf("%s", w.Failures))
 	return w
@@ -88,7 +87,12 @@ func (s *RealSuite) TestCromwell(c *check.C) {
 	aborted := one("sleep 600", "3 GB")
 
 	for _, url := range scatters {
-		c.Check(outcome(c, url, "Succeeded").Outputs["squares.lines"], check.DeepEquals, []string{"squares", "1", "4", "9"})
+		var lines []string
+		eventually(c, "the outputs show, which Cromwell may record after the status", func() bool {
+			lines = outcome(c, url, "Succeeded").Outputs["squares.lines"]
+			return len(lines) >= 4
+		})
+		c.Check(lines, check.DeepEquals, []string{"squares", "1", "4", "9"})
 	}
 	outcome(c, optional, "Succeeded")
 	c.Check(string(outcome(c, failing, "Failed").Failures), check.Matches, "(?s).*exited with return code 3.*")
