@@ -41,7 +41,7 @@ var (
 	jobReport = regexp.MustCompile(`(?s)\n-{60}\nSender: LSF System.*?above this job summary.\n\n`)
 	jobNumber = regexp.MustCompile(`\b7\d{5}\b|_7\d{5}\b`)
 	// Which hosts a job gets where it may have any depends on what else runs.
-	anyHosts = regexp.MustCompile(`(slots 20), by host .*`)
+	anyHosts = regexp.MustCompile(`(slots (?:2|20)), by host .*`)
 )
 
 // outcome describes each file under a directory, but for LSF's reports and job ids.
