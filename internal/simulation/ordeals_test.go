@@ -49,11 +49,16 @@ func (s *SeedSuite) TestOrdeals(c *check.C) {
 			site.site = onBuiltInQueue
 		}
 		site.cluster.ScheduleDelay, site.keepsJobs = about(r, pick(r, 0, 3*time.Second)), !o.arvadosOnly && r.IntN(2) == 0
-		return simulate(t, site, func(w *world) {
-			w.locked(func() { w.struck[o.name]++ })
-			w.pass(about(r, poll))
-			o.play(w, r)
-		})
+		return o.simulate(t, site, r)
+	})
+}
+
+// simulate plays the ordeal in a fresh world.
+func (o ordeal) simulate(t *testing.T, site setup, r *rand.Rand) *world {
+	return simulate(t, site, func(w *world) {
+		w.locked(func() { w.struck[o.name]++ })
+		w.pass(about(r, poll))
+		o.play(w, r)
 	})
 }
 

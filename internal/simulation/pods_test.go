@@ -28,11 +28,7 @@ func (s *SeedSuite) TestPods(c *check.C) {
 	runSeeds(c, 4*n, 50, func(t *testing.T, seed uint64) *world {
 		o, r := podOrdeals[seed%n], rand.New(rand.NewPCG(seed, 5))
 		site := setup{seed: seed, site: onBuiltInQueue, cluster: slots(5, 4), quiet: !*tellAll, keepsJobs: true}
-		return simulate(t, site, func(w *world) {
-			w.locked(func() { w.struck[o.name]++ })
-			w.pass(about(r, poll))
-			o.play(w, r)
-		})
+		return o.simulate(t, site, r)
 	})
 }
 
