@@ -6,15 +6,16 @@ import (
 	"maps"
 	"net/url"
 	"reflect"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/lsf-dispatch/lsf-dispatch/internal/lazy"
 )
 
 var (
-	clusterID    = regexp.MustCompile(`^[a-z0-9]{5}$`)
-	arvadosToken = regexp.MustCompile(`^[a-zA-Z0-9]*$`)
+	clusterID    = lazy.Regexp(`^[a-z0-9]{5}$`)
+	arvadosToken = lazy.Regexp(`^[a-zA-Z0-9]*$`)
 )
 
 // defaultCluster returns the defaults of Arvados 3.2.
@@ -86,7 +87,7 @@ func (d *document) clusterSection() (*value, error) {
 	if len(clusters.items) > 1 {
 		return nil, at.errorf("the file must describe exactly one cluster").Fix("check the indentation, or remove the others")
 	}
-	if !clusterID.MatchString(section.key) {
+	if !clusterID().MatchString(section.key) {
 		return nil, at.errorf("not a cluster id").Fix("write exactly five characters of a-z and 0-9")
 	}
 	return section, nil
@@ -149,7 +150,7 @@ func (d *document) checkCluster(c *Cluster, _ *value) error {
 		value Secret
 	}{{"SystemRootToken", c.SystemRootToken}, {"ManagementToken", c.ManagementToken}} {
 		at := d.places.find(token.key)
-		if !arvadosToken.MatchString(string(token.value)) {
+		if !arvadosToken().MatchString(string(token.value)) {
 			return at.errorf("Arvados allows only letters and digits here").Fix("make a token with: openssl rand -hex 25")
 		}
 		if n := len(token.value); n > 0 && n < 32 {

@@ -5,12 +5,12 @@ import (
 	"math"
 	"math/big"
 	"reflect"
-	"regexp"
 	"strconv"
 	"strings"
 	"time"
 
 	"github.com/lsf-dispatch/lsf-dispatch/internal/advice"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/lazy"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/units"
 )
 
@@ -126,14 +126,14 @@ func (v *value) integer() (int64, bool) {
 	return 0, false
 }
 
-var sizePattern = regexp.MustCompile(`^(-?\d{1,30}(?:\.\d{1,30})?(?:[eE][-+]?\d{1,2})?) *(?:([KMGTPE])(i?))?(B?)$`)
+var sizePattern = lazy.Regexp(`^(-?\d{1,30}(?:\.\d{1,30})?(?:[eE][-+]?\d{1,2})?) *(?:([KMGTPE])(i?))?(B?)$`)
 
 // arvadosSize reads K, M, G and so on as powers of 1000, unlike LSF.
 func arvadosSize(v *value) (int64, error) {
 	if n, ok := v.integer(); ok {
 		return n, nil
 	}
-	m := sizePattern.FindStringSubmatch(v.text)
+	m := sizePattern().FindStringSubmatch(v.text)
 	if m == nil || v.kind != text {
 		return 0, advice.Errorf("cannot read %.40q as a size", v.text).Fix("Arvados takes whole bytes, or a unit in this exact case: 512MiB, 1.5GB")
 	}

@@ -5,13 +5,14 @@ import (
 	"errors"
 	"io"
 	"reflect"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 	"unicode/utf8"
 
 	"go.yaml.in/yaml/v3"
+
+	"github.com/lsf-dispatch/lsf-dispatch/internal/lazy"
 )
 
 // Limits on a file. The largest real ones are some hundred kilobytes.
@@ -210,18 +211,18 @@ func (d *document) resolve(n *yaml.Node) (*value, error) {
 }
 
 var (
-	yamlError     = regexp.MustCompile(`(?s)^(?:yaml: )?(?:line (\d+): )?(.*)`)
-	pastedSpace   = regexp.MustCompile(`(?m)(^ *|[:-])\x{a0}`)
-	unknownAnchor = regexp.MustCompile(`^unknown anchor '(.*)' referenced`)
+	yamlError     = lazy.Regexp(`(?s)^(?:yaml: )?(?:line (\d+): )?(.*)`)
+	pastedSpace   = lazy.Regexp(`(?m)(^ *|[:-])\x{a0}`)
+	unknownAnchor = lazy.Regexp(`^unknown anchor '(.*)' referenced`)
 )
 
 // syntaxError adds the fix to the parser's words, and the line where it gives none.
 func (d *document) syntaxError(data []byte, err error) error {
-	m := yamlError.FindStringSubmatch(err.Error())
+	m := yamlError().FindStringSubmatch(err.Error())
 	line, _ := strconv.Atoi(m[1])
 	problem, fix := m[2], "check the indentation, quotes and brackets from this line on"
 	lineOf := func(offset int) int { return 1 + bytes.Count(data[:max(0, offset)], []byte("\n")) }
-	switch anchor := unknownAnchor.FindStringSubmatch(problem); {
+	switch anchor := unknownAnchor().FindStringSubmatch(problem); {
 	case anchor != nil:
 		// The name is not repeated: it may be a password that begins with *.
 		line = lineOf(bytes.Index(data, []byte("*"+anchor[1])))
@@ -231,8 +232,8 @@ func (d *document) syntaxError(data []byte, err error) error {
 			return r == utf8.RuneError || r < ' ' && !strings.ContainsRune("\t\r\n", r)
 		}))
 		fix = "save the file as plain UTF-8 text"
-	case pastedSpace.Match(data):
-		line = lineOf(pastedSpace.FindIndex(data)[0])
+	case pastedSpace().Match(data):
+		line = lineOf(pastedSpace().FindIndex(data)[0])
 		fix = "this line has a no-break space, as pasted text may; type a plain one"
 	case bytes.HasPrefix(bytes.TrimSpace(data), []byte("```")):
 		fix = "remove the lines that begin with ```"
@@ -246,12 +247,12 @@ func (d *document) syntaxError(data []byte, err error) error {
 	return d.at(max(1, line), "").errorf("invalid YAML: %s", problem).Fix("%s", fix)
 }
 
-var keyWord = regexp.MustCompile(`^[\pL\pN_./-]{0,40}`)
+var keyWord = lazy.Regexp(`^[\pL\pN_./-]{0,40}`)
 
 // shown cuts a key down to its first word. A slip like "Token:abc" makes a
 // secret part of a key.
 func shown(key string) string {
-	if word := keyWord.FindString(key); word != key {
+	if word := keyWord().FindString(key); word != key {
 		return word + "..."
 	}
 	return key

@@ -5,13 +5,13 @@ import (
 	"fmt"
 	"maps"
 	"net"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
 
 	"github.com/lsf-dispatch/lsf-dispatch/internal/advice"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/lazy"
 )
 
 const (
@@ -19,7 +19,7 @@ const (
 	maxPollInterval = 24 * time.Hour
 )
 
-var headerSafe = regexp.MustCompile(`^[!-~]*$`)
+var headerSafe = lazy.Regexp(`^[!-~]*$`)
 
 // Validate checks the values against their bounds and each other. Load and
 // Parse call it; call it again after changing a Config.
@@ -37,10 +37,10 @@ func (c *Config) errorf(key, format string, args ...any) advice.Cause {
 	return c.places.find(key).errorf(format, args...)
 }
 
-var resourceName = regexp.MustCompile(`^([A-Za-z]\w*)?$`)
+var resourceName = lazy.Regexp(`^([A-Za-z]\w*)?$`)
 
 func (c *Config) validateSpotResource() error {
-	if !resourceName.MatchString(c.LSF.SpotResource) {
+	if !resourceName().MatchString(c.LSF.SpotResource) {
 		return c.errorf("LSF.SpotResource", "%.40q cannot name a resource", c.LSF.SpotResource).Fix("write one word, as lsf.shared has it")
 	}
 	return nil
@@ -83,9 +83,9 @@ func (c *Config) validatePort() error {
 	switch {
 	case (m.TLS.Certificate == "") != (m.TLS.Key == ""):
 		return c.errorf("Management.TLS", "only one of Certificate and Key is set").Fix("give both, or neither")
-	case !headerSafe.MatchString(string(m.Token)):
+	case !headerSafe().MatchString(string(m.Token)):
 		return badToken("Management.Token")
-	case !headerSafe.MatchString(string(c.Standalone.Token)):
+	case !headerSafe().MatchString(string(c.Standalone.Token)):
 		return badToken("Standalone.Token")
 	case m.Token != "" && m.Token == c.Standalone.Token:
 		return c.errorf("Standalone.Token", "the same as Management.Token, so whoever reads metrics could run commands").Fix("use another")

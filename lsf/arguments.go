@@ -1,12 +1,12 @@
 package lsf
 
 import (
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/lsf-dispatch/lsf-dispatch/internal/bsubargs"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/lazy"
 )
 
 // arguments returns bsub's arguments for one job.
@@ -118,16 +118,16 @@ func option(args []string, name string) string {
 const longestHostName = 253
 
 var (
-	hostName      = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]*$`)
-	selectSection = regexp.MustCompile(`\bselect\s*\[([^\]]*)\]`)
-	anySection    = regexp.MustCompile(`\b[a-z]+\s*\[|$`)
+	hostName      = lazy.Regexp(`^[A-Za-z0-9][A-Za-z0-9._-]*$`)
+	selectSection = lazy.Regexp(`\bselect\s*\[([^\]]*)\]`)
+	anySection    = lazy.Regexp(`\b[a-z]+\s*\[|$`)
 )
 
 // avoiding keeps a job off hosts.
 func avoiding(args, hosts []string) []string {
 	var terms []string
 	for _, host := range hosts {
-		if len(host) <= longestHostName && hostName.MatchString(host) {
+		if len(host) <= longestHostName && hostName().MatchString(host) {
 			terms = append(terms, "hname!='"+host+"'")
 		}
 	}
@@ -152,8 +152,8 @@ func selecting(args, terms []string) []string {
 		case args[i-1] != "-R":
 		case strings.Contains(args[i], "{"):
 			return args // A compound requirement takes no common selection.
-		case selectSection.MatchString(args[i]):
-			at := selectSection.FindStringSubmatchIndex(args[i])
+		case selectSection().MatchString(args[i]):
+			at := selectSection().FindStringSubmatchIndex(args[i])
 			args[i] = args[i][:at[0]] + and(args[i][at[2]:at[3]]) + args[i][at[1]:]
 			return args
 		case plain < 0:
@@ -164,7 +164,7 @@ func selecting(args, terms []string) []string {
 		return append(args, "-R", and(""))
 	}
 	// What comes before the first section is a selection without its keyword.
-	at := anySection.FindStringIndex(args[plain])[0]
+	at := anySection().FindStringIndex(args[plain])[0]
 	args[plain] = strings.TrimSpace(and(args[plain][:at]) + " " + args[plain][at:])
 	return args
 }

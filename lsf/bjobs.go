@@ -104,7 +104,7 @@ func (b *Backend) listOnce(ctx context.Context, optional, ids []string, lone boo
 
 var (
 	noJobs    = words(`^no (unfinished |matching )?jobs? found\.?$`)
-	noSuchJob = words(noJobs.String() + `|^job <[^>]*>:? (is not found|no matching job found)\.?$`)
+	noSuchJob = words(noJobs().String() + `|^job <[^>]*>:? (is not found|no matching job found)\.?$`)
 )
 
 var errNoList = errors.New("it printed no list of jobs")
@@ -114,7 +114,7 @@ var errNoList = errors.New("it printed no list of jobs")
 func judgeListing(r result, output *listing) error {
 	found, chatter, err := output.finish()
 	r.stdout = chatter
-	unexplained := func(line string) bool { return !noSuchJob.MatchString(line) }
+	unexplained := func(line string) bool { return !noSuchJob().MatchString(line) }
 	switch {
 	case r.err != nil, r.outage(), r.exit != 0 && slices.ContainsFunc(lines(r.stderr), unexplained):
 		return r.failure()
@@ -127,7 +127,7 @@ func judgeListing(r result, output *listing) error {
 	// With no JSON, only LSF's own sentences mean "no jobs". Other text beside
 	// them is a banner only if the command succeeded.
 	said := lines(chatter + "\n" + r.stderr)
-	if slices.ContainsFunc(said, noJobs.MatchString) && r.exit == 0 || len(said) > 0 && !slices.ContainsFunc(said, unexplained) {
+	if slices.ContainsFunc(said, noJobs().MatchString) && r.exit == 0 || len(said) > 0 && !slices.ContainsFunc(said, unexplained) {
 		return nil
 	}
 	if r.exit == 0 && r.words() != "" {

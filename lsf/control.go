@@ -4,15 +4,15 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 
+	"github.com/lsf-dispatch/lsf-dispatch/internal/lazy"
 	"github.com/lsf-dispatch/lsf-dispatch/queue"
 )
 
 var (
-	jobLine = regexp.MustCompile(`^Job <(\d+)>:? *(.*)`)
+	jobLine = lazy.Regexp(`^Job <(\d+)>:? *(.*)`)
 	// killTaken means that LSF has sent the signal, or stored it to send.
 	killTaken        = words(`is being \w+|operation is in progress`)
 	jobOver          = words(`already finished|no matching job|is not found`)
@@ -90,26 +90,26 @@ func (k *killing) result(id string) error {
 func (k *killing) send(ctx context.Context, ids []string) {
 	r := k.run(ctx, command{argv: slices.Concat(k.argv, ids)})
 	for _, line := range lines(r.stdout + "\n" + r.stderr) {
-		switch match := jobLine.FindStringSubmatch(line); {
+		switch match := jobLine().FindStringSubmatch(line); {
 		case match == nil:
-		case killTaken.MatchString(match[2]), jobOver.MatchString(match[2]):
+		case killTaken().MatchString(match[2]), jobOver().MatchString(match[2]):
 			k.answers[match[1]] = nil
-		case permissionDenied.MatchString(match[2]):
+		case permissionDenied().MatchString(match[2]):
 			k.answers[match[1]] = fmt.Errorf("bkill: %s; %w", line, errDenied)
 		default:
 			k.answers[match[1]] = fmt.Errorf("bkill: %s", line)
 		}
 	}
 	switch said := r.words(); {
-	case r.missing(), r.outage(), r.exit == 1 && strings.Contains(said, "sudo:"), sudoRefused.MatchString(said):
+	case r.missing(), r.outage(), r.exit == 1 && strings.Contains(said, "sudo:"), sudoRefused().MatchString(said):
 		k.stopped = r.failure()
 	case slices.ContainsFunc(ids, k.answered):
-	case !r.succeeded() && permissionDenied.MatchString(said): // LSF turns the caller away, whatever the job.
+	case !r.succeeded() && permissionDenied().MatchString(said): // LSF turns the caller away, whatever the job.
 		for _, id := range ids {
 			k.answers[id] = fmt.Errorf("bkill: %s; %w", said, errDenied)
 		}
 	case len(ids) > 1:
-	case r.succeeded(), jobOver.MatchString(said), killTaken.MatchString(said):
+	case r.succeeded(), jobOver().MatchString(said), killTaken().MatchString(said):
 		k.answers[ids[0]] = nil
 	default:
 		k.answers[ids[0]] = r.failure()
@@ -127,9 +127,9 @@ func (b *Backend) Promote(ctx context.Context, job queue.Job) error {
 	switch said := r.words(); {
 	case r.outage():
 		return r.failure()
-	case r.succeeded(), jobStarted.MatchString(said), jobOver.MatchString(said):
+	case r.succeeded(), jobStarted().MatchString(said), jobOver().MatchString(said):
 		return nil
-	case r.missing(), notFound.MatchString(said), sudoRefused.MatchString(said), permissionDenied.MatchString(said), notOffered.MatchString(said):
+	case r.missing(), notFound().MatchString(said), sudoRefused().MatchString(said), permissionDenied().MatchString(said), notOffered().MatchString(said):
 		return fmt.Errorf("%w: %w", errors.ErrUnsupported, r.failure())
 	}
 	return r.failure()

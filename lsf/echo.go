@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strings"
 	"unicode"
+
+	"github.com/lsf-dispatch/lsf-dispatch/internal/lazy"
 )
 
 // given is the text that a command was handed. LSF and sites' hooks repeat it in
@@ -74,8 +76,8 @@ func quotedAround(text string, from, to int) string {
 }
 
 // aside matches where a pending reason names things: a resource, a limit, a job.
-var aside = regexp.MustCompile(`\((?:[^()]|\([^()]*\))*\)|<[^<>]*>|"[^"]*"`)
+var aside = lazy.Regexp(`\((?:[^()]|\([^()]*\))*\)|<[^<>]*>|"[^"]*"`)
 
 // withoutNames returns pending reasons without the names in them, which are the
 // site's and the users' to choose.
-func withoutNames(reasons string) string { return aside.ReplaceAllString(reasons, "") }
+func withoutNames(reasons string) string { return aside().ReplaceAllString(reasons, "") }

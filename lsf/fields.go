@@ -1,11 +1,12 @@
 package lsf
 
 import (
-	"regexp"
 	"slices"
 	"strings"
 	"sync"
 	"time"
+
+	"github.com/lsf-dispatch/lsf-dispatch/internal/lazy"
 )
 
 // The fields that we ask bjobs for. Among the optional ones, those that more
@@ -51,7 +52,7 @@ var (
 	badField = words(`\b(not a valid|invalid|unknown|unrecogni[sz]ed|illegal|unsupported|bad)\b.*\bfield|` +
 		`\bfield\b.*\b(not valid|invalid|unknown|not supported)`)
 	// fieldName finds a name that stands out from the sentence around it.
-	fieldName = regexp.MustCompile(`[<"'](\w+)[>"']|\b(\w+_\w+|[A-Z]{4,})\b|^(\w+):|: *(\w+)\.?$`)
+	fieldName = lazy.Regexp(`[<"'](\w+)[>"']|\b(\w+_\w+|[A-Z]{4,})\b|^(\w+):|: *(\w+)\.?$`)
 )
 
 // blamedField returns the optional field to leave out after a failed bjobs, if
@@ -59,7 +60,7 @@ var (
 // some builds of volclava's bjobs crash when asked for too many.
 func blamedField(r result, fields []string) (field string, named bool) {
 	complaints := lines(r.stderr)
-	i := slices.IndexFunc(complaints, badField.MatchString)
+	i := slices.IndexFunc(complaints, badField().MatchString)
 	switch {
 	case len(fields) == 0:
 		return "", false
@@ -68,7 +69,7 @@ func blamedField(r result, fields []string) (field string, named bool) {
 	case r.err != nil || i < 0:
 		return "", false
 	}
-	for _, match := range fieldName.FindAllStringSubmatch(complaints[i], -1) {
+	for _, match := range fieldName().FindAllStringSubmatch(complaints[i], -1) {
 		switch name := strings.ToLower(strings.Join(match[1:], "")); {
 		case slices.Contains(fields, name):
 			return name, true

@@ -17,7 +17,7 @@ func (b *Backend) Find(ctx context.Context, containers []string) (map[string]str
 	header := slices.IndexFunc(said, func(line string) bool { return slices.Equal(strings.Fields(line), []string{"USER", "JOB_NAME"}) })
 	switch {
 	case header >= 0 && r.err == nil && r.exit == 0:
-	case header < 0 && r.err == nil && !r.outage() && slices.ContainsFunc(said, noJobs.MatchString):
+	case header < 0 && r.err == nil && !r.outage() && slices.ContainsFunc(said, noJobs().MatchString):
 		return nil, nil
 	default:
 		r.stdout = "" // It is other people's business.

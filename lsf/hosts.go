@@ -4,12 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/lsf-dispatch/lsf-dispatch/dispatch"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/lazy"
 )
 
 // Hosts returns the fixed size of every host that runs jobs, also those out
@@ -125,16 +125,16 @@ func parseHosts(output string) ([]host, error) {
 }
 
 var (
-	fraction = regexp.MustCompile(`\.\d+`)
-	wholeTiB = regexp.MustCompile(`^(\d+)T$`)
+	fraction = lazy.Regexp(`\.\d+`)
+	wholeTiB = lazy.Regexp(`^(\d+)T$`)
 )
 
 // hostSize reads a host's size, which is 0 until the host has reported. lshosts
 // drops digits, so a size with a fraction, or in terabytes, is taken as the most
 // that it could be: too small a figure would get a job cancelled that fits.
 func hostSize(text string) int64 {
-	text = wholeTiB.ReplaceAllString(text, "${1}.0T")
-	if size := parseSize(fraction.ReplaceAllString(text, "${0}999")); size > 0 {
+	text = wholeTiB().ReplaceAllString(text, "${1}.0T")
+	if size := parseSize(fraction().ReplaceAllString(text, "${0}999")); size > 0 {
 		return size
 	}
 	return dispatch.Unknown

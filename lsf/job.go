@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/lsf-dispatch/lsf-dispatch/dispatch"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/lazy"
 	"github.com/lsf-dispatch/lsf-dispatch/queue"
 )
 
@@ -32,7 +33,7 @@ func (c *collector) expect(n int) { c.all = slices.Grow(c.all, n+n/64) }
 
 func (c *collector) add(r *record) error {
 	switch {
-	case len(r.failure) > 0 && noSuchJob.Match(r.failure):
+	case len(r.failure) > 0 && noSuchJob().Match(r.failure):
 		return nil
 	case len(r.failure) > 0:
 		return fmt.Errorf("it could not tell of job %.20s: %.200s", r.id, r.failure)
@@ -128,7 +129,7 @@ func (c *collector) wait(reasons string) queue.Wait {
 // two that can get a job cancelled are narrow, or last.
 var waitKinds = []struct {
 	wait  queue.Wait
-	words *regexp.Regexp
+	words func() *regexp.Regexp
 }{
 	{queue.WaitNever, words(`invalid or never satisfied|no longer satisfies`)},
 	{queue.WaitHeld, words(`suspended|inactivated by the admin|lost_and_found`)},
@@ -147,7 +148,7 @@ func waitOf(reasons string) queue.Wait {
 	best, unknown := len(waitKinds), false
 	for _, reason := range lines(strings.ReplaceAll(withoutNames(reasons), ";", "\n")) {
 		kind := 0
-		for kind < len(waitKinds) && !waitKinds[kind].words.MatchString(reason) {
+		for kind < len(waitKinds) && !waitKinds[kind].words().MatchString(reason) {
 			kind++
 		}
 		best, unknown = min(best, kind), unknown || kind == len(waitKinds)
@@ -158,11 +159,11 @@ func waitOf(reasons string) queue.Wait {
 	return waitKinds[best].wait
 }
 
-var exitKeyword = regexp.MustCompile(`\bTERM_[A-Z_]+`)
+var exitKeyword = lazy.Regexp(`\bTERM_[A-Z_]+`)
 
 // causeOf says why a job in state EXIT ended. Its code is 0 if unknown.
 func causeOf(reason string, code int32) queue.Cause {
-	switch keyword := exitKeyword.FindString(reason); {
+	switch keyword := exitKeyword().FindString(reason); {
 	case keyword == "TERM_MEMLIMIT":
 		return queue.CauseMemoryLimit
 	case keyword == "TERM_RUNLIMIT":
@@ -192,7 +193,7 @@ var sizeWithUnit = words(`^(\d+(?:\.\d+)?) *([KMGTP])(?:i?B|bytes)?$`)
 // parseSize reads "251.5G" or "40.8 Gbytes" as bytes, or returns
 // dispatch.Unknown. The unit of a bare number differs between sites.
 func parseSize(text string) int64 {
-	match := sizeWithUnit.FindStringSubmatch(text)
+	match := sizeWithUnit().FindStringSubmatch(text)
 	if match == nil {
 		return dispatch.Unknown
 	}

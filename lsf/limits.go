@@ -3,10 +3,11 @@ package lsf
 import (
 	"context"
 	"fmt"
-	"regexp"
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/lsf-dispatch/lsf-dispatch/internal/lazy"
 )
 
 // QueueLimits returns the most memory, in bytes, and the longest run time that
@@ -24,8 +25,8 @@ func (b *Backend) QueueLimits(ctx context.Context, name string) (memory int64, r
 }
 
 var (
-	limitTitles = regexp.MustCompile(`^( +[A-Z]+LIMIT)+ *$`)
-	limitValue  = regexp.MustCompile(`([\d.]+) *(min|[KMGTP])\b`)
+	limitTitles = lazy.Regexp(`^( +[A-Z]+LIMIT)+ *$`)
+	limitValue  = lazy.Regexp(`([\d.]+) *(min|[KMGTP])\b`)
 )
 
 // parseQueueLimits reads bqueues -l, where a line of titles stands over a line
@@ -38,8 +39,8 @@ func parseQueueLimits(text string) (memory int64, runTime time.Duration) {
 	}
 	rows := strings.Split(text, "\n")
 	for i, row := range rows[:len(rows)-1] {
-		titles, values := strings.Fields(row), limitValue.FindAllStringSubmatch(rows[i+1], -1)
-		if !limitTitles.MatchString(row) || len(titles) != len(values) {
+		titles, values := strings.Fields(row), limitValue().FindAllStringSubmatch(rows[i+1], -1)
+		if !limitTitles().MatchString(row) || len(titles) != len(values) {
 			continue
 		}
 		for column, title := range titles {

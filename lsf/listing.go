@@ -6,8 +6,9 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"regexp"
 	"strconv"
+
+	"github.com/lsf-dispatch/lsf-dispatch/internal/lazy"
 )
 
 // maxPiece limits one record, and the text around the records.
@@ -76,9 +77,9 @@ type listing struct {
 }
 
 var (
-	recordsKey   = regexp.MustCompile(`"RECORDS"\s*:`)
-	recordsOpen  = regexp.MustCompile(`"RECORDS"\s*:\s*\[`)
-	announcement = regexp.MustCompile(`"JOBS"\s*:\s*(\d{1,6})\b`)
+	recordsKey   = lazy.Regexp(`"RECORDS"\s*:`)
+	recordsOpen  = lazy.Regexp(`"RECORDS"\s*:\s*\[`)
+	announcement = lazy.Regexp(`"JOBS"\s*:\s*(\d{1,6})\b`)
 	errShort     = errors.New("its output was cut short")
 )
 
@@ -104,12 +105,12 @@ func (l *listing) take(p []byte) error {
 		if l.closed {
 			return nil
 		}
-		at := recordsOpen.FindIndex(l.envelope)
+		at := recordsOpen().FindIndex(l.envelope)
 		if at == nil {
 			return nil
 		}
 		l.opened, l.envelope, p = true, l.envelope[:at[1]], l.envelope[at[1]:]
-		if match := announcement.FindSubmatch(l.envelope); match != nil {
+		if match := announcement().FindSubmatch(l.envelope); match != nil {
 			l.announced, _ = strconv.Atoi(string(match[1]))
 			l.expect(l.announced)
 			l.damaged = l.lone && l.announced > 0
@@ -155,13 +156,13 @@ func (l *listing) readRecords() error {
 // endedEarly reports whether records follow the end of the list, as they do when
 // that end was in a job's name.
 func (l *listing) endedEarly() bool {
-	return l.announced > 0 && l.closed && recordStart.Match(l.envelope)
+	return l.announced > 0 && l.closed && recordStart().Match(l.envelope)
 }
 
 // finish checks that the output was whole. It reports whether there was JSON
 // at all, and returns the text around it.
 func (l *listing) finish() (found bool, chatter string, err error) {
-	key := recordsKey.FindIndex(l.envelope)
+	key := recordsKey().FindIndex(l.envelope)
 	if key == nil {
 		return false, string(l.envelope), nil
 	}
@@ -197,7 +198,7 @@ func (l *listing) readEnvelope(start int) (chatter string, err error) {
 		return "", fmt.Errorf("it announced %d jobs and listed %d", announced, l.count)
 	}
 	after := l.envelope[start+int(decoder.InputOffset()):]
-	if len(envelope.Records) > 0 || recordsKey.Match(after) {
+	if len(envelope.Records) > 0 || recordsKey().Match(after) {
 		return "", errors.New("it printed more than one list")
 	}
 	return string(l.envelope[:start]) + "\n" + string(after), nil

@@ -8,6 +8,7 @@ import (
 	"github.com/lsf-dispatch/lsf-dispatch/dispatch"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/bsubargs"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/jobenv"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/lazy"
 )
 
 // This file tells when bsub has refused what a container itself asked for. The
@@ -21,7 +22,7 @@ const (
 )
 
 // topics gives, for an option, the words with which LSF and sites' hooks speak of it.
-var topics = map[string]*regexp.Regexp{
+var topics = map[string]func() *regexp.Regexp{
 	"-R":   words(`resource|section|rusage|select\b|span\b|licen[cs]e|-R option`),
 	"-P":   words(`project|account`),
 	"-G":   words(`group`),
@@ -67,14 +68,14 @@ func speaksOf(said string, o bsubargs.Option) bool {
 	}
 	// A usage message lists every option, after a line that names the bad one.
 	letters := strings.TrimPrefix(o.Name, "-")
-	if bad := badOption.FindStringSubmatch(said); bad != nil {
+	if bad := badOption().FindStringSubmatch(said); bad != nil {
 		return bad[1] == letters || bad[1] == letters[:1] && len(letters) > 1
 	}
 	topic := topics[o.Name]
-	return names(o.Name) || o.Value != "" && names(o.Value) || topic != nil && topic.MatchString(said)
+	return names(o.Name) || o.Value != "" && names(o.Value) || topic != nil && topic().MatchString(said)
 }
 
-var badOption = regexp.MustCompile(`(?i)(?:illegal option|invalid option|option (?:requires|cannot have) an argument) -- '?(\w+)`)
+var badOption = lazy.Regexp(`(?i)(?:illegal option|invalid option|option (?:requires|cannot have) an argument) -- '?(\w+)`)
 
 // repeatedRefusal is what bsub last said of a container, and how often in a row.
 type repeatedRefusal struct {
@@ -87,9 +88,9 @@ type repeatedRefusal struct {
 // that is known to be the site's.
 func (s *site) blameOwn(e *dispatch.SubmitError, r result, q request, container string, chosen []bsubargs.Option) {
 	earlier, _ := s.refusals.LoadAndDelete(container)
-	definite := e.Class != dispatch.OutcomeUnknown || r.err == nil && notSubmitted.MatchString(r.stdout+r.stderr)
+	definite := e.Class != dispatch.OutcomeUnknown || r.err == nil && notSubmitted().MatchString(r.stdout+r.stderr)
 	// Where no refusal was made out, LSF's sentences for a lost reply count even if they may be an echo.
-	mayPass := q.given().said(soundsPassing, e.Text) || e.Class == dispatch.OutcomeUnknown && lastWords.MatchString(e.Text)
+	mayPass := q.given().said(soundsPassing(), e.Text) || e.Class == dispatch.OutcomeUnknown && lastWords().MatchString(e.Text)
 	if len(chosen) == 0 || !definite || e.Everywhere || e.Class == dispatch.TryLater || e.Class == dispatch.JobFault || mayPass {
 		return
 	}

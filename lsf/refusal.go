@@ -50,7 +50,7 @@ const (
 
 // refusalKinds sorts what bsub says. The first kind that matches wins.
 var refusalKinds = []struct {
-	words      *regexp.Regexp
+	words      func() *regexp.Regexp
 	class      dispatch.Refusal
 	everywhere bool
 	help       string
@@ -86,7 +86,7 @@ var refusalKinds = []struct {
 	{words: words(`aborted by esub|\besub\b`), class: dispatch.JobSuspect,
 		help: "A rule of this site refused the job. Add what it asks for, such as a project, to bsub's arguments."},
 
-	{words: words(usage.String() + `|error (near|in \w+ section)|resource requirement|(should|must) be a positive|` +
+	{words: words(usageWords + `|error (near|in \w+ section)|resource requirement|(should|must) be a positive|` +
 		`invalid syntax|bad (host|job|user|project|argument|\w+ specification)|does not exist|no such (application|user group|project)|` +
 		`priority control undefined|no command is specified|empty job`), class: dispatch.SiteFault,
 		help: "This LSF does not accept bsub's arguments. Correct them under LSF in a settings file (-config): " +
@@ -107,16 +107,16 @@ func refusalOf(r result, q request) *dispatch.SubmitError {
 		e.Class, e.Everywhere, e.Help = dispatch.SiteFault, true, helpPath
 	case errors.Is(r.err, errNotStarted):
 		e.Class, e.Everywhere, e.Help = dispatch.TryLater, true, "The submit host may be short of memory, processes or open files."
-	case r.err != nil, len(given.allSaid(waitLine, output)) > 1, given.said(stalled, output):
+	case r.err != nil, len(given.allSaid(waitLine(), output)) > 1, given.said(stalled(), output):
 		e.Everywhere = true // Whatever the last try came to, an earlier one may have landed.
 	default:
-		if notSubmitted.MatchString(verdict) {
+		if notSubmitted().MatchString(verdict) {
 			e.Help = helpStrange // The class stays: bsub says this after a lost reply too.
 		}
 		for _, kind := range refusalKinds {
 			// One message can tell of both a lost reply and a refused connection. Even
 			// if the first may be an echo, the second then proves nothing.
-			if !given.said(kind.words, verdict) || kind.words == unreachable && replyLost.MatchString(verdict) {
+			if !given.said(kind.words(), verdict) || kind.words() == unreachable() && replyLost().MatchString(verdict) {
 				continue
 			}
 			e.Class, e.Everywhere, e.Text, e.Help = kind.class, kind.everywhere, r.words(), kind.help
@@ -137,18 +137,18 @@ func verdictOf(r result, given given) string {
 		if strings.EqualFold(strings.Trim(line, ". "), "Job not submitted") && i > 0 {
 			return all[i-1]
 		}
-		if notSubmitted.MatchString(line) {
+		if notSubmitted().MatchString(line) {
 			return line
 		}
 	}
 	// Only what stops bsub before it reaches LSF goes without that sentence.
-	for _, early := range []*regexp.Regexp{sudoRefused, brokenClient, notFound, usage} {
-		if said := given.allSaid(early, r.stderr); r.exit != 0 && len(said) > 0 {
+	for _, early := range []func() *regexp.Regexp{sudoRefused, brokenClient, notFound, usage} {
+		if said := given.allSaid(early(), r.stderr); r.exit != 0 && len(said) > 0 {
 			return said[0]
 		}
 	}
 	// A lone line beside a plain failure is no banner.
-	if len(all) == 1 && (r.exit == 1 || r.exit == 255) && !waitLine.MatchString(all[0]) {
+	if len(all) == 1 && (r.exit == 1 || r.exit == 255) && !waitLine().MatchString(all[0]) {
 		return all[0]
 	}
 	return ""

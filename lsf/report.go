@@ -2,18 +2,18 @@ package lsf
 
 import (
 	"context"
-	"regexp"
 	"strconv"
 	"strings"
 
+	"github.com/lsf-dispatch/lsf-dispatch/internal/lazy"
 	"github.com/lsf-dispatch/lsf-dispatch/queue"
 )
 
 var (
-	reportSubject = regexp.MustCompile(`(?m)^Subject: Job (\S+): `)
-	reportEnding  = regexp.MustCompile(`(?m)^(?:(TERM_[A-Z_]+:.*?)\.?\n)?(?:(Successfully completed)|Exited(?: with exit code (\d+)| with signal termination.*)?)\.?$`)
-	reportPlace   = regexp.MustCompile(`(?m)^Job was executed on host\(s\) <(.*?)>, in queue <(.*?)>`)
-	reportPeak    = regexp.MustCompile(`(?m)^ +Max Memory *: +(\d.*)$`)
+	reportSubject = lazy.Regexp(`(?m)^Subject: Job (\S+): `)
+	reportEnding  = lazy.Regexp(`(?m)^(?:(TERM_[A-Z_]+:.*?)\.?\n)?(?:(Successfully completed)|Exited(?: with exit code (\d+)| with signal termination.*)?)\.?$`)
+	reportPlace   = lazy.Regexp(`(?m)^Job was executed on host\(s\) <(.*?)>, in queue <(.*?)>`)
+	reportPeak    = lazy.Regexp(`(?m)^ +Max Memory *: +(\d.*)$`)
 )
 
 // ReadReport returns how the job with that id ended, by the report that LSF
@@ -21,7 +21,7 @@ var (
 // It reports false if there is no whole report on that job.
 func (*Backend) ReadReport(output []byte, id string) (queue.Job, bool) {
 	var report string // A job that was requeued has one for each start.
-	subjects := reportSubject.FindAllSubmatchIndex(output, -1)
+	subjects := reportSubject().FindAllSubmatchIndex(output, -1)
 	for i, at := range subjects {
 		end := len(output)
 		if i+1 < len(subjects) {
@@ -31,7 +31,7 @@ func (*Backend) ReadReport(output []byte, id string) (queue.Job, bool) {
 			report = string(output[at[1]:end])
 		}
 	}
-	ending := reportEnding.FindStringSubmatch(report)
+	ending := reportEnding().FindStringSubmatch(report)
 	if ending == nil {
 		return queue.Job{}, false
 	}
@@ -42,18 +42,18 @@ func (*Backend) ReadReport(output []byte, id string) (queue.Job, bool) {
 	if ending[2] == "" || job.Text != "" {
 		job.Cause = causeOf(job.Text, job.ExitCode)
 	}
-	if place := reportPlace.FindStringSubmatch(report); place != nil {
+	if place := reportPlace().FindStringSubmatch(report); place != nil {
 		job.Host, job.Queue = string(firstHost([]byte(place[1]))), place[2]
 	}
-	if peak := reportPeak.FindStringSubmatch(report); peak != nil {
+	if peak := reportPeak().FindStringSubmatch(report); peak != nil {
 		job.PeakMemory = max(parseSize(strings.TrimSpace(peak[1])), 0)
 	}
 	return job, true
 }
 
 var (
-	wrappedLine     = regexp.MustCompile(`\n +`)
-	signalRequested = regexp.MustCompile(`Signal <(\w+)> requested by`)
+	wrappedLine     = lazy.Regexp(`\n +`)
+	signalRequested = lazy.Regexp(`Signal <(\w+)> requested by`)
 )
 
 // Requested returns what a person asked to have done to a job:
@@ -68,7 +68,7 @@ func (b *Backend) Requested(ctx context.Context, id string) (cause queue.Cause) 
 	r := b.run(ctx, command{argv: []string{"bhist", "-l", id}})
 	// The history may begin with earlier jobs of the same id.
 	latest := r.stdout[max(strings.LastIndex(r.stdout, "Job <"+id+">,"), 0):]
-	for _, request := range signalRequested.FindAllStringSubmatch(wrappedLine.ReplaceAllString(latest, ""), -1) {
+	for _, request := range signalRequested().FindAllStringSubmatch(wrappedLine().ReplaceAllString(latest, ""), -1) {
 		if request[1] == "KILL" {
 			return queue.CauseOwner
 		} else if strings.HasPrefix(request[1], "REQUEUE") {

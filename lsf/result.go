@@ -9,10 +9,15 @@ import (
 	"strconv"
 	"strings"
 	"syscall"
+
+	"github.com/lsf-dispatch/lsf-dispatch/internal/lazy"
 )
 
 // words matches kinds of message. Their wording shifts between versions and sites.
-func words(pattern string) *regexp.Regexp { return regexp.MustCompile("(?i)" + pattern) }
+func words(pattern string) func() *regexp.Regexp { return lazy.Regexp("(?i)" + pattern) }
+
+// usageWords complain of a command's options.
+const usageWords = `usage: *b[a-z]+|(illegal|invalid|unrecogni[sz]ed|unknown) option|option (requires|cannot have) an argument`
 
 // What any command may say.
 var (
@@ -28,7 +33,7 @@ var (
 	brokenClient = words(`bad configuration environment|(unable to|cannot) open .*lsf\.conf|error while loading shared libraries`)
 	libraryCall  = words(`failed in an LSF library call`)
 	notFound     = words(`command not found`)
-	usage        = words(`usage: *b[a-z]+|(illegal|invalid|unrecogni[sz]ed|unknown) option|option (requires|cannot have) an argument`)
+	usage        = words(usageWords)
 	sudoRefused  = words(`sudo:.*(password|terminal|tty|unknown user|not allowed|uid|new privileges)|not in the sudoers|is not allowed to (execute|run)`)
 )
 
@@ -66,11 +71,11 @@ func (r result) outage() bool {
 	}
 	if r.exit != 0 {
 		return slices.ContainsFunc(lines(r.stdout+"\n"+r.stderr), func(line string) bool {
-			return waitLine.MatchString(line) || complains(line)
+			return waitLine().MatchString(line) || complains(line)
 		})
 	}
 	return slices.ContainsFunc(lines(r.stderr), func(line string) bool {
-		return !waitLine.MatchString(line) && lastWords.MatchString(line)
+		return !waitLine().MatchString(line) && lastWords().MatchString(line)
 	})
 }
 
@@ -79,7 +84,7 @@ func (r result) outage() bool {
 var lastWords = words(`failed in an LSF library call|communication time out|LIM is down|connection refused by server|XDR encode|library internal error`)
 
 func complains(line string) bool {
-	return replyLost.MatchString(line) || unreachable.MatchString(line) || brokenClient.MatchString(line) || libraryCall.MatchString(line)
+	return replyLost().MatchString(line) || unreachable().MatchString(line) || brokenClient().MatchString(line) || libraryCall().MatchString(line)
 }
 
 // failure describes the command as having failed, in LSF's own words.

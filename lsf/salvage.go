@@ -14,27 +14,27 @@ import (
 	"bytes"
 	"context"
 	"errors"
-	"regexp"
 	"slices"
 
+	"github.com/lsf-dispatch/lsf-dispatch/internal/lazy"
 	"github.com/lsf-dispatch/lsf-dispatch/queue"
 )
 
 var errTangled = errors.New("a job's name cannot be told from the list around it")
 
 var (
-	recordStart = regexp.MustCompile(`\{\s*"JOBID"\s*:\s*"`)
+	recordStart = lazy.Regexp(`\{\s*"JOBID"\s*:\s*"`)
 	// nextKey ends one value and begins another. It lists the keys of [record.set].
-	nextKey = regexp.MustCompile(`"\s*,\s*"(JOBID|STAT|JOB_NAME|USER|QUEUE|EXEC_HOST|PEND_REASON|EXIT_CODE|EXIT_REASON|MAX_MEM|ERROR)"\s*:\s*"`)
+	nextKey = lazy.Regexp(`"\s*,\s*"(JOBID|STAT|JOB_NAME|USER|QUEUE|EXEC_HOST|PEND_REASON|EXIT_CODE|EXIT_REASON|MAX_MEM|ERROR)"\s*:\s*"`)
 	// These two take what follows a record's start, and return its values.
-	innerRecord = regexp.MustCompile(`(?s)^(.*)"\s*\}\s*,\s*$`)
-	lastRecord  = regexp.MustCompile(`(?s)^(.*)"\s*\}\s*(\]\s*\}.*)$`)
+	innerRecord = lazy.Regexp(`(?s)^(.*)"\s*\}\s*,\s*$`)
+	lastRecord  = lazy.Regexp(`(?s)^(.*)"\s*\}\s*(\]\s*\}.*)$`)
 )
 
 // salvage reads the records in l.unread, where strict reading gave up.
 func (l *listing) salvage() error {
 	text := l.unread
-	starts := recordStart.FindAllIndex(text, -1)
+	starts := recordStart().FindAllIndex(text, -1)
 	switch found := l.count + len(starts); {
 	case found < l.announced, !bytes.Contains(text, []byte("]")):
 		return errShort
@@ -46,8 +46,8 @@ func (l *listing) salvage() error {
 	for i, start := range starts {
 		var parts [][]byte
 		if i+1 < len(starts) {
-			parts = innerRecord.FindSubmatch(text[start[1]:starts[i+1][0]])
-		} else if parts = lastRecord.FindSubmatch(text[start[1]:]); parts != nil {
+			parts = innerRecord().FindSubmatch(text[start[1]:starts[i+1][0]])
+		} else if parts = lastRecord().FindSubmatch(text[start[1]:]); parts != nil {
 			l.closed, l.envelope = true, append(l.envelope, parts[2]...)
 		}
 		if parts == nil {
@@ -69,7 +69,7 @@ func (l *listing) salvage() error {
 func recordByKeys(text []byte) *record {
 	r, key, from := &record{}, []byte("JOBID"), 0
 	var fromName []byte
-	for _, at := range append(nextKey.FindAllSubmatchIndex(text, -1), []int{len(text), 0, 0, 0}) {
+	for _, at := range append(nextKey().FindAllSubmatchIndex(text, -1), []int{len(text), 0, 0, 0}) {
 		if fromName == nil && string(key) == "JOB_NAME" {
 			fromName = text[from:]
 		}

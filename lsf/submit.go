@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 	"syscall"
@@ -13,6 +12,7 @@ import (
 
 	"github.com/lsf-dispatch/lsf-dispatch/dispatch"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/jobenv"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/lazy"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/shell"
 )
 
@@ -84,7 +84,7 @@ var submitted = words(`\bJob <\d+> is submitted\b`)
 
 // jobID returns the id that bsub printed, or "" if there is none.
 func jobID(r result, q request) string {
-	for _, said := range q.given().allSaid(submitted, r.stdout+"\n"+r.stderr) {
+	for _, said := range q.given().allSaid(submitted(), r.stdout+"\n"+r.stderr) {
 		if id := strings.TrimFunc(said, func(r rune) bool { return !unicode.IsDigit(r) }); validID(id) {
 			return id
 		}
@@ -98,7 +98,7 @@ var cannotLoad = words(`error while loading shared libraries|symbol lookup error
 // nothing, for a cause that can lie in its variables.
 func environmentMayBeAtFault(r result, q request) bool {
 	e := refusalOf(r, q)
-	return errors.Is(r.err, syscall.E2BIG) || r.err == nil && (e.Class == dispatch.SiteFault && e.Everywhere || q.given().said(cannotLoad, r.stderr))
+	return errors.Is(r.err, syscall.E2BIG) || r.err == nil && (e.Class == dispatch.SiteFault && e.Everywhere || q.given().said(cannotLoad(), r.stderr))
 }
 
 // awaitSurvivor returns an error while an earlier bsub for the container runs
@@ -120,13 +120,13 @@ func (b *Backend) awaitSurvivor(container string) error {
 }
 
 // plainName is what LSF cannot take for an option, an array or a pattern.
-var plainName = regexp.MustCompile(`^\w[\w.+@-]*$`)
+var plainName = lazy.Regexp(`^\w[\w.+@-]*$`)
 
 const maxNameLength = 255
 
 // validate refuses a submission that no command line could carry.
 func validate(s dispatch.Submission) error {
-	isPlain := func(name string) bool { return len(name) <= maxNameLength && plainName.MatchString(name) }
+	isPlain := func(name string) bool { return len(name) <= maxNameLength && plainName().MatchString(name) }
 	hasNUL := func(text string) bool { return strings.ContainsRune(text, 0) }
 	switch {
 	case !isPlain(s.Container):
@@ -169,7 +169,7 @@ func submitEnv(base, job []string) []string {
 	return append(env, "LSB_NTRIES=1")
 }
 
-var reservePerSlot = regexp.MustCompile(`(?im)^\s*RESOURCE_RESERVE_PER_(TASK|SLOT)\s*=\s*Y`)
+var reservePerSlot = lazy.Regexp(`(?im)^\s*RESOURCE_RESERVE_PER_(TASK|SLOT)\s*=\s*Y`)
 
 // memoryPerSlot resolves PerSlotAuto, asking LSF the first time that it matters.
 func (b *Backend) memoryPerSlot(ctx context.Context, site *site, spec dispatch.Spec) (MemoryPerSlot, error) {
@@ -209,7 +209,7 @@ func (b *Backend) parameters(ctx context.Context) (string, error) {
 }
 
 func perSlotIn(parameters string) MemoryPerSlot {
-	if reservePerSlot.MatchString(parameters) {
+	if reservePerSlot().MatchString(parameters) {
 		return PerSlotReservation
 	}
 	return PerSlotNo

@@ -6,10 +6,10 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"regexp"
 	"slices"
 	"strings"
 
+	"github.com/lsf-dispatch/lsf-dispatch/internal/lazy"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/survey"
 )
 
@@ -53,13 +53,13 @@ func (s surveyor) TrySudo(ctx context.Context, command string) error {
 	switch said := r.words(); {
 	case r.succeeded():
 		return nil
-	case r.missing(), notFound.MatchString(said):
+	case r.missing(), notFound().MatchString(said):
 		trouble = survey.NotFound
 	case strings.Contains(said, "unknown user"):
 		trouble = survey.UnknownUser
-	case brokenClient.MatchString(said):
+	case brokenClient().MatchString(said):
 		trouble = survey.NoEnvironment
-	case sudoRefused.MatchString(said), r.err != nil, r.exit == 1 && strings.Contains(said, "sudo:"):
+	case sudoRefused().MatchString(said), r.err != nil, r.exit == 1 && strings.Contains(said, "sudo:"):
 		trouble = survey.NotAllowed
 	default:
 		return nil // It started, and some versions exit 255 after -V.
@@ -71,9 +71,9 @@ func (s surveyor) CountJobs(ctx context.Context) (int, error) {
 	jobs, err := s.List(ctx)
 	switch {
 	case err == nil:
-	case brokenClient.MatchString(err.Error()):
+	case brokenClient().MatchString(err.Error()):
 		err = &survey.Failure{Trouble: survey.NoEnvironment, Err: err}
-	case usage.MatchString(err.Error()), errors.Is(err, errNoList):
+	case usage().MatchString(err.Error()), errors.Is(err, errNoList):
 		err = &survey.Failure{Trouble: survey.NoJSON, Err: err}
 	}
 	return len(jobs), err
@@ -91,7 +91,7 @@ func (s surveyor) Fields(ctx context.Context) (survey.Fields, error) {
 }
 
 var (
-	clusterName    = regexp.MustCompile(`My cluster name is (\S+)`)
+	clusterName    = lazy.Regexp(`My cluster name is (\S+)`)
 	productLine    = words(`(?m)^.*(LSF.*\d+\.\d+|(volclava|openlava)).*$`)
 	administrators = words(`(?m)^\s*(?:LSF )?administrators:(.*)`)
 	defaultQueues  = words(`(?m)^\s*(?:DEFAULT_QUEUE *=|Default Queues?:)(.*)`)
@@ -99,7 +99,7 @@ var (
 
 func (s surveyor) Identity(ctx context.Context) survey.Identity {
 	said := s.ask(ctx, "lsid").stdout
-	name, product := clusterName.FindStringSubmatch(said), productLine.FindStringSubmatch(said)
+	name, product := clusterName().FindStringSubmatch(said), productLine().FindStringSubmatch(said)
 	if name == nil || product == nil {
 		return survey.Identity{}
 	}
@@ -115,7 +115,7 @@ func (s surveyor) QueueAdministrators(ctx context.Context) (names []string, told
 }
 
 func administratorsIn(output string) (names []string, told bool) {
-	for _, list := range administrators.FindAllStringSubmatch(output, -1) {
+	for _, list := range administrators().FindAllStringSubmatch(output, -1) {
 		names, told = append(names, strings.Fields(list[1])...), true
 	}
 	return names, told
@@ -124,7 +124,7 @@ func administratorsIn(output string) (names []string, told bool) {
 func (s surveyor) Parameters(ctx context.Context) survey.Parameters {
 	said, _ := s.parameters(ctx) // Without them, nothing is told.
 	usual := getenv(s.env, "LSB_DEFAULTQUEUE")
-	if match := defaultQueues.FindStringSubmatch(said); match != nil {
+	if match := defaultQueues().FindStringSubmatch(said); match != nil {
 		usual = cmp.Or(usual, match[1])
 	}
 	return survey.Parameters{Told: said != "", PerSlot: perSlotIn(said) == PerSlotReservation, DefaultQueues: strings.Fields(usual)}

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -14,6 +13,7 @@ import (
 
 	"github.com/lsf-dispatch/lsf-dispatch/dispatch"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/advice"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/lazy"
 )
 
 // piece is literal text, or else a code.
@@ -56,7 +56,7 @@ func parseTemplate(field string, route int, sources []string) (template, error) 
 }
 
 // forWholeJob matches a code whose amount LSF is told not to multiply.
-var forWholeJob = regexp.MustCompile(`^\w+/(job|host)\b`)
+var forWholeJob = lazy.Regexp(`^\w+/(job|host)\b`)
 
 // parseArgument also takes the argument before this one, which may be its option.
 func parseArgument(source, option string) ([]piece, error) {
@@ -74,7 +74,7 @@ func parseArgument(source, option string) ([]piece, error) {
 			pieces = append(pieces, piece{text: text + "%"})
 		case 'C', 'M', 'T', 'G', 'U', 'N', 'W':
 			before := source[:len(source)-len(after)]
-			reserved := strings.LastIndex(before, "rusage[") > strings.LastIndex(before, "]") && !forWholeJob.MatchString(after)
+			reserved := strings.LastIndex(before, "rusage[") > strings.LastIndex(before, "]") && !forWholeJob().MatchString(after)
 			pieces = append(pieces, piece{text: text}, piece{code: after[0], reserved: reserved, limit: option == "-M", onHost: option == "-R" || option == "-gpu"})
 		default:
 			return nil, advice.Errorf("unknown code %%%c in %q", code, source).
@@ -281,9 +281,9 @@ func (t *templates) additions() []template {
 	return all
 }
 
-var tmpTerm = regexp.MustCompile(`\b(max)?tmp *[>=]+ *%T`)
+var tmpTerm = lazy.Regexp(`\b(max)?tmp *[>=]+ *%T`)
 
 // asksForTmp reports whether every container asks LSF for %T of room in /tmp.
 func (t *templates) asksForTmp() bool {
-	return t.useDefault || slices.ContainsFunc(slices.Concat(t.main.sources(), t.extra.sources()), tmpTerm.MatchString)
+	return t.useDefault || slices.ContainsFunc(slices.Concat(t.main.sources(), t.extra.sources()), tmpTerm().MatchString)
 }

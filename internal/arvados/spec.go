@@ -9,12 +9,12 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"regexp"
 	"slices"
 	"strconv"
 	"time"
 
 	"github.com/lsf-dispatch/lsf-dispatch/dispatch"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/lazy"
 )
 
 const (
@@ -187,12 +187,12 @@ func (d demand) tmpSize() (sum int64) {
 	return sum
 }
 
-var portableDataHash = regexp.MustCompile(`^[0-9a-f]{32}\+(\d+)$`)
+var portableDataHash = lazy.Regexp(`^[0-9a-f]{32}\+(\d+)$`)
 
 // imageSize is estimated from the length of the image's manifest, which has
 // about 80 bytes of names and 42 for each block.
 func (d demand) imageSize() int64 {
-	match := portableDataHash.FindStringSubmatch(d.Image)
+	match := portableDataHash().FindStringSubmatch(d.Image)
 	if match == nil {
 		return 0
 	}

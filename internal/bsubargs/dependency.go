@@ -3,8 +3,9 @@ package bsubargs
 import (
 	"errors"
 	"fmt"
-	"regexp"
 	"strings"
+
+	"github.com/lsf-dispatch/lsf-dispatch/internal/lazy"
 )
 
 // Dependency is a condition of -w, taken apart into what must all hold.
@@ -26,14 +27,14 @@ type Named struct {
 
 var (
 	// A condition is on ids alone if, but for its keywords, it has no letter or quote.
-	conditionWord = regexp.MustCompile(`\b[a-z_]+\s*\(`)
-	onlyIDs       = regexp.MustCompile(`^[\s(!]*\d[\d\s()&|!<>=,:*\[\]-]*$`)
-	condition     = regexp.MustCompile(`^[\s(]*?(?:([a-z_]+)\s*\(\s*)?("[^"]*"|'[^']*'|[^\s()"',\[]+)(\[[^\]]*\])?[\s)]*$`)
+	conditionWord = lazy.Regexp(`\b[a-z_]+\s*\(`)
+	onlyIDs       = lazy.Regexp(`^[\s(!]*\d[\d\s()&|!<>=,:*\[\]-]*$`)
+	condition     = lazy.Regexp(`^[\s(]*?(?:([a-z_]+)\s*\(\s*)?("[^"]*"|'[^']*'|[^\s()"',\[]+)(\[[^\]]*\])?[\s)]*$`)
 )
 
 // ParseDependency reads a condition such as done(align*) && done("sort").
 func ParseDependency(text string) (d Dependency, err error) {
-	isOnIDs := func(text string) bool { return onlyIDs.MatchString(conditionWord.ReplaceAllString(text, "(")) }
+	isOnIDs := func(text string) bool { return onlyIDs().MatchString(conditionWord().ReplaceAllString(text, "(")) }
 	switch {
 	case strings.Count(text, "(") != strings.Count(text, ")"):
 		return d, fmt.Errorf("the parentheses in %.80q do not match", text)
@@ -44,7 +45,7 @@ func ParseDependency(text string) (d Dependency, err error) {
 	}
 	var onIDs []string
 	for part := range strings.SplitSeq(text, "&&") {
-		match := condition.FindStringSubmatch(part)
+		match := condition().FindStringSubmatch(part)
 		if match == nil {
 			return Dependency{}, fmt.Errorf("cannot honour the condition %.80q; write done(NAME), joined by &&", strings.TrimSpace(part))
 		}

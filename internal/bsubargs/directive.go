@@ -3,16 +3,17 @@ package bsubargs
 import (
 	"errors"
 	"fmt"
-	"regexp"
 	"strings"
+
+	"github.com/lsf-dispatch/lsf-dispatch/internal/lazy"
 )
 
 var (
 	// bsub allows white space around the #, and wants none after BSUB.
-	directiveStart = regexp.MustCompile(`^[ \t]*#[ \t]*BSUB[ \t]*-`)
+	directiveStart = lazy.Regexp(`^[ \t]*#[ \t]*BSUB[ \t]*-`)
 	// A line that was copied from a web page may have a no-break space or a long dash.
-	pastedStart  = regexp.MustCompile(`^[\s\x{a0}]*#[\s\x{a0}]*BSUB[\s\x{a0}]*[-\x{2010}-\x{2015}\x{2212}]`)
-	pastedInWord = regexp.MustCompile(`^[\x{2010}-\x{2015}\x{2212}]|[\x{a0}‘’“”]`)
+	pastedStart  = lazy.Regexp(`^[\s\x{a0}]*#[\s\x{a0}]*BSUB[\s\x{a0}]*[-\x{2010}-\x{2015}\x{2212}]`)
+	pastedInWord = lazy.Regexp(`^[\x{2010}-\x{2015}\x{2212}]|[\x{a0}‘’“”]`)
 )
 
 var errPasted = errors.New("it has a long dash, a curly quote or a no-break space, as web pages do; type the line anew")
@@ -20,8 +21,8 @@ var errPasted = errors.New("it has a long dash, a curly quote or a no-break spac
 // ParseDirective returns the options on a line of a job script, which are none
 // unless it is a #BSUB line. Nothing in the line is expanded.
 func ParseDirective(line string) ([]Option, error) {
-	start := directiveStart.FindString(line)
-	if start == "" && pastedStart.MatchString(line) {
+	start := directiveStart().FindString(line)
+	if start == "" && pastedStart().MatchString(line) {
 		return nil, errPasted
 	} else if start == "" {
 		return nil, nil
@@ -48,7 +49,7 @@ func SplitWords(text string) (words []string, err error) {
 			}
 		}
 		end := strings.IndexAny(text+" ", " \t")
-		if pastedInWord.MatchString(text[:end]) {
+		if pastedInWord().MatchString(text[:end]) {
 			return nil, errPasted
 		}
 		if strings.HasPrefix(text, "#") { // A comment follows a closing quote at once.

@@ -5,10 +5,11 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/lsf-dispatch/lsf-dispatch/internal/lazy"
 )
 
 // MaxElements is the most that one array may have.
@@ -26,13 +27,13 @@ type Array struct {
 type Element struct{ Index, End, Step int32 }
 
 var (
-	indexRange = regexp.MustCompile(`^\s*(\d+)\s*(?:-\s*(\d+)\s*(?::\s*(\d+)\s*)?)?$`)
-	arrayName  = regexp.MustCompile(`^([^\[]*)(\[.*)$`)
+	indexRange = lazy.Regexp(`^\s*(\d+)\s*(?:-\s*(\d+)\s*(?::\s*(\d+)\s*)?)?$`)
+	arrayName  = lazy.Regexp(`^([^\[]*)(\[.*)$`)
 )
 
 // CutArray splits a job's name, as in x[1-100]%10, before its index list if it has one.
 func CutArray(name string) (base, list string) {
-	if match := arrayName.FindStringSubmatch(name); match != nil {
+	if match := arrayName().FindStringSubmatch(name); match != nil {
 		return match[1], match[2]
 	}
 	return name, ""
@@ -68,7 +69,7 @@ func ParseArray(text string) (a Array, err error) {
 }
 
 func parseRange(item string) (first, end, step int64, err error) {
-	match := indexRange.FindStringSubmatch(item)
+	match := indexRange().FindStringSubmatch(item)
 	if match == nil {
 		return 0, 0, 0, fmt.Errorf("%.40q is not an index or a range; write them as in 1-100, 1-99:2 or 3,5,8", item)
 	}

@@ -6,12 +6,14 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/lsf-dispatch/lsf-dispatch/internal/lazy"
 )
 
 var (
-	leadingNumber = regexp.MustCompile(`^()(\d+(?:\.\d+)?)`)
-	memoryTerm    = regexp.MustCompile(`\b((?:max)?mem\s*(?:>=|>|=)\s*)(\d+(?:\.\d+)?)`)
-	sizeWithUnit  = regexp.MustCompile(`^(\d{1,15}(?:\.\d+)?)\s*(?i:([KMGTPE])B?)?!?$`)
+	leadingNumber = lazy.Regexp(`^()(\d+(?:\.\d+)?)`)
+	memoryTerm    = lazy.Regexp(`\b((?:max)?mem\s*(?:>=|>|=)\s*)(\d+(?:\.\d+)?)`)
+	sizeWithUnit  = lazy.Regexp(`^(\d{1,15}(?:\.\d+)?)\s*(?i:([KMGTPE])B?)?!?$`)
 )
 
 // ScaleMemory multiplies the memory that options limit, select and reserve. It
@@ -19,7 +21,7 @@ var (
 func ScaleMemory(options []Option, factor float64) []Option {
 	scaled := slices.Clone(options)
 	for i, o := range scaled {
-		amounts := map[string]*regexp.Regexp{"-M": leadingNumber, "-R": memoryTerm}[o.Name]
+		amounts := map[string]*regexp.Regexp{"-M": leadingNumber(), "-R": memoryTerm()}[o.Name]
 		if amounts == nil {
 			continue
 		}
@@ -47,7 +49,7 @@ func UnitBytes(unit string) int64 {
 // LimitBytes reads the value of -M, and calls siteUnit if that is a bare number.
 // It returns 0 if the value or the site's unit is not understood.
 func LimitBytes(value string, siteUnit func() int64) int64 {
-	match := sizeWithUnit.FindStringSubmatch(value)
+	match := sizeWithUnit().FindStringSubmatch(value)
 	if match == nil {
 		return 0
 	}

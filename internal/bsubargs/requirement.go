@@ -1,20 +1,21 @@
 package bsubargs
 
 import (
-	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/lsf-dispatch/lsf-dispatch/internal/lazy"
 )
 
 // section is a part of a resource requirement, such as rusage[mem=100].
 type section struct{ name, text string }
 
 var (
-	sectionStart = regexp.MustCompile(`\b[a-z]+\s*\[|$`)
-	wholeSection = regexp.MustCompile(`^([a-z]+)\s*\[([^\[\]]*)\]\s*`)
+	sectionStart = lazy.Regexp(`\b[a-z]+\s*\[|$`)
+	wholeSection = lazy.Regexp(`^([a-z]+)\s*\[([^\[\]]*)\]\s*`)
 	// A term of rusage[] may have a list of amounts in parentheses.
-	usageTerm = regexp.MustCompile(`(\([^)]*\)|[^:,])+`)
-	timedTerm = regexp.MustCompile(`\b(duration|decay)\s*=`)
+	usageTerm = lazy.Regexp(`(\([^)]*\)|[^:,])+`)
+	timedTerm = lazy.Regexp(`\b(duration|decay)\s*=`)
 )
 
 // IsCompound reports whether a requirement gives parts of a job different
@@ -24,7 +25,7 @@ func IsCompound(requirement string) bool { return strings.Contains(requirement, 
 // sectionsOf returns false for a requirement that is not a plain row of sections.
 func sectionsOf(requirement string) (sections []section, plain bool) {
 	// What comes before the first section is a selection without its keyword.
-	at := sectionStart.FindStringIndex(requirement)[0]
+	at := sectionStart().FindStringIndex(requirement)[0]
 	bare, rest := strings.TrimSpace(requirement[:at]), requirement[at:]
 	if IsCompound(requirement) || strings.ContainsAny(bare, "[]") {
 		return nil, false
@@ -32,7 +33,7 @@ func sectionsOf(requirement string) (sections []section, plain bool) {
 		sections = append(sections, section{"select", bare})
 	}
 	for rest != "" {
-		match := wholeSection.FindStringSubmatch(rest)
+		match := wholeSection().FindStringSubmatch(rest)
 		if match == nil {
 			return nil, false
 		}
@@ -104,7 +105,7 @@ func joinUsage(earlier, later string) string {
 			switch {
 			case kept == "":
 				alternatives = append(alternatives, second)
-			case timedTerm.MatchString(kept + " " + second): // A duration holds for all terms up to a comma.
+			case timedTerm().MatchString(kept + " " + second): // A duration holds for all terms up to a comma.
 				alternatives = append(alternatives, kept+","+second)
 			default:
 				alternatives = append(alternatives, kept+":"+second)
@@ -124,8 +125,8 @@ func termName(term string) string {
 
 // termNames returns the resources that a reservation names.
 func termNames(usage string) (names []string) {
-	for _, term := range usageTerm.FindAllString(usage, -1) {
-		if !timedTerm.MatchString(term) {
+	for _, term := range usageTerm().FindAllString(usage, -1) {
+		if !timedTerm().MatchString(term) {
 			names = append(names, termName(term))
 		}
 	}
@@ -137,7 +138,7 @@ func termNames(usage string) (names []string) {
 func withoutTerms(usage string, names ...string) string {
 	var groups []string
 	for group := range strings.SplitSeq(usage, ",") {
-		terms := slices.DeleteFunc(usageTerm.FindAllString(group, -1), func(term string) bool { return slices.Contains(names, termName(term)) })
+		terms := slices.DeleteFunc(usageTerm().FindAllString(group, -1), func(term string) bool { return slices.Contains(names, termName(term)) })
 		if kept := strings.TrimSpace(strings.Join(terms, ":")); len(termNames(kept)) > 0 {
 			groups = append(groups, kept)
 		}

@@ -7,9 +7,10 @@ package jobenv
 import (
 	"fmt"
 	"hash/fnv"
-	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/lsf-dispatch/lsf-dispatch/internal/lazy"
 )
 
 // markVariable tells ForTask which variables came from the service. It holds a
@@ -18,18 +19,18 @@ const markVariable = "LSF_DISPATCH_SERVICE_VARIABLES"
 
 var (
 	// ofLSF matches the variables that LSF and sites' hooks are known to read.
-	ofLSF = regexp.MustCompile(`^LS[BF]_`)
+	ofLSF = lazy.Regexp(`^LS[BF]_`)
 	// looksSecret matches names that are kept from LSF, which stores a job's
 	// environment and shows it to administrators. The task gets them all the same.
-	looksSecret = regexp.MustCompile(`(?i)token|secret|passw|passphrase|credential|apikey|(^|_)(key|pass|pat)(_|$)|_(pwd|auth)$`)
+	looksSecret = lazy.Regexp(`(?i)token|secret|passw|passphrase|credential|apikey|(^|_)(key|pass|pat)(_|$)|_(pwd|auth)$`)
 	// holdsPassword matches a value with ://user:password@, which is kept from LSF too.
-	holdsPassword = regexp.MustCompile(`://[^\s/:]*:[^\s/]+@`)
+	holdsPassword = lazy.Regexp(`://[^\s/:]*:[^\s/]+@`)
 	// steersBsub matches what would send a job to a cluster that the service
 	// does not watch, or have bsub queue none, or several.
-	steersBsub = regexp.MustCompile(`^(LSF_(ENVDIR|SERVERDIR|BINDIR|LIBDIR|MASTER_LIST|SERVER_HOSTS)|EGO_.*|` +
+	steersBsub = lazy.Regexp(`^(LSF_(ENVDIR|SERVERDIR|BINDIR|LIBDIR|MASTER_LIST|SERVER_HOSTS)|EGO_.*|` +
 		`BSUB_(CHK_RESREQ|BLOCK)|LSB_BSUB_ERR_RETRY|` + markVariable + `)$`)
 	// ofTheJob matches what LSF sets for each job, perhaps to the value that the service has.
-	ofTheJob = regexp.MustCompile(`^(LS[BF]?_.*|__LSF_.*|HOSTNAME|(CUDA|NVIDIA|ROCR)_VISIBLE_DEVICES.*|GPU_DEVICE_ORDINAL)$`)
+	ofTheJob = lazy.Regexp(`^(LS[BF]?_.*|__LSF_.*|HOSTNAME|(CUDA|NVIDIA|ROCR)_VISIBLE_DEVICES.*|GPU_DEVICE_ORDINAL)$`)
 )
 
 func nameOf(pair string) string {
@@ -63,7 +64,7 @@ func Get(env []string, name string) string {
 
 // OfLSF returns the LSB_ and LSF_ variables of an environment.
 func OfLSF(env []string) []string {
-	return slices.DeleteFunc(slices.Clone(env), func(pair string) bool { return !ofLSF.MatchString(pair) })
+	return slices.DeleteFunc(slices.Clone(env), func(pair string) bool { return !ofLSF().MatchString(pair) })
 }
 
 // ForBsub returns the submitter's environment, less what must not reach bsub,
@@ -71,8 +72,8 @@ func OfLSF(env []string) []string {
 func ForBsub(service, submitter []string) []string {
 	env := slices.DeleteFunc(slices.Clone(submitter), func(pair string) bool {
 		name := nameOf(pair)
-		isSecret := looksSecret.MatchString(name) || holdsPassword.MatchString(pair)
-		return steersBsub.MatchString(name) || isSecret && !ofLSF.MatchString(name)
+		isSecret := looksSecret().MatchString(name) || holdsPassword().MatchString(pair)
+		return steersBsub().MatchString(name) || isSecret && !ofLSF().MatchString(name)
 	})
 	given := namesOf(env)
 	var marks []string
@@ -95,7 +96,7 @@ func ForTask(submitter, job []string) []string {
 		var counts bool
 		switch name := nameOf(pair); {
 		case name == markVariable:
-		case len(submitter) == 0, ofTheJob.MatchString(name):
+		case len(submitter) == 0, ofTheJob().MatchString(name):
 			counts = true
 		case mark != "":
 			counts = !slices.Contains(fingerprints, fingerprint(pair))

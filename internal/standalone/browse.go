@@ -4,10 +4,10 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"regexp"
 	"time"
 
 	"github.com/lsf-dispatch/lsf-dispatch/dispatch"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/lazy"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/standalone/task"
 )
 
@@ -124,14 +124,14 @@ func (r *record) since() time.Time {
 	return cmp.Or(r.attempt().EndedAt, r.attempt().CreatedAt)
 }
 
-var idInText = regexp.MustCompile(fmt.Sprintf(`\b[%[1]s]{%[2]d}-[%[1]s]{%[3]d}\b`, alphabet, taskDigits, storeDigits))
+var idInText = lazy.Regexp(fmt.Sprintf(`\b[%[1]s]{%[2]d}-[%[1]s]{%[3]d}\b`, alphabet, taskDigits, storeDigits))
 
 // labelMentions fills in the Labels of rows.
 func (s *Store) labelMentions(ctx context.Context, rows []Row) error {
 	_, err := read(ctx, s, func(t *tx) (struct{}, error) {
 		for i := range rows {
 			rows[i].Labels = map[string]string{}
-			for _, id := range idInText.FindAllString(rows[i].Sentence+" "+rows[i].Help, -1) {
+			for _, id := range idInText().FindAllString(rows[i].Sentence+" "+rows[i].Help, -1) {
 				if r, err := t.find(id); err != nil {
 					return struct{}{}, err
 				} else if r != nil {

@@ -4,11 +4,11 @@ import (
 	"context"
 	"iter"
 	"math"
-	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/lsf-dispatch/lsf-dispatch/dispatch"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/lazy"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/standalone/task"
 )
 
@@ -87,10 +87,10 @@ func (v *View) liveMatches(ctx context.Context, f dispatch.Filter) ([]int64, err
 	return seqs, err
 }
 
-var word = regexp.MustCompile(`[a-z0-9]+`)
+var word = lazy.Regexp(`[a-z0-9]+`)
 
 func longestWords(text string) []string {
-	words := word.FindAllString(text, -1)
+	words := word().FindAllString(text, -1)
 	slices.SortStableFunc(words, func(a, b string) int { return len(b) - len(a) })
 	return words[:min(len(words), mostWords)]
 }

@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"io"
 	"os"
-	"regexp"
 	"strconv"
 	"strings"
 	"unicode"
@@ -13,6 +12,7 @@ import (
 
 	"golang.org/x/term"
 
+	"github.com/lsf-dispatch/lsf-dispatch/internal/lazy"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/shell"
 )
 
@@ -32,13 +32,13 @@ func Harmless(text string) string {
 	return b.String()
 }
 
-var plainWord = regexp.MustCompile(`^[\pL\pN_@%+=:,./-]+$`)
+var plainWord = lazy.Regexp(`^[\pL\pN_@%+=:,./-]+$`)
 
 // ShellLine writes arguments as they would be typed.
 func ShellLine(args []string) string {
 	words := make([]string, len(args))
 	for i, arg := range args {
-		if words[i] = arg; !plainWord.MatchString(arg) {
+		if words[i] = arg; !plainWord().MatchString(arg) {
 			words[i] = shell.Quote(arg)
 		}
 	}

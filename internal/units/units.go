@@ -8,10 +8,11 @@ import (
 	"errors"
 	"fmt"
 	"math/big"
-	"regexp"
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/lsf-dispatch/lsf-dispatch/internal/lazy"
 )
 
 // Sizes, in bytes.
@@ -30,8 +31,8 @@ const (
 )
 
 var (
-	amount = regexp.MustCompile(`^(\d+(?:\.\d*)?|\.\d+)\s*([a-z]*)\s*`)
-	clock  = regexp.MustCompile(`^(\d+):([0-5]?\d)(?::([0-5]?\d))?$`)
+	amount = lazy.Regexp(`^(\d+(?:\.\d*)?|\.\d+)\s*([a-z]*)\s*`)
+	clock  = lazy.Regexp(`^(\d+):([0-5]?\d)(?::([0-5]?\d))?$`)
 
 	sizeUnits = spellings(map[string]int64{
 		"b byte bytes": 1, "k kb ki kib": KiB, "m mb mi mib": MiB,
@@ -75,7 +76,7 @@ func ParseSize(text string) (int64, error) {
 // minutes) or 1:30:00.
 func ParseDuration(text string) (time.Duration, error) {
 	spelt := text
-	if m := clock.FindStringSubmatch(strings.TrimSpace(text)); m != nil {
+	if m := clock().FindStringSubmatch(strings.TrimSpace(text)); m != nil {
 		spelt = m[1] + "h" + m[2] + "m0" + m[3] + "s"
 	}
 	n, err := sum(spelt, timeUnits, len(timeUnits))
@@ -91,7 +92,7 @@ func ParseDuration(text string) (time.Duration, error) {
 }
 
 func isBare(text string) bool {
-	m := amount.FindStringSubmatch(strings.TrimSpace(text))
+	m := amount().FindStringSubmatch(strings.TrimSpace(text))
 	return m != nil && len(text) <= maxText && m[1] == strings.TrimSpace(text)
 }
 
@@ -106,7 +107,7 @@ func sum(text string, units map[string]int64, terms int) (int64, error) {
 	}
 	total := new(big.Rat)
 	for ; rest != ""; terms-- {
-		m := amount.FindStringSubmatch(rest)
+		m := amount().FindStringSubmatch(rest)
 		if m == nil || terms == 0 || units[m[2]] == 0 {
 			return 0, errSyntax
 		}

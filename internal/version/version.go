@@ -5,10 +5,11 @@ import (
 	"cmp"
 	_ "embed"
 	"fmt"
-	"regexp"
 	"runtime"
 	"runtime/debug"
 	"strings"
+
+	"github.com/lsf-dispatch/lsf-dispatch/internal/lazy"
 )
 
 // declared is the version of a build that no tag names.
@@ -22,7 +23,7 @@ var release, commit string
 // git archive expands this, for a build from a source tar file.
 const archiveCommit = "$Format:%H$"
 
-var pseudoVersion = regexp.MustCompile(`\d{14}-([0-9a-f]{12})`)
+var pseudoVersion = lazy.Regexp(`\d{14}-([0-9a-f]{12})`)
 
 // Get returns the version and the commit, however the binary was built. The
 // commit is "unknown" only if Go recorded none: with -buildvcs=false and no
@@ -45,7 +46,7 @@ func resolve(version, revision, archived string, info *debug.BuildInfo) (string,
 			revision = cmp.Or(revision, s.Value)
 		}
 	}
-	if m := pseudoVersion.FindStringSubmatch(info.Main.Version); m != nil {
+	if m := pseudoVersion().FindStringSubmatch(info.Main.Version); m != nil {
 		revision = cmp.Or(revision, m[1])
 	} else if info.Main.Version != "(devel)" {
 		version = cmp.Or(version, strings.TrimPrefix(info.Main.Version, "v"))

@@ -7,7 +7,6 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -15,6 +14,7 @@ import (
 
 	"github.com/lsf-dispatch/lsf-dispatch/dispatch"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/check"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/lazy"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/units"
 	"github.com/lsf-dispatch/lsf-dispatch/lsf"
 )
@@ -77,21 +77,21 @@ func (c *lsfCheckup) tryArguments(ctx context.Context, sample dispatch.Submissio
 }
 
 var (
-	bareLimit = regexp.MustCompile(`^(%[MT]|[1-9]\d*)!?$`)
-	bareSize  = regexp.MustCompile(`\b((?:max)?(?:mem|tmp|swp) *[<>=]+ *(?:%[MT]|[1-9]\d*))(?:[^\w.]|$)`)
-	withUnit  = regexp.MustCompile(`\d[KMGT]B?\b`)
+	bareLimit = lazy.Regexp(`^(%[MT]|[1-9]\d*)!?$`)
+	bareSize  = lazy.Regexp(`\b((?:max)?(?:mem|tmp|swp) *[<>=]+ *(?:%[MT]|[1-9]\d*))(?:[^\w.]|$)`)
+	withUnit  = lazy.Regexp(`\d[KMGT]B?\b`)
 )
 
 func (c *lsfCheckup) tryUnits() {
 	var bare []string
 	for _, option := range []string{"-M", "-D", "-v"} {
 		for _, value := range c.given(option) {
-			if bareLimit.MatchString(value) {
+			if bareLimit().MatchString(value) {
 				bare = append(bare, option+" "+value)
 			}
 		}
 	}
-	for _, match := range bareSize.FindAllStringSubmatch(strings.Join(c.given("-R"), "\n"), -1) {
+	for _, match := range bareSize().FindAllStringSubmatch(strings.Join(c.given("-R"), "\n"), -1) {
 		bare = append(bare, match[1])
 	}
 	if bare != nil {
@@ -108,7 +108,7 @@ func (c *lsfCheckup) tryDialect(args []string) {
 			refused = append(refused, arg)
 		case arg == "-R" && slices.Contains(args[:i], "-R"):
 			refused = append(refused, "a second -R")
-		case i > 0 && slices.Contains([]string{"-M", "-D", "-R"}, args[i-1]) && withUnit.MatchString(arg):
+		case i > 0 && slices.Contains([]string{"-M", "-D", "-R"}, args[i-1]) && withUnit().MatchString(arg):
 			refused = append(refused, "units after sizes")
 		}
 	}

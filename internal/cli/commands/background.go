@@ -2,7 +2,6 @@ package commands
 
 import (
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -10,10 +9,11 @@ import (
 
 	"github.com/lsf-dispatch/lsf-dispatch/internal/cli/commands/shell"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/cli/commands/taskfile"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/lazy"
 )
 
 // loneAmpersand saves parsing the many commands that have only && or 2>&1.
-var loneAmpersand = regexp.MustCompile(`[^&<>|]&(?:[^&>]|$)`)
+var loneAmpersand = lazy.Regexp(`[^&<>|]&(?:[^&>]|$)`)
 
 // lookForUnawaited points out work after which a command goes on, and for which
 // it never waits. That is right for "monitor & work", and wrong for "gzip a & gzip b".
@@ -37,7 +37,7 @@ func (c *cautions) shellNeverWaits(args []string) bool {
 
 // neverWaits reports whether a command has an & with no later wait or kill.
 func (c *cautions) neverWaits(command string) bool {
-	if !strings.Contains(command, "&") || !loneAmpersand.MatchString(command) {
+	if !strings.Contains(command, "&") || !loneAmpersand().MatchString(command) {
 		return false
 	}
 	file, err := c.parser.Parse(command)

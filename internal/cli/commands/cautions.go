@@ -78,7 +78,7 @@ func (c *cautions) inspect(line taskfile.Task, dir string) {
 		c.knowsOfBackground = true
 		c.add("%v", taskfile.ErrBackground)
 	}
-	if i := shell.CommandArgument(line.Argv); !c.knowsOfDirectives && (taskfile.BsubDirective.MatchString(line.Shell) || i >= 0 && taskfile.BsubDirective.MatchString(line.Argv[i])) {
+	if i := shell.CommandArgument(line.Argv); !c.knowsOfDirectives && (taskfile.BsubDirective().MatchString(line.Shell) || i >= 0 && taskfile.BsubDirective().MatchString(line.Argv[i])) {
 		c.knowsOfDirectives = true
 		c.add("the #BSUB lines in the command will not count; for them to count, use: submit --script FILE")
 	}
@@ -158,7 +158,7 @@ func stdinHasDirectives(stdin io.Reader) bool {
 func startsWithDirectives(file io.ReaderAt) bool {
 	lines := textfile.NewReader(io.NewSectionReader(file, 0, scriptHead))
 	for line, ok := lines.Next(); ok; line, ok = lines.Next() {
-		if taskfile.BsubDirective.MatchString(line.Text) {
+		if taskfile.BsubDirective().MatchString(line.Text) {
 			return true
 		}
 	}

@@ -5,9 +5,9 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
-	"regexp"
 	"slices"
 
+	"github.com/lsf-dispatch/lsf-dispatch/internal/lazy"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/spill"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/standalone/address"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/standalone/client"
@@ -95,14 +95,14 @@ func observed(tasks task.Requests, see func(int, task.Request) error) task.Reque
 }
 
 // mayBeID matches the start of a stored task's id.
-var mayBeID = regexp.MustCompile(`(?i)^([0-9a-hjkmnp-tv-z]{1,8}|[0-9a-z]{8}-[0-9a-z]{0,6})$`)
+var mayBeID = lazy.Regexp(`(?i)^([0-9a-hjkmnp-tv-z]{1,8}|[0-9a-z]{8}-[0-9a-z]{0,6})$`)
 
 // unseenTasks stands in for the stored tasks where there is no service. It takes
 // whatever could be one of them for one.
 type unseenTasks struct{ asked bool }
 
 func (u *unseenTasks) ByID(prefix string) (int64, error) {
-	if !mayBeID.MatchString(prefix) {
+	if !mayBeID().MatchString(prefix) {
 		return 0, task.Errorf(task.NotFound, "", "no task has such an id")
 	}
 	u.asked = true

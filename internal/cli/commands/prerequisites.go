@@ -12,6 +12,7 @@ import (
 
 	"github.com/lsf-dispatch/lsf-dispatch/internal/bsubargs"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/cli/commands/jobscript"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/lazy"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/standalone/task"
 )
 
@@ -48,7 +49,7 @@ func (o *submitOptions) resolve(c *call, job jobscript.Job) (p prerequisites, er
 			ids = append(ids, t.id)
 		}
 		switch elements := len(job.Array.Elements); {
-		case ids == nil && wholeID.MatchString(named.Pattern):
+		case ids == nil && wholeID().MatchString(named.Pattern):
 			p.all = append(p.all, named.Pattern)
 		case ids == nil:
 			return p, fmt.Errorf("no task is named %q; only tasks of this queue count, and a job of plain bsub's by its id", named.Pattern)
@@ -63,7 +64,7 @@ func (o *submitOptions) resolve(c *call, job jobscript.Job) (p prerequisites, er
 	return p, nil
 }
 
-var wholeID = regexp.MustCompile(`^[0-9a-z]{8}-[0-9a-z]{6}$`)
+var wholeID = lazy.Regexp(`^[0-9a-z]{8}-[0-9a-z]{6}$`)
 
 // namesakes returns the stored tasks that fit a name and its indexes.
 func (c *call) namesakes(ctx context.Context, named bsubargs.Named) (found []namesake, err error) {

@@ -3,20 +3,20 @@ package commands
 import (
 	"encoding/csv"
 	"io"
-	"regexp"
 	"strconv"
 
+	"github.com/lsf-dispatch/lsf-dispatch/internal/lazy"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/standalone/task"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/terminal"
 )
 
 // formulaStart finds where a spreadsheet would begin a formula: at the start of a
 // cell or, where it takes the semicolon for the separator, after one.
-var formulaStart = regexp.MustCompile(`(^|;)([\s\p{Z}\p{Cf}"]*[-+=@－＋＝＠])`)
+var formulaStart = lazy.Regexp(`(^|;)([\s\p{Z}\p{Cf}"]*[-+=@－＋＝＠])`)
 
 // asText returns a cell that a spreadsheet shows and does not evaluate.
 func asText(cell string) string {
-	return formulaStart.ReplaceAllString(terminal.Harmless(cell), "$1'$2")
+	return formulaStart().ReplaceAllString(terminal.Harmless(cell), "$1'$2")
 }
 
 // writeUsageCSV writes a header and a row for each kind. It has no total, so that

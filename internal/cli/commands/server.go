@@ -9,7 +9,6 @@ import (
 	"net"
 	"net/url"
 	"os"
-	"regexp"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -17,6 +16,7 @@ import (
 	"golang.org/x/text/transform"
 
 	"github.com/lsf-dispatch/lsf-dispatch/internal/advice"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/lazy"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/manage/access"
 	serving "github.com/lsf-dispatch/lsf-dispatch/internal/service"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/standalone/address"
@@ -110,7 +110,7 @@ func parseServers(list string) (first *url.URL, standbys []string, err error) {
 }
 
 // oneWord is what a header can carry as a token.
-var oneWord = regexp.MustCompile(`^[!-~]+$`)
+var oneWord = lazy.Regexp(`^[!-~]+$`)
 
 func readToken(file, variable string) (string, error) {
 	text, source := os.Getenv(variable), "$"+variable
@@ -124,7 +124,7 @@ func readToken(file, variable string) (string, error) {
 	switch token := strings.TrimSpace(text); {
 	case token == "" && file == "":
 		return "", advice.Errorf("a server needs a token").Fix("give --token-file FILE or set %s; the queue's owner makes one with `token create`", source)
-	case !oneWord.MatchString(token):
+	case !oneWord().MatchString(token):
 		return "", advice.Errorf("%s does not hold a token", source).Fix("put there the one word that `token create` printed, and nothing else")
 	default:
 		return token, nil

@@ -13,6 +13,7 @@ import (
 	"github.com/lsf-dispatch/lsf-dispatch/internal/cli/commands/sheet"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/cli/commands/shell"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/cli/commands/taskfile"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/lazy"
 )
 
 // eachSource is one task for each row of the sheet that --each names.
@@ -80,12 +81,12 @@ func (o *submitOptions) readSheet(file io.Reader, name string, args []string, yi
 	return err
 }
 
-var bracedVariable = regexp.MustCompile(`\$\{(\w+)\}`)
+var bracedVariable = lazy.Regexp(`\$\{(\w+)\}`)
 
 // columnAsVariable returns the first NAME in a ${NAME} that names a column, and
 // that neither the text nor the environment sets. It returns "" if there is none.
 func columnAsVariable(text string, columns []string) string {
-	for _, match := range bracedVariable.FindAllStringSubmatch(text, -1) {
+	for _, match := range bracedVariable().FindAllStringSubmatch(text, -1) {
 		name := match[1]
 		isSet := os.Getenv(name) != "" || regexp.MustCompile(`\b`+name+`=`).MatchString(text)
 		if !isSet && slices.ContainsFunc(columns, func(column string) bool { return sheet.Fold(column) == sheet.Fold(name) }) {

@@ -26,7 +26,7 @@ func (c Client) Tokens(ctx context.Context) ([]Token, error) {
 
 // Revoke ends a named token.
 func (c Client) Revoke(ctx context.Context, name string) error {
-	if !goodName.MatchString(name) { // It might not even be one step of a path.
+	if !goodName().MatchString(name) { // It might not even be one step of a path.
 		return errNoSuchToken(name)
 	}
 	return c.Service.Call(ctx, http.MethodPost, tokensPath+"/"+name+"/revoke", nil, nil)

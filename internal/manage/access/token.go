@@ -3,12 +3,12 @@ package access
 import (
 	"crypto/rand"
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/lsf-dispatch/lsf-dispatch/internal/httpapi"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/lazy"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/manage"
 )
 
@@ -23,7 +23,7 @@ const (
 
 // A name goes into logs and timelines, so it cannot pass for other words or for another name.
 var (
-	goodName      = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._@-]{0,63}$`)
+	goodName      = lazy.Regexp(`^[A-Za-z0-9][A-Za-z0-9._@-]{0,63}$`)
 	reservedNames = []string{ownerName, httpapi.ManagementName, "queue"}
 )
 
@@ -67,7 +67,7 @@ func checkRole(role httpapi.Role) error {
 
 // Create makes a named token that carries the fingerprint.
 func (k *Keyring) Create(who httpapi.Caller, fingerprint string) (Grant, error) {
-	if !goodName.MatchString(who.Name) {
+	if !goodName().MatchString(who.Name) {
 		return Grant{}, refusal(manage.CauseBadRequest,
 			"a token's name is up to 64 ASCII letters, digits and . _ @ -, and begins with a letter or a digit; %.80q is not", who.Name)
 	}

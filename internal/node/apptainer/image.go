@@ -8,20 +8,20 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 	"syscall"
 	"time"
 
+	"github.com/lsf-dispatch/lsf-dispatch/internal/lazy"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/standalone/task"
 )
 
 var (
 	registries = []string{"docker", "oras", "library", "shub", "https", "http"}
-	imageName  = regexp.MustCompile(`^[A-Za-z0-9\[][!-~]*$`)
-	unsafeRun  = regexp.MustCompile(`[^A-Za-z0-9.]+`)
-	colour     = regexp.MustCompile("\x1b\\[[0-9;]*m")
+	imageName  = lazy.Regexp(`^[A-Za-z0-9\[][!-~]*$`)
+	unsafeRun  = lazy.Regexp(`[^A-Za-z0-9.]+`)
+	colour     = lazy.Regexp("\x1b\\[[0-9;]*m")
 )
 
 // IsLocal reports whether an image is named by its path or a file URL.
@@ -36,7 +36,7 @@ func Source(image string) (string, error) {
 	if !ok {
 		scheme, name = "docker", image
 	}
-	if !slices.Contains(registries, scheme) || !imageName.MatchString(name) || len(image) > task.MaxLabel {
+	if !slices.Contains(registries, scheme) || !imageName().MatchString(name) || len(image) > task.MaxLabel {
 		return "", fmt.Errorf("%.200q is not an image: give a name such as ubuntu:24.04, an absolute path, or a URI of one of the schemes %s", image, strings.Join(registries, ", "))
 	}
 	return scheme + "://" + name, nil
@@ -56,7 +56,7 @@ type Cache struct {
 
 // File returns where the image at a URI is kept, if it is.
 func (c Cache) File(source string) string {
-	name := unsafeRun.ReplaceAllString(source[strings.LastIndex(source, "/")+1:], "_")
+	name := unsafeRun().ReplaceAllString(source[strings.LastIndex(source, "/")+1:], "_")
 	return filepath.Join(c.Dir, fmt.Sprintf("%.60s-%.12x.sif", name, sha256.Sum256([]byte(source))))
 }
 
@@ -136,7 +136,7 @@ func (r Runtime) Pull(ctx context.Context, file, source string) error {
 	cmd.Cancel = func() error { return cmd.Process.Signal(syscall.SIGTERM) }
 	said, err := cmd.CombinedOutput()
 	if err != nil {
-		words := strings.Join(strings.Fields(colour.ReplaceAllString(string(said), "")), " ")
+		words := strings.Join(strings.Fields(colour().ReplaceAllString(string(said), "")), " ")
 		return fmt.Errorf("%s pull said %q (%w)", filepath.Base(r.Program), words[max(0, len(words)-1000):], err)
 	}
 	return nil

@@ -24,7 +24,7 @@ var errStalled = fmt.Errorf("the server sent nothing for %v", stallLimit)
 
 // IsHTTP reports whether a location is for [Download].
 func IsHTTP(location string) bool {
-	prefix := strings.ToLower(scheme.FindString(location))
+	prefix := strings.ToLower(scheme().FindString(location))
 	return prefix == "http:" || prefix == "https:"
 }
 

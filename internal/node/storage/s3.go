@@ -38,7 +38,7 @@ type S3 struct {
 }
 
 // IsS3 reports whether a location is for [S3.Locate].
-func IsS3(location string) bool { return strings.EqualFold(scheme.FindString(location), "s3:") }
+func IsS3(location string) bool { return strings.EqualFold(scheme().FindString(location), "s3:") }
 
 // Object names an object, or a directory: all objects whose keys go on with a slash.
 type Object struct{ Bucket, Key string }

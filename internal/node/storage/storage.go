@@ -12,20 +12,21 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 	"syscall"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/lsf-dispatch/lsf-dispatch/internal/lazy"
 )
 
-var scheme = regexp.MustCompile(`^[A-Za-z][A-Za-z0-9+.-]{0,30}:`)
+var scheme = lazy.Regexp(`^[A-Za-z][A-Za-z0-9+.-]{0,30}:`)
 
 // Path returns the path that a file URL or a bare path names.
 func Path(location string) (string, error) {
 	p := location
-	switch prefix := strings.ToLower(scheme.FindString(location)); prefix {
+	switch prefix := strings.ToLower(scheme().FindString(location)); prefix {
 	case "":
 	case "file:":
 		p = location[len(prefix):]
@@ -49,7 +50,7 @@ func Path(location string) (string, error) {
 func Join(location, name string) string {
 	if name == "" {
 		return location
-	} else if scheme.MatchString(location) && !IsS3(location) {
+	} else if scheme().MatchString(location) && !IsS3(location) {
 		name = (&url.URL{Path: name}).EscapedPath()
 	}
 	return strings.TrimSuffix(location, "/") + "/" + name

@@ -4,11 +4,12 @@ import (
 	"cmp"
 	"encoding/json"
 	"errors"
-	"regexp"
 	"slices"
 	"strings"
 	"unicode"
 	"unicode/utf8"
+
+	"github.com/lsf-dispatch/lsf-dispatch/internal/lazy"
 )
 
 // The limits of a request.
@@ -163,12 +164,12 @@ func checkStrings(field string, list Strings) *Error {
 	return nil
 }
 
-var imageWithPassword = regexp.MustCompile(`^(\w+://)?[^/@]*:[^/@]*@[^/]*/`)
+var imageWithPassword = lazy.Regexp(`^(\w+://)?[^/@]*:[^/@]*@[^/]*/`)
 
 // CheckImage refuses, without repeating it, a name that holds a password. An
 // image's name is shown in lists, logs and errors.
 func CheckImage(image string) error {
-	if imageWithPassword.MatchString(image) {
+	if imageWithPassword().MatchString(image) {
 		return errors.New("an image's name is shown to others, so it must hold no password; log in to the registry instead")
 	}
 	return nil

@@ -63,7 +63,7 @@ func notJSON(err error) *task.Error { return invalid("body", "not JSON: %v", err
 
 // Key returns the name of a field that is a member of an object.
 func Key(field, key string) string {
-	if len(key) > 100 || !variableName.MatchString(key) {
+	if len(key) > 100 || !variableName().MatchString(key) {
 		return fmt.Sprintf("%s[%.100q]", field, key)
 	}
 	return strings.TrimPrefix(field+"."+key, ".")

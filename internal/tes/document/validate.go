@@ -4,10 +4,10 @@ import (
 	"cmp"
 	"maps"
 	"path"
-	"regexp"
 	"slices"
 	"strings"
 
+	"github.com/lsf-dispatch/lsf-dispatch/internal/lazy"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/standalone/task"
 )
 
@@ -28,7 +28,7 @@ const (
 	maxBraces = 4
 )
 
-var variableName = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_]*$`)
+var variableName = lazy.Regexp(`^[A-Za-z_][A-Za-z0-9_]*$`)
 
 func (t Task) fault() *task.Error {
 	if len(t.Executors) == 0 {
@@ -64,7 +64,7 @@ func checkExecutor(field string, e Executor) *task.Error {
 		return invalid(field+".stdin", "is also written to, which would empty it")
 	}
 	for _, name := range slices.Sorted(maps.Keys(e.Env)) {
-		if !variableName.MatchString(name) {
+		if !variableName().MatchString(name) {
 			return invalid(Key(field+".env", name), "a name has only letters, digits and _, and no digit first")
 		} else if err := checkWord(Key(field+".env", name), name+e.Env[name]); err != nil {
 			return err

@@ -5,13 +5,13 @@ import (
 	"errors"
 	"fmt"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/lsf-dispatch/lsf-dispatch/internal/bsubargs"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/cli/commands/textfile"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/lazy"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/standalone/task"
 )
 
@@ -88,9 +88,9 @@ func (j *Job) check() error {
 }
 
 var (
-	slotRange = regexp.MustCompile(`^\s*(\d{1,9})\s*(,\s*\d{1,9}\s*)?$`)
-	runLimit  = regexp.MustCompile(`^(?:(\d{1,9}):)?(\d{1,9})(/\S+)?$`)
-	gpuCount  = regexp.MustCompile(`\bnum=(\d{1,9})`)
+	slotRange = lazy.Regexp(`^\s*(\d{1,9})\s*(,\s*\d{1,9}\s*)?$`)
+	runLimit  = lazy.Regexp(`^(?:(\d{1,9}):)?(\d{1,9})(/\S+)?$`)
+	gpuCount  = lazy.Regexp(`\bnum=(\d{1,9})`)
 )
 
 func (j *Job) apply(d directive, c Context) (err error) {
@@ -115,7 +115,7 @@ func (j *Job) apply(d directive, c Context) (err error) {
 		j.Memory = bsubargs.LimitBytes(d.Value, c.Unit)
 	case "-gpu":
 		j.GPUs = 1
-		if match := gpuCount.FindStringSubmatch(d.Value); match != nil {
+		if match := gpuCount().FindStringSubmatch(d.Value); match != nil {
 			j.GPUs = number(match[1])
 		}
 	case "-R":
@@ -163,7 +163,7 @@ func (j *Job) setName(value string, c Context) (err error) {
 }
 
 func (j *Job) setSlots(d directive) error {
-	match := slotRange.FindStringSubmatch(d.Value)
+	match := slotRange().FindStringSubmatch(d.Value)
 	if match == nil || number(match[1]) == 0 {
 		return fmt.Errorf("-n %.40q is not a number of slots, such as 4 or 4,8", d.Value)
 	}
@@ -177,7 +177,7 @@ func (j *Job) setSlots(d directive) error {
 }
 
 func (j *Job) setRunLimit(d directive) error {
-	match := runLimit.FindStringSubmatch(d.Value)
+	match := runLimit().FindStringSubmatch(d.Value)
 	if match == nil || number(match[1])+number(match[2]) == 0 {
 		return fmt.Errorf("-W %.40q is not a time as bsub takes it: minutes, or hours:minutes", d.Value)
 	}

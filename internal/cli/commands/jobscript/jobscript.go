@@ -7,12 +7,12 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/lsf-dispatch/lsf-dispatch/internal/bsubargs"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/cli/commands/textfile"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/lazy"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/standalone/task"
 )
 
@@ -35,8 +35,8 @@ type directive struct {
 
 var (
 	// nearMiss matches what bsub takes for a comment, though it was hardly meant as one.
-	nearMiss       = regexp.MustCompile(`^\s*(#\s*(?i:bsub):?\s+-|#BSUB\s+\w{1,3}\s|BSUB\s+-)`)
-	otherScheduler = regexp.MustCompile(`^#(SBATCH|PBS|\$)\s+-`)
+	nearMiss       = lazy.Regexp(`^\s*(#\s*(?i:bsub):?\s+-|#BSUB\s+\w{1,3}\s|BSUB\s+-)`)
+	otherScheduler = lazy.Regexp(`^#(SBATCH|PBS|\$)\s+-`)
 )
 
 // Read reads a script. As with bsub, a #BSUB line counts wherever it stands.
@@ -58,11 +58,11 @@ func Read(r io.Reader) (Script, error) {
 			faults.Add(i+1, err)
 		case len(s.directives) > MaxDirectives:
 			return Script{}, fmt.Errorf("line %d: a script may give %d options", i+1, MaxDirectives)
-		case options == nil && nearMiss.MatchString(line):
+		case options == nil && nearMiss().MatchString(line):
 			s.note("line %d is not read as options, by bsub or here; for that, write it as #BSUB -OPTION", i+1)
 		}
 	}
-	if i := slices.IndexFunc(lines, otherScheduler.MatchString); i >= 0 && s.directives == nil {
+	if i := slices.IndexFunc(lines, otherScheduler().MatchString); i >= 0 && s.directives == nil {
 		s.note("line %d is for another scheduler, and only #BSUB lines count", i+1)
 	}
 	if !faults.Any() && !slices.ContainsFunc(lines, isCommand) {

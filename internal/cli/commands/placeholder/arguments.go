@@ -4,18 +4,18 @@ import (
 	"errors"
 	"fmt"
 	"path"
-	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/lsf-dispatch/lsf-dispatch/internal/cli/commands/shell"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/lazy"
 )
 
 var (
 	// plainText means nothing to any shell, wherever it stands in a word.
-	plainText = regexp.MustCompile(`^[\pL\pM\pN_./+:@%-]+$`)
+	plainText = lazy.Regexp(`^[\pL\pM\pN_./+:@%-]+$`)
 	// A shell takes a number that starts with 0 for octal.
-	wholeNumber = regexp.MustCompile(`^-?(?:0|[1-9]\d{0,17})$`)
+	wholeNumber = lazy.Regexp(`^-?(?:0|[1-9]\d{0,17})$`)
 
 	// rereaders hand their arguments or their input to a shell whose quoting we cannot see.
 	rereaders = []string{"ssh", "su", "sg", "runuser", "watch", "parallel", "bsub", "lsrun", "blaunch", "csh", "tcsh", "fish"}
@@ -24,20 +24,20 @@ var (
 	awks              = []string{"awk", "gawk", "mawk", "nawk"}
 
 	// commandOption is how most programs are given a command to run.
-	commandOption = regexp.MustCompile(`^(?:-[a-z]*c|--command|--wrap)$`)
+	commandOption = lazy.Regexp(`^(?:-[a-z]*c|--command|--wrap)$`)
 
 	awkEscaper      = strings.NewReplacer(`\`, `\\`, `"`, `\"`, "\n", `\n`)
 	awkValueEscaper = strings.NewReplacer(`\`, `\\`, "\n", `\n`)
 	// awkToken is a string, a comment, or a regular expression after what may lead to one.
-	awkToken        = regexp.MustCompile(`"(?:\\.|[^"\\])*"|#.*|(?:^|[(,~{};!&|=\n])\s*/(?:\\.|[^/\\])*/`)
-	awkRunsCommands = regexp.MustCompile(`\bsystem\b|[^|]\|[^|]`)
-	awkAssignment   = regexp.MustCompile(`^(?:-v)?[A-Za-z_]\w*=`)
+	awkToken        = lazy.Regexp(`"(?:\\.|[^"\\])*"|#.*|(?:^|[(,~{};!&|=\n])\s*/(?:\\.|[^/\\])*/`)
+	awkRunsCommands = lazy.Regexp(`\bsystem\b|[^|]\|[^|]`)
+	awkAssignment   = lazy.Regexp(`^(?:-v)?[A-Za-z_]\w*=`)
 )
 
 // onlyPlain takes only cells that need no quoting. where names the place.
 func (s *slot) onlyPlain(where string) {
 	s.check(func(cell string) error {
-		if !plainText.MatchString(cell) {
+		if !plainText().MatchString(cell) {
 			return fmt.Errorf("and %s only letters, digits and _./+:@%%- are safe; pass it in a variable, as with --env NAME=%s", where, s.written)
 		}
 		return nil
@@ -46,7 +46,7 @@ func (s *slot) onlyPlain(where string) {
 
 func (s *slot) onlyWholeNumbers() {
 	s.check(func(cell string) error {
-		if !wholeNumber.MatchString(cell) {
+		if !wholeNumber().MatchString(cell) {
 			return errors.New("and the shell counts with it, so it must be a whole number with no leading 0")
 		}
 		return nil
@@ -80,7 +80,7 @@ func (c *Compiler) studyArguments(args []string, depth int) error {
 		case slices.Contains(awks, name):
 			c.studyAwk(args[i+1:])
 			return nil
-		case i > 0 && commandOption.MatchString(args[i-1]) && strings.ContainsAny(arg, " \t\n;|&<>()"):
+		case i > 0 && commandOption().MatchString(args[i-1]) && strings.ContainsAny(arg, " \t\n;|&<>()"):
 			c.onlyPlain("in what seems to be a command, after "+args[i-1]+",", arg)
 		}
 	}
@@ -98,7 +98,7 @@ func withoutPrefixes(args []string) []string {
 // handsToShell reports whether a program with these arguments starts a shell whose quoting we cannot see.
 func handsToShell(args []string) bool {
 	name := path.Base(args[0])
-	return slices.Contains(rereaders, name) || (name == "flock" || name == "script") && slices.ContainsFunc(args, commandOption.MatchString)
+	return slices.Contains(rereaders, name) || (name == "flock" || name == "script") && slices.ContainsFunc(args, commandOption().MatchString)
 }
 
 // studyAwk escapes the cells that awk would read escapes in: those in its
@@ -113,7 +113,7 @@ func (c *Compiler) studyAwk(args []string) {
 		switch {
 		case option == "-f" || strings.HasPrefix(arg, "-f"):
 			hasProgram = true
-		case awkAssignment.MatchString(arg) && (option == "-v" || arg[0] == '-' || hasProgram):
+		case awkAssignment().MatchString(arg) && (option == "-v" || arg[0] == '-' || hasProgram):
 			for before, s := range c.marks(arg) {
 				s.encode(awkValueEscaper.Replace)
 				s.closeEscape(before, `\`)
@@ -126,7 +126,7 @@ func (c *Compiler) studyAwk(args []string) {
 }
 
 func (c *Compiler) studyAwkProgram(program string) {
-	outside := awkToken.ReplaceAllStringFunc(program, func(token string) string {
+	outside := awkToken().ReplaceAllStringFunc(program, func(token string) string {
 		if token[0] != '"' {
 			return token
 		}
@@ -143,5 +143,5 @@ func (c *Compiler) studyAwkProgram(program string) {
 }
 
 func runsCommandsInAwk(program string) bool {
-	return awkRunsCommands.MatchString(awkToken.ReplaceAllString(program, ""))
+	return awkRunsCommands().MatchString(awkToken().ReplaceAllString(program, ""))
 }

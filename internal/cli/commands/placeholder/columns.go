@@ -2,23 +2,23 @@ package placeholder
 
 import (
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/agnivade/levenshtein"
 
 	"github.com/lsf-dispatch/lsf-dispatch/internal/cli/commands/sheet"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/lazy"
 )
 
 var (
 	// nameLike is what a person may have meant for a column's name. It leaves
 	// out brace expansions, counts in regular expressions, and most code.
-	nameLike = regexp.MustCompile(`^ *[\pL_][\pL\pM\pN_]*(?:[ .-][\pL\pM\pN_]+)* *$`)
+	nameLike = lazy.Regexp(`^ *[\pL_][\pL\pM\pN_]*(?:[ .-][\pL\pM\pN_]+)* *$`)
 	// awkStatement is the code that looks like a name.
-	awkStatement = regexp.MustCompile(`^ *(?:printf?|next|nextfile|exit|getline|break|continue|return|delete)(?: |$)`)
+	awkStatement = lazy.Regexp(`^ *(?:printf?|next|nextfile|exit|getline|break|continue|return|delete)(?: |$)`)
 	// unclosed is a brace and a word, with no closing brace in all that follows.
-	unclosed = regexp.MustCompile(`(?:^|[^$])\{([\pL\pN_]+)[^{}]*$`)
+	unclosed = lazy.Regexp(`(?:^|[^$])\{([\pL\pN_]+)[^{}]*$`)
 )
 
 // column returns the index of the column that a name in braces stands for, or
@@ -36,7 +36,7 @@ func (c *Compiler) column(name string) (int, error) {
 			return found[0], nil
 		}
 	}
-	if !nameLike.MatchString(name) || awkStatement.MatchString(name) {
+	if !nameLike().MatchString(name) || awkStatement().MatchString(name) {
 		return -1, nil
 	}
 	if meant, ok := nearest(name, c.Columns); ok {
@@ -59,7 +59,7 @@ func (c *Compiler) find(matches func(column string) bool) (found []int) {
 
 // checkClosed refuses a column's name whose closing brace was forgotten.
 func (c *Compiler) checkClosed(marked string) error {
-	m := unclosed.FindStringSubmatch(marked)
+	m := unclosed().FindStringSubmatch(marked)
 	if m != nil && len(c.find(func(column string) bool { return sheet.Fold(column) == sheet.Fold(m[1]) })) > 0 {
 		return fmt.Errorf("{%s lacks its }", m[1])
 	}

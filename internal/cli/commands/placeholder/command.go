@@ -3,13 +3,13 @@ package placeholder
 import (
 	"errors"
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 
 	"mvdan.cc/sh/v3/syntax"
 
 	"github.com/lsf-dispatch/lsf-dispatch/internal/cli/commands/shell"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/lazy"
 )
 
 // maxDepth is how many shells may read a placeholder in turn. Each multiplies its quotes.
@@ -17,14 +17,14 @@ const maxDepth = 4
 
 var (
 	// unquotedText can stand in an argument with no quotes, in any locale.
-	unquotedText = regexp.MustCompile(`^[\w./+:@%-]+$`)
+	unquotedText = lazy.Regexp(`^[\w./+:@%-]+$`)
 	// A number just before < or > would name a file descriptor.
-	markThenRedirect = regexp.MustCompile(markEnd + `\d*[<>]`)
+	markThenRedirect = lazy.Regexp(markEnd + `\d*[<>]`)
 	// Inside backquotes, a shell takes these backslashes away before it reads the command.
-	backquoteEscape = regexp.MustCompile("\\\\[\\\\$`\"" + markStart + "]")
+	backquoteEscape = lazy.Regexp("\\\\[\\\\$`\"" + markStart + "]")
 	// openSequence and restOfSequence find a cell in {1..10}.
-	openSequence   = regexp.MustCompile(`\{[^{},/]*$`)
-	restOfSequence = regexp.MustCompile(`^[^{},/]*\}`)
+	openSequence   = lazy.Regexp(`\{[^{},/]*$`)
+	restOfSequence = lazy.Regexp(`^[^{},/]*\}`)
 
 	backquoteEscaper = strings.NewReplacer(`\`, `\\`, "`", "\\`")
 	documentEscaper  = strings.NewReplacer(`\`, `\\`, "`", "\\`", "$", `\$`)
@@ -40,7 +40,7 @@ func (c *Compiler) studyCommand(marked string, depth int) error {
 	}
 	file, err := new(shell.Parser).Parse(marked)
 	if parse, ok := errors.AsType[syntax.ParseError](err); ok {
-		err = errors.New(mark.ReplaceAllString(parse.Text, "{...}"))
+		err = errors.New(mark().ReplaceAllString(parse.Text, "{...}"))
 	}
 	if err != nil {
 		return fmt.Errorf("cannot tell how to quote the cells, since bash would not read the command: %w", err)
@@ -198,12 +198,12 @@ func (p place) quoteBare(s *slot, word *syntax.Word) {
 		s.inert = true
 		return
 	}
-	open, rest := openSequence.FindString(p.before), restOfSequence.FindString(p.after)
+	open, rest := openSequence().FindString(p.before), restOfSequence().FindString(p.after)
 	if open != "" && rest != "" && strings.Contains(open+rest, "..") {
 		s.onlyWholeNumbers()
 		return
 	}
-	simple := word.Lit() != "" && !strings.ContainsAny(word.Lit(), "{[~") && !markThenRedirect.MatchString(p.command)
+	simple := word.Lit() != "" && !strings.ContainsAny(word.Lit(), "{[~") && !markThenRedirect().MatchString(p.command)
 	switch parent := p.up(2).(type) {
 	case *syntax.CallExpr:
 		simple = simple && word != parent.Args[0] // There, it could be a word such as if.
@@ -212,7 +212,7 @@ func (p place) quoteBare(s *slot, word *syntax.Word) {
 		simple = false
 	}
 	s.encode(func(text string) string {
-		if simple && unquotedText.MatchString(text) {
+		if simple && unquotedText().MatchString(text) {
 			return text
 		}
 		return singleQuoted(text)
@@ -224,7 +224,7 @@ func (p place) quoteInDocument(s *slot, redirect *syntax.Redirect) bool {
 	line := p.before[strings.LastIndexByte(p.before, '\n')+1:]
 	rest, _, _ := strings.Cut(p.after, "\n")
 	// With other text on its line, a part of the end word may complete it.
-	others := mark.Split(strings.TrimLeft(line, "\t")+markStart+"0"+markEnd+rest, -1)
+	others := mark().Split(strings.TrimLeft(line, "\t")+markStart+"0"+markEnd+rest, -1)
 	mayComplete := line+rest != "" && !slices.ContainsFunc(others, func(text string) bool { return !strings.Contains(end, text) })
 	s.check(func(cell string) error {
 		if strings.HasPrefix(cell, end) || mayComplete && strings.Contains(end, cell) {

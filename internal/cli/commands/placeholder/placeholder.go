@@ -10,25 +10,25 @@ import (
 	"errors"
 	"fmt"
 	"iter"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/lsf-dispatch/lsf-dispatch/internal/cli/commands/shell"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/lazy"
 )
 
 // A mark is a slot's index between two characters that are reserved for private use.
 const markStart, markEnd = "\ue000", "\ue001"
 
 var (
-	mark   = regexp.MustCompile(markStart + `(\d+)` + markEnd)
-	braces = regexp.MustCompile(`\{([^{}\n]{1,200})\}`)
+	mark   = lazy.Regexp(markStart + `(\d+)` + markEnd)
+	braces = lazy.Regexp(`\{([^{}\n]{1,200})\}`)
 )
 
 // Names returns all that stands in braces in text, and so may name a column.
 func Names(text string) (names []string) {
-	for _, at := range braces.FindAllStringSubmatchIndex(text, -1) {
+	for _, at := range braces().FindAllStringSubmatchIndex(text, -1) {
 		if !strings.HasSuffix(text[:at[0]], "$") {
 			names = append(names, text[at[2]:at[3]])
 		}
@@ -159,7 +159,7 @@ func (c *Compiler) mark(text string) (string, error) {
 	}
 	var marked strings.Builder
 	done := 0
-	for _, at := range braces.FindAllStringIndex(text, -1) {
+	for _, at := range braces().FindAllStringIndex(text, -1) {
 		before, written, after := text[done:at[0]], text[at[0]:at[1]], text[at[1]:]
 		if strings.HasSuffix(before, "$") {
 			continue
@@ -185,7 +185,7 @@ func (c *Compiler) mark(text string) (string, error) {
 // marks yields each slot that is marked in a text, with all the text before its mark.
 func (c *Compiler) marks(marked string) iter.Seq2[string, *slot] {
 	return func(yield func(string, *slot) bool) {
-		for _, at := range mark.FindAllStringSubmatchIndex(marked, -1) {
+		for _, at := range mark().FindAllStringSubmatchIndex(marked, -1) {
 			index, _ := strconv.Atoi(marked[at[2]:at[3]])
 			if !yield(marked[:at[0]], c.slots[index]) {
 				return
@@ -195,7 +195,7 @@ func (c *Compiler) marks(marked string) iter.Seq2[string, *slot] {
 }
 
 func (c *Compiler) template(marked string) Template {
-	texts := mark.Split(marked, -1)
+	texts := mark().Split(marked, -1)
 	t, i := Template{texts: []string{texts[0]}}, 0
 	for _, s := range c.marks(marked) {
 		if i++; s.inert {

@@ -99,7 +99,7 @@ func (p place) guard(s *slot) {
 		inner := p.up(n - 1)
 		switch node := p.up(n).(type) {
 		case *syntax.CmdSubst:
-			if node.Backquotes && backquoteEscape.MatchString(p.command) {
+			if node.Backquotes && backquoteEscape().MatchString(p.command) {
 				s.onlyPlain("in backquotes that hold escapes, unlike in $(...),")
 			} else if node.Backquotes {
 				s.encode(backquoteEscaper.Replace)

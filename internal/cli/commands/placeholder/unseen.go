@@ -2,13 +2,13 @@ package placeholder
 
 import (
 	"path"
-	"regexp"
 	"slices"
 	"strings"
 
 	"mvdan.cc/sh/v3/syntax"
 
 	"github.com/lsf-dispatch/lsf-dispatch/internal/cli/commands/shell"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/lazy"
 )
 
 // Unseen code is text that is put together while the task runs, and is then
@@ -18,7 +18,7 @@ import (
 const besideUnseenCode = "in a command that runs text as code, as eval, ssh or a pipe to a shell does,"
 
 // stream matches the name of a script that is no ordinary file.
-var stream = regexp.MustCompile(`^(?:-$|/dev/|/proc/|` + shell.Expansion + `$)`)
+var stream = lazy.Regexp(`^(?:-$|/dev/|/proc/|` + shell.Expansion + `$)`)
 
 // commandRunsUnseenCode looks at each part of a shell command. depth counts the
 // shells round it.
@@ -76,7 +76,7 @@ func runsUnseenCode(args []string, depth int) bool {
 	case "trap", "alias":
 		return slices.ContainsFunc(args[1:], inCode)
 	case "source", ".":
-		return slices.ContainsFunc(args[1:], stream.MatchString)
+		return slices.ContainsFunc(args[1:], stream().MatchString)
 	case shell.Expansion: // It may be $SHELL, with commands on its input.
 		if len(args) == 1 {
 			return true
@@ -101,7 +101,7 @@ func runsUnseenCode(args []string, depth int) bool {
 			if i+shell.CommandArgument(args[i:]) == first {
 				return rewritten || inCode(args[first])
 			}
-			if stream.MatchString(args[first]) || slices.ContainsFunc(args[i+1:first], readsInput.MatchString) {
+			if stream().MatchString(args[first]) || slices.ContainsFunc(args[i+1:first], readsInput().MatchString) {
 				return true
 			}
 		}
@@ -110,4 +110,4 @@ func runsUnseenCode(args []string, depth int) bool {
 }
 
 // readsInput matches a shell's -s, alone or among other letters.
-var readsInput = regexp.MustCompile(`^-[A-Za-z]*s`)
+var readsInput = lazy.Regexp(`^-[A-Za-z]*s`)

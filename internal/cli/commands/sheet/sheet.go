@@ -8,11 +8,11 @@ import (
 	"fmt"
 	"io"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/lsf-dispatch/lsf-dispatch/internal/cli/commands/textfile"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/lazy"
 )
 
 // Limits of a sheet, besides those of package textfile.
@@ -25,13 +25,13 @@ const (
 
 var (
 	// decoration is a Markdown fence, or the line that tells Excel the separator.
-	decoration = regexp.MustCompile("^(?:```\\w*\\s*|\"?sep=.\"?)$")
+	decoration = lazy.Regexp("^(?:```\\w*\\s*|\"?sep=.\"?)$")
 	// rule is the line under the header of a table that was printed as text.
-	rule  = regexp.MustCompile(`^[\s|+:=-]*(?:---|===)[\s|+:=-]*$`)
-	total = regexp.MustCompile(`(?i)^(?:grand |sub-?)?(?:total|sum)s?:?$`)
-	unit  = regexp.MustCompile(`^[(\[]?(?i:-|%|[kmunµ]?[glm]|[kmgt]i?b|bp|m?s|min|h|)[)\]]?$`)
+	rule  = lazy.Regexp(`^[\s|+:=-]*(?:---|===)[\s|+:=-]*$`)
+	total = lazy.Regexp(`(?i)^(?:grand |sub-?)?(?:total|sum)s?:?$`)
+	unit  = lazy.Regexp(`^[(\[]?(?i:-|%|[kmunµ]?[glm]|[kmgt]i?b|bp|m?s|min|h|)[)\]]?$`)
 	// letters tells a cell of words from one of numbers.
-	letters = regexp.MustCompile(`\pL`)
+	letters = lazy.Regexp(`\pL`)
 )
 
 // Sheet is a sheet whose header has been read.
@@ -93,7 +93,7 @@ func Open(r io.Reader, name string, wanted []string) (*Sheet, error) {
 
 func isTitle(line textfile.Line) bool {
 	text := strings.Trim(line.Text, " \t,;|")
-	return text != "" && !strings.HasPrefix(text, "#") && !decoration.MatchString(line.Text)
+	return text != "" && !strings.HasPrefix(text, "#") && !decoration().MatchString(line.Text)
 }
 
 // Each calls do with the line and the cells of each row, of which there is one
@@ -155,7 +155,7 @@ func (s *Sheet) next() (line textfile.Line, ok bool) {
 
 // row returns nil for a line that holds no row, or a bad one.
 func (s *Sheet) row(line textfile.Line) ([]string, error) {
-	if strings.HasPrefix(line.Text, "```") && decoration.MatchString(line.Text) || line.Number == s.HeaderLine+1 && rule.MatchString(line.Text) {
+	if strings.HasPrefix(line.Text, "```") && decoration().MatchString(line.Text) || line.Number == s.HeaderLine+1 && rule().MatchString(line.Text) {
 		return nil, nil
 	}
 	sep, columns := s.header.separator, len(s.Columns)
@@ -206,10 +206,10 @@ func (s *Sheet) repeatsHeader(r record) bool {
 
 // isUnits reports whether a row starts with no name, and has only words such as GB.
 func isUnits(r record) bool {
-	return r.cells[0] == "" && !slices.ContainsFunc(r.cells, func(cell string) bool { return !unit.MatchString(cell) })
+	return r.cells[0] == "" && !slices.ContainsFunc(r.cells, func(cell string) bool { return !unit().MatchString(cell) })
 }
 
 // isTotal reports whether a row has a word such as Total, and then only numbers.
 func isTotal(r record) bool {
-	return len(r.cells) > 1 && !r.startsQuoted && total.MatchString(r.cells[0]) && !slices.ContainsFunc(r.cells[1:], letters.MatchString)
+	return len(r.cells) > 1 && !r.startsQuoted && total().MatchString(r.cells[0]) && !slices.ContainsFunc(r.cells[1:], letters().MatchString)
 }

@@ -2,18 +2,19 @@ package shell
 
 import (
 	"path"
-	"regexp"
 	"slices"
 	"strings"
 
 	"mvdan.cc/sh/v3/syntax"
+
+	"github.com/lsf-dispatch/lsf-dispatch/internal/lazy"
 )
 
-var launcher = regexp.MustCompile(`^(\.|source|exec|command|xargs|sudo|env|nohup|time|timeout|nice|setsid|stdbuf|mpirun|mpiexec|conda|micromamba|docker|podman|singularity|apptainer|t?csh|python[\d.]*|perl|Rscript)$`)
+var launcher = lazy.Regexp(`^(\.|source|exec|command|xargs|sudo|env|nohup|time|timeout|nice|setsid|stdbuf|mpirun|mpiexec|conda|micromamba|docker|podman|singularity|apptainer|t?csh|python[\d.]*|perl|Rscript)$`)
 
 // Launches reports whether a program runs a file or program that is named among its arguments.
 func Launches(program string) bool {
-	return IsShell(program) || launcher.MatchString(path.Base(program))
+	return IsShell(program) || launcher().MatchString(path.Base(program))
 }
 
 // ScriptsOfArgv returns the arguments that may name a script which is run: the

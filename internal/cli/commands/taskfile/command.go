@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"path"
-	"regexp"
 	"slices"
 	"strings"
 	"unicode"
@@ -12,6 +11,7 @@ import (
 	"mvdan.cc/sh/v3/syntax"
 
 	"github.com/lsf-dispatch/lsf-dispatch/internal/cli/commands/shell"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/lazy"
 )
 
 const useScript = "to run the whole file as one task, use --script"
@@ -26,31 +26,31 @@ var (
 
 var (
 	// BsubDirective matches a line that bsub reads options from.
-	BsubDirective  = regexp.MustCompile(`(?m)^[ \t]*#[ \t]*BSUB[ \t]*-`)
-	otherDirective = regexp.MustCompile(`^#(SBATCH|PBS)\s+-`)
-	stopsAtFailure = regexp.MustCompile(`^-[a-z]*e`)
+	BsubDirective  = lazy.Regexp(`(?m)^[ \t]*#[ \t]*BSUB[ \t]*-`)
+	otherDirective = lazy.Regexp(`^#(SBATCH|PBS)\s+-`)
+	stopsAtFailure = lazy.Regexp(`^-[a-z]*e`)
 
 	// In wr's files, a tab and an object of options may follow a command.
-	tabAndObject = regexp.MustCompile(`\t\s*\{\s*(?:["'“]?\w+["'”]?\s*:|\}$)`)
+	tabAndObject = lazy.Regexp(`\t\s*\{\s*(?:["'“]?\w+["'”]?\s*:|\}$)`)
 	// What becomes of that when it is copied from a terminal.
-	spaceAndObject = regexp.MustCompile(` \{\s*"(\w+)"\s*:.*\}$`)
+	spaceAndObject = lazy.Regexp(` \{\s*"(\w+)"\s*:.*\}$`)
 
 	// No command starts with an operator or an option, and few are only a redirection.
-	restOfCommand = regexp.MustCompile(`^(?:\||&&|--?[A-Za-z])`)
-	onlyRedirect  = regexp.MustCompile(`^(?:[\d&]?[<>]+ *\S+ *)+$`)
+	restOfCommand = lazy.Regexp(`^(?:\||&&|--?[A-Za-z])`)
+	onlyRedirect  = lazy.Regexp(`^(?:[\d&]?[<>]+ *\S+ *)+$`)
 	// What the parser cannot read may be for another shell, but this means the same in all.
-	endsInAmpersand = regexp.MustCompile(`[^\\&]&[!|]?$`)
+	endsInAmpersand = lazy.Regexp(`[^\\&]&[!|]?$`)
 
 	// What a word processor makes of a quote or a hyphen at the start of a word.
-	typographic = regexp.MustCompile(`^(?:[“‘„]|[–—−]-?[A-Za-z])`)
+	typographic = lazy.Regexp(`^(?:[“‘„]|[–—−]-?[A-Za-z])`)
 )
 
 // checkComment refuses the comments that mark a script.
 func (p *parser) checkComment(line taskLine) error {
-	if BsubDirective.MatchString(line.Text) {
+	if BsubDirective().MatchString(line.Text) {
 		return wrongKind("#BSUB marks a job script, whose directives have no effect in a list of commands; use --script in place of --file")
 	}
-	if m := otherDirective.FindStringSubmatch(line.Text); m != nil {
+	if m := otherDirective().FindStringSubmatch(line.Text); m != nil {
 		return wrongKind("#" + m[1] + " marks a job script for another scheduler; give its options as flags, and use --script in place of --file")
 	}
 	interpreter, found := strings.CutPrefix(line.Text, "#!")
@@ -62,7 +62,7 @@ func (p *parser) checkComment(line taskLine) error {
 	for path.Base(words[0]) == "env" && len(words) > 1 || words[0] == "-S" && len(words) > 1 {
 		words = words[1:]
 	}
-	if !shell.IsShell(words[0]) && !strings.HasSuffix(words[0], "csh") || len(words) > 1 && stopsAtFailure.MatchString(words[1]) {
+	if !shell.IsShell(words[0]) && !strings.HasSuffix(words[0], "csh") || len(words) > 1 && stopsAtFailure().MatchString(words[1]) {
 		return wrongKind(fmt.Sprintf("%.60q marks a script, not a list of commands; %s", line.Text, useScript))
 	}
 	return nil
@@ -76,7 +76,7 @@ func (p *parser) parseCommand(line taskLine) (*Task, error) {
 		return nil, errors.New(`the file ends after a \; it may have been cut short`)
 	case continues(text):
 		return nil, errors.New(`a space follows the \ at its end; remove it`)
-	case p.count > 0 && (restOfCommand.MatchString(text) || line.indented && onlyRedirect.MatchString(text)):
+	case p.count > 0 && (restOfCommand().MatchString(text) || line.indented && onlyRedirect().MatchString(text)):
 		return nil, errors.New(`it goes on from the line before; end that line with \`)
 	case len(text) > shell.MaxCommand:
 		return nil, errLongCommand
@@ -137,7 +137,7 @@ func (p *parser) splitOptions(text string) (*Task, error) {
 	if !strings.Contains(text, "{") {
 		return &Task{Shell: text}, nil
 	}
-	if at := tabAndObject.FindStringIndex(text); at != nil && p.isWhole(text[:at[0]]) {
+	if at := tabAndObject().FindStringIndex(text); at != nil && p.isWhole(text[:at[0]]) {
 		command, object := strings.TrimRight(text[:at[0]], " \t"), text[at[0]:]
 		if strings.Contains(command, "{}") && strings.HasSuffix(object, "\t{}") { // As in xargs -I{}.
 			return &Task{Shell: text}, nil
@@ -152,7 +152,7 @@ func (p *parser) splitOptions(text string) (*Task, error) {
 		task.Shell = command
 		return task, nil
 	}
-	if at := spaceAndObject.FindStringSubmatchIndex(text); at != nil && isKey(text[at[2]:at[3]]) && p.isWhole(text[:at[0]]) {
+	if at := spaceAndObject().FindStringSubmatchIndex(text); at != nil && isKey(text[at[2]:at[3]]) && p.isWhole(text[:at[0]]) {
 		return nil, errors.New("JSON follows the command after a space; put a tab there if it holds options, or quotes round it if it is an argument")
 	}
 	return &Task{Shell: text}, nil
@@ -178,7 +178,7 @@ func checkUnparsed(text string, parseErr error) error {
 		return wrongKind("a here-document takes several lines, and each line is a task; " + useScript)
 	case lacks != "":
 		return fmt.Errorf(`unfinished command (%s); end a line with \ to go on in the next, or %s`, lacks, useScript)
-	case endsInAmpersand.MatchString(text):
+	case endsInAmpersand().MatchString(text):
 		return ErrBackground
 	}
 	return nil
@@ -200,7 +200,7 @@ func checkSyntax(text string, file *syntax.File) error {
 		case *syntax.Redirect:
 			return node.Hdoc == nil
 		case *syntax.Word:
-			if lit, ok := node.Parts[0].(*syntax.Lit); ok && typographic.MatchString(lit.Value) {
+			if lit, ok := node.Parts[0].(*syntax.Lit); ok && typographic().MatchString(lit.Value) {
 				err = fmt.Errorf("%.20q starts with a word processor's quote or dash; type a plain one, or put the word in quotes", lit.Value)
 			}
 		case *syntax.Lit:

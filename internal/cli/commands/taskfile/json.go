@@ -5,13 +5,14 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"regexp"
 	"strings"
 	"unicode/utf8"
+
+	"github.com/lsf-dispatch/lsf-dispatch/internal/lazy"
 )
 
 // escape matches each of JSON's escapes. Its group is half a surrogate pair that stands alone.
-var escape = regexp.MustCompile(`(?i)\\ud[89ab]..\\ud[c-f]..|(\\ud[89a-f]..)|\\.`)
+var escape = lazy.Regexp(`(?i)\\ud[89ab]..\\ud[c-f]..|(\\ud[89a-f]..)|\\.`)
 
 // parseObject reads a line's one object.
 func parseObject(line string) (*Task, error) {
@@ -90,7 +91,7 @@ func checkEscapes(value string) error {
 	if !strings.Contains(value, `\u`) {
 		return nil
 	}
-	for _, m := range escape.FindAllStringSubmatch(value, -1) {
+	for _, m := range escape().FindAllStringSubmatch(value, -1) {
 		if m[1] != "" {
 			return fmt.Errorf(`%s is a lone surrogate, not a character; for a name that is not UTF-8, use a shell command with the byte written as in $'\xe9'`, m[1])
 		}

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"maps"
 	"math"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -15,6 +14,7 @@ import (
 
 	"github.com/agnivade/levenshtein"
 
+	"github.com/lsf-dispatch/lsf-dispatch/internal/lazy"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/units"
 )
 
@@ -205,7 +205,7 @@ func envFromText(t *Task, pair string) error {
 	return nil
 }
 
-var decimal = regexp.MustCompile(`^[-+]?\d+(?:\.0|(?:\.\d+)?[eE]\+?\d+)?$`)
+var decimal = lazy.Regexp(`^[-+]?\d+(?:\.0|(?:\.\d+)?[eE]\+?\d+)?$`)
 
 func asItIs(text string) string { return text }
 
@@ -221,7 +221,7 @@ func label(text string) string { return strings.ReplaceAll(trimmed(text), nbsp, 
 // It does not take 4.000, which may be four thousand.
 func whole(text string) (int, error) {
 	n, err := strconv.ParseFloat(text, 64)
-	if err != nil || !decimal.MatchString(text) || n != math.Trunc(n) || math.Abs(n) > math.MaxInt32 {
+	if err != nil || !decimal().MatchString(text) || n != math.Trunc(n) || math.Abs(n) > math.MaxInt32 {
 		return 0, fmt.Errorf("%.40q is not a whole number", text)
 	}
 	return int(n), nil

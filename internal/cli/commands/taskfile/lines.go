@@ -46,7 +46,7 @@ func (r *lineReader) next() (_ taskLine, ok bool) {
 	line.Number -= r.quotedCRs
 	indented := line.Text[0] == ' ' || line.Text[0] == '\t'
 	line.Text = strings.TrimLeft(line.Text, " \t"+nbsp+"\ufeff")
-	if !comment.MatchString(line.Text) {
+	if !comment().MatchString(line.Text) {
 		line = r.joinQuotedCRs(r.joinContinued(line))
 	}
 	if r.previous.EndsInCR && r.firstCR == 0 {

@@ -8,12 +8,12 @@ import (
 	"fmt"
 	"io"
 	"iter"
-	"regexp"
 	"strings"
 	"time"
 
 	"github.com/lsf-dispatch/lsf-dispatch/internal/cli/commands/shell"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/cli/commands/textfile"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/lazy"
 )
 
 // MaxTasks is the most tasks of one file. Package textfile limits its bytes.
@@ -48,11 +48,11 @@ type Task struct {
 
 var (
 	// A shell's { is a word of its own, and no command name ends in a colon.
-	jsonStart = regexp.MustCompile(`^\{(?:["'}“]|\s*\}|\s*["'“]?\w+["'”]?\s*:)`)
+	jsonStart = lazy.Regexp(`^\{(?:["'}“]|\s*\}|\s*["'“]?\w+["'”]?\s*:)`)
 	// The start of a JSON array, or of an object that is spread over lines.
-	jsonDocument = regexp.MustCompile(`^(?:[\[{]\s*$|\[\s*\{|\["|\[\])`)
+	jsonDocument = lazy.Regexp(`^(?:[\[{]\s*$|\[\s*\{|\["|\[\])`)
 	// A comment, as a shell or as JSON's dialects have them, or a Markdown fence.
-	comment = regexp.MustCompile("^(?:#|//(?:\\s|$)|```\\w*\\s*$)")
+	comment = lazy.Regexp("^(?:#|//(?:\\s|$)|```\\w*\\s*$)")
 )
 
 // wrongKind is the error for a line that shows the whole file to be of another
@@ -130,15 +130,15 @@ func (p *parser) read(line taskLine) *Task {
 
 func (p *parser) parse(line taskLine) (*Task, error) {
 	switch text := line.Text; {
-	case comment.MatchString(text):
+	case comment().MatchString(text):
 		return nil, p.checkComment(line)
 	case len(text) > textfile.MaxLine:
 		return nil, wrongKind(fmt.Sprintf("longer than %d bytes", textfile.MaxLine))
-	case jsonDocument.MatchString(text):
+	case jsonDocument().MatchString(text):
 		return nil, wrongKind("a task takes one line; to turn a JSON array into JSON Lines, use: jq -c '.[]' FILE")
-	case jsonStart.MatchString(text) && p.sawShell:
+	case jsonStart().MatchString(text) && p.sawShell:
 		return nil, errors.New("JSON after shell commands; a file holds one kind or the other")
-	case jsonStart.MatchString(text):
+	case jsonStart().MatchString(text):
 		p.sawJSON = true
 		return p.parseJSON(text)
 	case p.sawJSON:
