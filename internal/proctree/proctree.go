@@ -3,19 +3,27 @@ package proctree
 
 import (
 	"fmt"
+	"io"
 	"os"
-	"path/filepath"
 	"strconv"
 	"strings"
+	"sync"
+	"syscall"
+
+	"github.com/lsf-dispatch/lsf-dispatch/internal/plainfile"
 )
 
 // Children returns the children of a process, or none if it is gone.
 func Children(pid int) []int {
+	dir, err := plainfile.Open(fmt.Sprintf("/proc/%d/task", pid), os.O_RDONLY)
+	if err != nil {
+		return nil
+	}
+	defer func() { _ = dir.Close() }()
+	threads, _ := dir.Readdirnames(0)
 	var pids []int
-	files, _ := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/children", pid))
-	for _, file := range files {
-		data, _ := os.ReadFile(file)
-		for field := range strings.FieldsSeq(string(data)) {
+	for _, thread := range threads {
+		for field := range strings.FieldsSeq(read(dir.Name() + "/" + thread + "/children")) {
 			if child, err := strconv.Atoi(field); err == nil {
 				pids = append(pids, child)
 			}
@@ -37,17 +45,40 @@ func Tree(pid int) []int {
 func Resident(pid int) int64 {
 	var total int64
 	for _, pid := range Tree(pid) {
-		total += OwnResident(pid)
+		total += residentIn(read(fmt.Sprintf("/proc/%d/statm", pid)))
 	}
 	return total
 }
 
-// OwnResident returns the bytes that one process holds in memory, or zero if it is gone.
-func OwnResident(pid int) int64 {
-	var size, pages int64
-	data, _ := os.ReadFile(fmt.Sprintf("/proc/%d/statm", pid))
-	if _, err := fmt.Sscan(string(data), &size, &pages); err != nil {
+// ownSizes stays open, since a worker reads it after each task.
+var ownSizes = sync.OnceValues(func() (*os.File, error) { return plainfile.Open("/proc/self/statm", os.O_RDONLY) })
+
+// OwnResident returns the bytes that this process alone holds in memory, or zero if /proc does not tell.
+func OwnResident() int64 {
+	file, err := ownSizes()
+	if err != nil {
 		return 0
 	}
+	var sizes [128]byte
+	n, _ := syscall.Pread(int(file.Fd()), sizes[:], 0)
+	return residentIn(string(sizes[:max(n, 0)]))
+}
+
+// residentIn takes the text of a statm file, whose second number is the resident pages.
+func residentIn(sizes string) int64 {
+	_, rest, _ := strings.Cut(sizes, " ")
+	field, _, _ := strings.Cut(rest, " ")
+	pages, _ := strconv.ParseInt(field, 10, 64)
 	return pages * int64(os.Getpagesize())
+}
+
+// read returns nothing for a process that is gone.
+func read(path string) string {
+	file, err := plainfile.Open(path, os.O_RDONLY)
+	if err != nil {
+		return ""
+	}
+	defer func() { _ = file.Close() }()
+	text, _ := io.ReadAll(file)
+	return string(text)
 }

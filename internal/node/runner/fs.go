@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"os"
 
+	"github.com/lsf-dispatch/lsf-dispatch/internal/plainfile"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/private"
 )
 
@@ -61,7 +62,7 @@ func (Disk) Create(path string, sync bool) error {
 
 // Append implements [FS].
 func (Disk) Append(path string, data []byte, sync bool) error {
-	f, err := os.OpenFile(path, os.O_WRONLY|os.O_APPEND, 0)
+	f, err := plainfile.Open(path, os.O_WRONLY|os.O_APPEND)
 	if err != nil {
 		return err
 	}
@@ -73,7 +74,7 @@ func (Disk) Append(path string, data []byte, sync bool) error {
 
 // ReadPart implements [FS].
 func (Disk) ReadPart(path string, offset, most int64) ([]byte, error) {
-	f, err := os.Open(path)
+	f, err := plainfile.Open(path, os.O_RDONLY)
 	if err != nil {
 		return nil, err
 	}

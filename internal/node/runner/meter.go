@@ -114,7 +114,7 @@ func (m *Meter) reapOrphans(command int) {
 func (m *Meter) addEnded(u *syscall.Rusage) {
 	peak := u.Maxrss << 10
 	// A child's figure begins at the runner's size, so only a greater one is its own.
-	if runner := proctree.OwnResident(os.Getpid()); m.ownsProcess && peak > runner {
+	if runner := proctree.OwnResident(); m.ownsProcess && peak > runner {
 		peak += runner
 	}
 	m.Add(Usage{PeakMemory: peak, CPUTime: time.Duration(u.Utime.Nano() + u.Stime.Nano())})

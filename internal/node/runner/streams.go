@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/lsf-dispatch/lsf-dispatch/internal/plainfile"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/standalone/task"
 )
 
@@ -30,7 +31,7 @@ type streams struct {
 // openStreams opens the attempt's output files. They are flushed until close.
 func (a *Attempt) openStreams() (*streams, error) {
 	open := func(stream string) (*os.File, error) {
-		return os.OpenFile(a.dir.File(a.record.Ref, stream), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
+		return plainfile.Open(a.dir.File(a.record.Ref, stream), os.O_WRONLY|os.O_CREATE|os.O_APPEND)
 	}
 	s := &streams{closing: make(chan struct{})}
 	var err error
