@@ -54,7 +54,7 @@ func Exec(e Execution) Result {
 	}
 	start := func(path string, args []string) (*exec.Cmd, error) {
 		cmd := &exec.Cmd{Path: path, Args: args, Dir: dir, Env: e.Environ, Stdin: e.Stdin, Stdout: e.Stdout, Stderr: e.Stderr}
-		return cmd, cmd.Start()
+		return cmd, startWithInheritedSlack(cmd)
 	}
 	cmd, err := start(path, e.Command)
 	if errors.Is(err, syscall.ENOEXEC) { // A script with no #! line, which a shell would run.

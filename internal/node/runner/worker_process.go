@@ -22,6 +22,7 @@ type workerProcess struct {
 }
 
 func newWorkerProcess() *workerProcess {
+	relaxTimers()
 	p := &workerProcess{echo: make(chan os.Signal, 1)}
 	signal.Notify(p.echo, syscall.SIGWINCH)
 	return p

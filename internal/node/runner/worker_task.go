@@ -65,9 +65,10 @@ func (w *worker) supervise(a *Attempt) (result Result, killedFor queue.Cause) {
 
 	look := time.NewTicker(w.shift.Pace.Times(slowestLookPaces))
 	defer look.Stop()
-	var timeUp, graceOver <-chan time.Time
+	var timeUp <-chan struct{}
+	var graceOver <-chan time.Time
 	if w.present.TimeLimit > 0 {
-		timeUp = time.After(w.present.TimeLimit)
+		timeUp = afterRunning(w.present.TimeLimit, w.shift.Pace.Times(slowestLookPaces), ended)
 	}
 	for {
 		var cause queue.Cause
@@ -93,6 +94,26 @@ func (w *worker) supervise(a *Attempt) (result Result, killedFor queue.Cause) {
 			w.process.signalTask(syscall.SIGTERM)
 		}
 	}
+}
+
+// afterRunning is like [time.After], but leaves out the time for which the job
+// is suspended, as LSF's run limit does. A suspension shows as a step that took
+// too long, and counts for two steps at most. It gives up once ended is closed.
+func afterRunning(limit, step time.Duration, ended <-chan struct{}) <-chan struct{} {
+	timeUp := make(chan struct{}, 1)
+	go func() {
+		for left := limit; left > 0; {
+			began := time.Now()
+			select {
+			case <-ended:
+				return
+			case <-time.After(min(left, step)):
+			}
+			left -= min(time.Since(began), 2*step)
+		}
+		timeUp <- struct{}{}
+	}()
+	return timeUp
 }
 
 // perform closes ended as soon as the command has ended, and returns once
