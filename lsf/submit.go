@@ -41,7 +41,7 @@ func (b *Backend) render(ctx context.Context, site *site, s dispatch.Submission)
 }
 
 // QueueFor names the queue that bsub would be told to use, by an argument or by
-// the submitter's variable, or returns "" if the choice is left to LSF.
+// the submitter's variable, or returns "" for the default: see [Backend.DefaultQueue].
 func (b *Backend) QueueFor(spec dispatch.Spec) string {
 	return cmp.Or(option(b.site.Load().arguments(values{spec: spec}, nil), "-q"), jobenv.Get(spec.SubmitterEnv, "LSB_DEFAULTQUEUE"))
 }

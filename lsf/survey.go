@@ -1,7 +1,6 @@
 package lsf
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -94,7 +93,6 @@ var (
 	clusterName    = lazy.Regexp(`My cluster name is (\S+)`)
 	productLine    = words(`(?m)^.*(LSF.*\d+\.\d+|(volclava|openlava)).*$`)
 	administrators = words(`(?m)^\s*(?:LSF )?administrators:(.*)`)
-	defaultQueues  = words(`(?m)^\s*(?:DEFAULT_QUEUE *=|Default Queues?:)(.*)`)
 )
 
 func (s surveyor) Identity(ctx context.Context) survey.Identity {
@@ -123,11 +121,7 @@ func administratorsIn(output string) (names []string, told bool) {
 
 func (s surveyor) Parameters(ctx context.Context) survey.Parameters {
 	said, _ := s.parameters(ctx) // Without them, nothing is told.
-	usual := getenv(s.env, "LSB_DEFAULTQUEUE")
-	if match := defaultQueues().FindStringSubmatch(said); match != nil {
-		usual = cmp.Or(usual, match[1])
-	}
-	return survey.Parameters{Told: said != "", PerSlot: perSlotIn(said) == PerSlotReservation, DefaultQueues: strings.Fields(usual)}
+	return survey.Parameters{Told: said != "", PerSlot: perSlotIn(said) == PerSlotReservation, DefaultQueues: s.defaultQueues(said)}
 }
 
 func (s surveyor) Queues(ctx context.Context) ([]survey.Queue, error) {
