@@ -177,7 +177,8 @@ func (t *tx) saveWorkers() error {
 }
 
 func (t *tx) envOfWorker(w *worker) (env workerEnv, err error) {
-	return env, t.scanRow(`SELECT env FROM worker_inputs WHERE seq = ?`, []any{w.seq}, fromJSON{&env})
+	err = t.scanRow(`SELECT env FROM worker_inputs WHERE seq = ?`, []any{w.seq}, fromJSON{&env})
+	return env, err
 }
 
 // crew is the live workers as of the last commit, so that looking them over costs no query.
