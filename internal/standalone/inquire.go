@@ -11,11 +11,15 @@ import (
 )
 
 // Scheduler is what the queue may ask a back end itself. It does so only after
-// an attempt has come to a bad end.
+// an attempt has come to a bad end, and to fit a new worker to its queue.
 type Scheduler interface {
 	dispatch.Sizer
 	// Inspect is that of [queue.Source].
 	Inspect(ctx context.Context, jobs []queue.Job) ([]queue.Job, error)
+	// QueueFor is that of [dispatch.Backend]: it returns "" for the default queue.
+	QueueFor(dispatch.Spec) string
+	// DefaultQueue names that queue, or returns "" if it cannot tell.
+	DefaultQueue(context.Context) string
 	// QueueLimits returns the most that a job may ask of a queue, or zero for no limit.
 	QueueLimits(ctx context.Context, name string) (memory int64, runTime time.Duration, err error)
 	// Requested returns the cause that stands for what a person asked to have

@@ -27,6 +27,10 @@ func (s scheduler) Hosts(context.Context) ([]dispatch.Size, error) {
 	return []dispatch.Size{{CPUs: 8, Memory: s.host}}, nil
 }
 
+func (scheduler) QueueFor(spec dispatch.Spec) string { return spec.Queue }
+
+func (scheduler) DefaultQueue(context.Context) string { return "" }
+
 func (s scheduler) QueueLimits(context.Context, string) (int64, time.Duration, error) {
 	return s.queue.memory, s.queue.time.Duration(), nil
 }

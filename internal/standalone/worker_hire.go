@@ -8,7 +8,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/lsf-dispatch/lsf-dispatch/dispatch"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/hang"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/standalone/task"
 )
@@ -20,14 +19,6 @@ const (
 	// queueLimitLife is for how long a queue's run limit is remembered.
 	queueLimitLife = 10 * time.Minute
 )
-
-// router is a Scheduler that can tell where a job would go.
-type router interface {
-	// QueueFor returns "" for the default queue.
-	QueueFor(dispatch.Spec) string
-	// DefaultQueue returns "" if it cannot tell.
-	DefaultQueue(context.Context) string
-}
 
 // hirer keeps the number of workers in step with the queued tasks.
 type hirer struct {
@@ -160,24 +151,24 @@ func (h *hirer) hire(ctx context.Context, k kind, n int, ofBatch map[int64]int) 
 
 // fitShift gives a new worker the time limit that suits its tasks and its queue.
 func (h *hirer) fitShift(ctx context.Context, w *worker, env workerEnv) {
-	routes, _ := h.opts.Launcher.scheduler().(router)
+	scheduler := h.opts.Launcher.scheduler()
 	queueWith := func(limit time.Duration) string {
-		if routes == nil {
+		if scheduler == nil {
 			return w.Request.Queue
 		}
 		spec := SpecOf(w.Request.Raised(0, task.SecondsOf(limit)))
 		spec.SubmitterEnv = env.forBsub()
-		return routes.QueueFor(spec)
+		return scheduler.QueueFor(spec)
 	}
 	own := queueWith(0)
-	queueLimit := h.runLimitOf(ctx, own, routes)
+	queueLimit := h.runLimitOf(ctx, own)
 	jobLimit, shift := shiftFor(w.Request.TimeLimit.Duration(), queueLimit, func(limit time.Duration) bool { return queueWith(limit) == own })
 	w.Request, w.Shift, w.QueueTime = w.Request.Raised(0, task.SecondsOf(jobLimit)), shift, task.SecondsOf(queueLimit)
 }
 
 // runLimitOf returns zero if a queue has no limit, or the scheduler does not tell.
 // If it then refuses the workers, their tasks get jobs of their own.
-func (h *hirer) runLimitOf(ctx context.Context, name string, routes router) time.Duration {
+func (h *hirer) runLimitOf(ctx context.Context, name string) time.Duration {
 	known, scheduler := h.runLimits[name], h.opts.Launcher.scheduler()
 	if scheduler == nil || time.Since(known.askedAt) < queueLimitLife {
 		return known.most
@@ -185,8 +176,8 @@ func (h *hirer) runLimitOf(ctx context.Context, name string, routes router) time
 	ctx, cancel := h.inquiry(ctx)
 	defer cancel()
 	queueName := name
-	if name == "" && routes != nil {
-		queueName = routes.DefaultQueue(ctx)
+	if name == "" {
+		queueName = scheduler.DefaultQueue(ctx)
 	}
 	if _, most, err := scheduler.QueueLimits(ctx, queueName); err == nil {
 		known = runLimit{most, time.Now()}
