@@ -9,9 +9,10 @@ import (
 	"path/filepath"
 	"runtime"
 	"slices"
-	"strings"
 	"syscall"
 	"time"
+
+	"github.com/lsf-dispatch/lsf-dispatch/internal/jobenv"
 )
 
 // waitDelay bounds the wait for a killed process to end, and for an ended
@@ -25,7 +26,7 @@ func (survivor) Error() string { return "it could not be killed" }
 
 // processRunner returns a Runner of real processes, found on the PATH in env.
 func processRunner(env []string) Runner {
-	path := getenv(env, "PATH")
+	path := jobenv.Get(env, "PATH")
 	return func(ctx context.Context, argv, env []string, stdin io.Reader, stdout, stderr io.Writer) (int, error) {
 		program, err := lookPath(path, argv[0])
 		if err != nil {
@@ -62,15 +63,6 @@ func processRunner(env []string) Runner {
 		}
 		return 0, err
 	}
-}
-
-func getenv(env []string, name string) string {
-	for _, pair := range slices.Backward(env) {
-		if value, ok := strings.CutPrefix(pair, name+"="); ok {
-			return value
-		}
-	}
-	return ""
 }
 
 func lookPath(path, name string) (string, error) {

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/lsf-dispatch/lsf-dispatch/internal/jobenv"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/lazy"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/survey"
 )
@@ -41,7 +42,7 @@ func (s surveyor) Users() (self, owner string) {
 }
 
 func (s surveyor) Find(command string) (file, path string) {
-	path = getenv(s.env, "PATH")
+	path = jobenv.Get(s.env, "PATH")
 	file, _ = lookPath(path, command) // The only error is that there is none.
 	return file, path
 }

@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 
 	"github.com/lsf-dispatch/lsf-dispatch/internal/bsubargs"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/jobenv"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/lazy"
 )
 
@@ -16,7 +17,7 @@ var unitSetting = lazy.Regexp(`(?m)^\s*LSF_UNIT_FOR_LIMITS\s*=\s*["']?(\w+)`)
 // site, as lsf.conf or else bparams says. It returns 0 if neither does.
 func SizeUnit(ctx context.Context, opts Options) int64 {
 	b := newBackend(opts)
-	conf, _ := os.ReadFile(filepath.Join(cmp.Or(getenv(b.env, "LSF_ENVDIR"), "/etc"), "lsf.conf"))
+	conf, _ := os.ReadFile(filepath.Join(cmp.Or(jobenv.Get(b.env, "LSF_ENVDIR"), "/etc"), "lsf.conf"))
 	settings := unitSetting().FindAllStringSubmatch(string(conf), -1)
 	if settings == nil {
 		parameters, _ := b.parameters(ctx)

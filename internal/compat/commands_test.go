@@ -100,6 +100,9 @@ func environment(t *tree, f *facts) error {
 
 func readsVariable(function ast.Expr) bool {
 	if selector, ok := function.(*ast.SelectorExpr); ok {
+		if from, ok := selector.X.(*ast.Ident); ok && from.Name == "jobenv" {
+			return selector.Sel.Name == "Get"
+		}
 		function = selector.Sel
 	}
 	name, ok := function.(*ast.Ident)

@@ -74,21 +74,12 @@ func segment(name string) string {
 func get[T any](ctx context.Context, c *Client, path string) (reply T, err error) {
 	ctx, cancel := context.WithTimeout(ctx, readTimeout)
 	defer cancel()
-	body, err := c.call(ctx, http.MethodGet, apiRoot+path, nil)
-	if err != nil {
-		return reply, err
-	}
-	if err := json.Unmarshal(body, &reply); err != nil {
-		return reply, fmt.Errorf("cannot read the service's reply: %w", err)
-	}
-	return reply, nil
+	err = c.Call(ctx, http.MethodGet, apiRoot+path, nil, &reply)
+	return reply, err
 }
 
 func (c *Client) post(ctx context.Context, path string) error {
-	ctx, cancel := context.WithTimeout(ctx, replyTimeout)
-	defer cancel()
-	_, err := c.call(ctx, http.MethodPost, apiRoot+path, nil)
-	return err
+	return c.Call(ctx, http.MethodPost, apiRoot+path, nil, nil)
 }
 
 // Call sends body as JSON to a whole path, and decodes the reply into reply. Either may be nil.

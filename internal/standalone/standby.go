@@ -17,7 +17,7 @@ import (
 
 const (
 	// silenceBeforeTakeover is how long a holder must have missed its heartbeats.
-	// It is longer than a holder goes on without a look: see [Store.checkHold].
+	// It is longer than a holder goes on without a look: see [Store.CheckHold].
 	silenceBeforeTakeover = 3 * heartbeat
 	// standbyPause is the time between two looks of a standby.
 	standbyPause = time.Second
@@ -51,13 +51,9 @@ func StandBy(ctx context.Context, o Options, waiting func(address.Holder)) (*Sto
 	}
 }
 
-// CheckHold fails if another service has taken the state directory over. It is for
-// those who keep files of their own there, to call before they write.
-func (s *Store) CheckHold() error { return s.checkHold() }
-
 // fence puts copies in the place of the files that the former holder had open.
 // If that one wakes in the middle of a commit, it then writes to files that are
-// no longer the queue's, and [Store.checkHold] keeps it from acknowledging that.
+// no longer the queue's, and [Store.CheckHold] keeps it from acknowledging that.
 //
 // It may wake while we copy, too. So the database goes before its log, which has
 // every page that such a commit can write to the database.

@@ -158,8 +158,9 @@ func (s *Store) renew() error {
 	return nil
 }
 
-// checkHold fails once the store is another's. It looks only if a heartbeat is overdue.
-func (s *Store) checkHold() error {
+// CheckHold fails once another service has taken the state directory over. Whoever
+// keeps files there calls it before a write. It looks only if a heartbeat is overdue.
+func (s *Store) CheckHold() error {
 	if err := s.ousted.Load(); err != nil {
 		return *err
 	}

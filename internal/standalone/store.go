@@ -195,7 +195,7 @@ func (s *Store) Close() (err error) {
 	if s.markFile != nil {
 		_ = s.markFile.Close() // A mark that lags only tells of fewer accidents.
 	}
-	if s.checkHold() != nil || s.mark.Load() != nil && s.db != nil && errors.Is(s.db.checkIdentity(), errReplaced) {
+	if s.CheckHold() != nil || s.mark.Load() != nil && s.db != nil && errors.Is(s.db.checkIdentity(), errReplaced) {
 		return s.lock.Unlock()
 	}
 	if s.mark.Load() != nil {
@@ -242,7 +242,7 @@ func (s *Store) Run(ctx context.Context) error {
 		case <-time.After(heartbeat):
 		}
 		// After a standstill the look must be a closer one.
-		if err := cmp.Or(s.checkHold(), s.renew()); err != nil {
+		if err := cmp.Or(s.CheckHold(), s.renew()); err != nil {
 			return err
 		}
 	}

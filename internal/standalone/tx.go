@@ -82,7 +82,7 @@ func (s *Store) begin() (*tx, error) {
 	if s.closed {
 		return nil, errClosed
 	}
-	if err := s.checkHold(); err != nil {
+	if err := s.CheckHold(); err != nil {
 		return nil, err
 	}
 	if err := s.checkDatabase(); err != nil {
@@ -187,7 +187,7 @@ func (s *Store) commit(group ...*write) error {
 		return fmt.Errorf("cannot write to the queue in %s: %w", s.opts.StateDir, s.noteFailure(err))
 	}
 	// If we stood still during the commit, it may have missed a successor's copy.
-	if err := s.checkHold(); err != nil {
+	if err := s.CheckHold(); err != nil {
 		return err
 	}
 	if t.mark != *s.mark.Load() {

@@ -305,13 +305,7 @@ func (u Upstream) Unlock(ctx context.Context, c dispatch.Container, why dispatch
 		c.State = dispatch.Locked
 		return u.s.conclude(ctx, c, why, nil)
 	}
-	return u.edit(ctx, c.ID, func(r *record) bool {
-		if !r.at(c, task.Submitted) {
-			return false
-		}
-		r.start(why.Job)
-		return true
-	})
+	return u.Start(ctx, c, why.Job)
 }
 
 // Cancel implements [dispatch.Upstream].

@@ -81,10 +81,6 @@ func (s *script) step(complaint, format string, words ...string) {
 	s.add(format+" || fail %s", append(words, complaint)...)
 }
 
-func withinAny(p string, dirs []string) bool {
-	return slices.ContainsFunc(dirs, func(dir string) bool { return storage.Within(p, path.Clean(dir)) })
-}
-
 // own returns a path in the container. On a volume, tasks would overwrite each
 // other's files, and outputs would appear before they are whole.
 func (s *script) own(field, p string) string {
@@ -103,9 +99,9 @@ func (s *script) shared(field, url string) string {
 	switch {
 	case err != nil:
 		s.refuse(field, "a url must be an absolute path, or file:// and one")
-	case !withinAny(p, s.Mounts):
+	case !storage.WithinAny(p, s.Mounts):
 		s.refuse(field, "files are staged only on a shared volume, and the Job template mounts none that holds %.200q", p)
-	case !withinAny(p, s.AllowedDirectories):
+	case !storage.WithinAny(p, s.AllowedDirectories):
 		s.refuse(field, "%.200q lies outside Standalone.TES.AllowedDirectories (%s)", p, strings.Join(s.AllowedDirectories, ", "))
 	}
 	return p
@@ -184,7 +180,7 @@ func (s *script) deliver(outputs []document.Output) {
 	for i, out := range outputs {
 		field := document.Item("outputs", i) + ".url"
 		to := s.shared(field, out.URL)
-		if !withinAny(path.Dir(to), s.AllowedDirectories) || slices.Contains(s.Mounts, to) {
+		if !storage.WithinAny(path.Dir(to), s.AllowedDirectories) || slices.Contains(s.Mounts, to) {
 			s.refuse(field, "an output must lie below the top of its volume and of its allowed directory")
 		}
 		drafts, finals = append(drafts, path.Join(path.Dir(to), fmt.Sprint(hidden, "-", i))), append(finals, to)

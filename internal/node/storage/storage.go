@@ -130,6 +130,11 @@ func Within(p, dir string) bool {
 	return p == dir || strings.HasPrefix(p, strings.TrimSuffix(dir, "/")+"/")
 }
 
+// WithinAny is [Within] for several directories, whose paths need not be clean.
+func WithinAny(p string, dirs []string) bool {
+	return slices.ContainsFunc(dirs, func(dir string) bool { return Within(p, filepath.Clean(dir)) })
+}
+
 // Cause strips from an error the system call and path, which mean little to a user.
 func Cause(err error) error {
 	if errno, ok := errors.AsType[syscall.Errno](err); ok {

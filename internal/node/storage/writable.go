@@ -35,7 +35,7 @@ func resolveOutside(p string, writable []string) (string, bool) {
 	at, rest, links := "/", strings.Split(filepath.Clean(p), "/"), 0
 	for len(rest) > 0 {
 		next := filepath.Join(at, rest[0])
-		if links > MaxLinks || next != at && withinAny(at, writable) {
+		if links > MaxLinks || next != at && WithinAny(at, writable) {
 			return "", false
 		}
 		rest = rest[1:]
@@ -51,16 +51,12 @@ func resolveOutside(p string, writable []string) (string, bool) {
 	return at, filepath.IsAbs(p)
 }
 
-func withinAny(p string, dirs []string) bool {
-	return slices.ContainsFunc(dirs, func(dir string) bool { return Within(p, dir) })
-}
-
 // Writable reports whether a place that was located lies in a writable directory.
-func (s *Storage) Writable(p Place) bool { return withinAny(p.Path(), s.writable) }
+func (s *Storage) Writable(p Place) bool { return WithinAny(p.Path(), s.writable) }
 
 // CheckNotWritable returns an error if a path leads into a writable directory.
 func (s *Storage) CheckNotWritable(p string) error {
-	if target, ok := resolveOutside(p, s.writable); len(s.writable) > 0 && (!ok || withinAny(target, s.writable)) {
+	if target, ok := resolveOutside(p, s.writable); len(s.writable) > 0 && (!ok || WithinAny(target, s.writable)) {
 		return fmt.Errorf("%s lies in one of Standalone.TES.WritableDirectories, where tasks could replace it; keep it elsewhere", p)
 	}
 	return nil

@@ -65,9 +65,6 @@ type Common struct {
 	IndexStep int `json:"index_step,omitempty"`
 }
 
-// LiteralPath returns what stands for exactly that text in the paths of [Files].
-func LiteralPath(text string) string { return strings.ReplaceAll(text, "%", "%%") }
-
 // FillPath replaces the codes in a path of [Files]. Any other percent sign stays.
 func FillPath(path Text, jobID string, index int) string {
 	return strings.NewReplacer("%%", "%", "%J", jobID, "%I", strconv.Itoa(index)).Replace(string(path))
