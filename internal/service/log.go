@@ -3,11 +3,11 @@ package service
 import (
 	"io"
 	"os"
-	"time"
 
 	"github.com/sirupsen/logrus"
 
 	"github.com/lsf-dispatch/lsf-dispatch/config"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/logformat"
 )
 
 // preciseTime has a fixed width, so that lines sort by time.
@@ -27,14 +27,7 @@ func newLogger(cfg *config.Config, out io.Writer) *logrus.Entry {
 // setOutput makes a new formatter, since each looks only once for a terminal.
 func setOutput(logger *logrus.Logger, cfg *config.Config, out io.Writer) {
 	logger.SetOutput(out)
-	switch cfg.Log.Format {
-	case "json":
-		logger.SetFormatter(&logrus.JSONFormatter{TimestampFormat: preciseTime, DisableHTMLEscape: true})
-	case "text":
-		logger.SetFormatter(&logrus.TextFormatter{FullTimestamp: true, TimestampFormat: time.RFC3339})
-	case "plain":
-		logger.SetFormatter(&logrus.TextFormatter{DisableColors: true, DisableTimestamp: true})
-	}
+	logformat.Set(logger, cfg.Log.Format, preciseTime)
 }
 
 func setLevel(logger *logrus.Logger, cfg *config.Config) {

@@ -22,6 +22,7 @@ import (
 	"github.com/lsf-dispatch/lsf-dispatch/internal/advice"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/cloud"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/httpapi"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/logformat"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/private"
 )
 
@@ -125,10 +126,6 @@ func NewLogger(s *cloud.Settings, out io.Writer) *logrus.Entry {
 	logger := logrus.New()
 	logger.SetOutput(out)
 	logger.Level, _ = logrus.ParseLevel(s.Log.Level) // The settings have been checked.
-	logger.SetFormatter(map[string]logrus.Formatter{
-		"json":  &logrus.JSONFormatter{TimestampFormat: time.RFC3339Nano, DisableHTMLEscape: true},
-		"text":  &logrus.TextFormatter{FullTimestamp: true},
-		"plain": &logrus.TextFormatter{DisableColors: true, DisableTimestamp: true},
-	}[s.Log.Format])
+	logformat.Set(logger, s.Log.Format, time.RFC3339Nano)
 	return logrus.NewEntry(logger)
 }
