@@ -29,3 +29,12 @@ func ExampleCache() {
 	// 0 changed; pending
 	// 1 changed; running
 }
+
+func ExampleJob_With() {
+	plain := queue.Job{ID: "7", Phase: queue.Pending, Wait: queue.WaitHeld}
+	helpful := plain.With(queue.Details{Help: "Ask its owner to resume it."})
+	fmt.Printf("%q\n%q\n", plain.Details().Help, helpful.Details().Help)
+	// Output:
+	// ""
+	// "Ask its owner to resume it."
+}
