@@ -26,7 +26,7 @@ var verdictMutants = []mutant{
 	{"verdict takes a purged attempt for unstarted", trueVerdicts, verdictStorms,
 		in("internal/standalone/launcher.go", "} else if gone {", "} else if gone && !BUG {")},
 	{"store serves an old database", nothingIsLost, verdictStorms, []edit{
-		{"internal/standalone/accident.go", "h.session < m.Session", "SAME && !BUG"},
-		{"internal/standalone/accident.go", "> f.database.Revision", "SAME && !BUG"},
+		{"internal/standalone/startcheck.go", "h.session < m.Session", "SAME && !BUG"},
+		{"internal/standalone/startcheck.go", "> f.database.Revision", "SAME && !BUG"},
 	}},
 }

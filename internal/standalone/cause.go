@@ -57,19 +57,21 @@ func ownCause(r runner.Result) queue.Cause {
 	return ""
 }
 
-// firstRelease reports whether the result is from a runner that did not record
+// fromOldRunner reports whether the result is from a runner that did not record
 // which signal came, and exited with the command's own code.
-func (e evidence) firstRelease() bool {
+func (e evidence) fromOldRunner() bool {
 	return !e.inPod && e.result != nil && e.result.Version < runner.ResultVersion
 }
 
 // toldToStop reports whether a signal asked the job to end.
-func (e evidence) toldToStop() bool { return e.stop != nil || e.firstRelease() && e.result.Interrupted }
+func (e evidence) toldToStop() bool {
+	return e.stop != nil || e.fromOldRunner() && e.result.Interrupted
+}
 
 // requeued reports whether the scheduler cut the command short, and then
 // started its job again. A command that had come to its own end stands by that.
 func (e evidence) requeued() bool {
-	if e.firstRelease() {
+	if e.fromOldRunner() {
 		return e.toldToStop() && e.result.ExitCode != 0 && e.jobDone() // Only a second start can have exited with 0.
 	}
 	return e.startedAgain && (e.toldToStop() || e.result == nil)
@@ -105,7 +107,7 @@ func (e evidence) byMeasure() queue.Cause {
 	atTime := reached(int64(e.ran), int64(e.asked.time.Duration()))
 	signalled := e.toldToStop() || e.result != nil && e.result.Interrupted
 	failed := e.result == nil && !e.jobDone() || e.result != nil && e.result.ExitCode != 0
-	shot := e.result == nil || signalOf(e.result.ExitCode) == syscall.SIGKILL
+	noResultOrSIGKILL := e.result == nil || signalOf(e.result.ExitCode) == syscall.SIGKILL
 
 	switch signal := e.signal(); {
 	// LSF scales a run limit by the host's speed, so it may come much earlier
@@ -114,7 +116,7 @@ func (e evidence) byMeasure() queue.Cause {
 		return queue.CauseRunLimit
 	case signal == syscall.SIGXCPU:
 		return queue.CauseOtherLimit
-	case atMemory && (e.toldToStop() || failed && (shot || e.job.Cause == queue.CauseVanished)):
+	case atMemory && (e.toldToStop() || failed && (noResultOrSIGKILL || e.job.Cause == queue.CauseVanished)):
 		return queue.CauseMemoryLimit
 	case atTime && signalled:
 		return queue.CauseRunLimit

@@ -149,7 +149,7 @@ func (src *Source) openInWorker(ctx context.Context, r *record) (outputFile, err
 func (src *Source) latestSpan(ctx context.Context, id string) (*outputSpan, error) {
 	seq := src.s.seqOf(src.ref.Task)
 	holdsIt := func(w *worker) bool { return slices.ContainsFunc(w.Held, func(h holding) bool { return h.Seq == seq }) }
-	if _, _, err := src.s.hearWhile(ctx, id, false, holdsIt); err != nil {
+	if _, _, err := src.s.storeJournalWhile(ctx, id, false, holdsIt); err != nil {
 		return nil, err
 	}
 	r, err := src.s.Upstream().peek(ctx, src.ref.Task)

@@ -155,7 +155,7 @@ func (v *View) matches(ctx context.Context, candidates query, f task.Filter, exp
 func (v *View) describe(ctx context.Context, r *record, inLine dispatch.Explanation) found {
 	one := found{Task: r.task(), record: r}
 	if r.kind == 0 {
-		one.live = v.enliven(ctx, &one.Task, inLine)
+		one.live = v.addLiveState(ctx, &one.Task, inLine)
 	} else if why, ok := v.explainPacked(ctx, r); ok {
 		one.Explanation = why
 	}

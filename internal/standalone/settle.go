@@ -124,7 +124,7 @@ func (s *Store) conclude(ctx context.Context, c dispatch.Container, how dispatch
 	if foreseen.next == task.Running {
 		return r.container(), nil
 	}
-	most := s.most(ctx, r, e.job.Queue, foreseen.cause) // It may ask the scheduler, so it cannot be part of the write.
+	most := s.retryCeiling(ctx, r, e.job.Queue, foreseen.cause) // It may ask the scheduler, so it cannot be part of the write.
 	return s.Upstream().edit(ctx, c.ID, func(r *record) bool {
 		e, ok := gather(r)
 		e.waited, e.most = waited, most

@@ -48,7 +48,7 @@ func (v *View) Get(ctx context.Context, id string) (task.Task, error) {
 	if err != nil {
 		return t, err
 	} else if !t.Packed() || t.State.Finished() {
-		v.enliven(ctx, &t, v.lineReason())
+		v.addLiveState(ctx, &t, v.lineReason())
 		return t, nil
 	}
 	r, err := v.Upstream().peek(ctx, t.ID)
@@ -85,9 +85,9 @@ func (v *View) lineReason() dispatch.Explanation {
 	return cmp.Or(v.dispatcher.Status().Line, awaitsTurn)
 }
 
-// enliven adds what the dispatcher knows of a task, unless it lags behind the
+// addLiveState adds what the dispatcher knows of a task, unless it lags behind the
 // store, and returns that.
-func (v *View) enliven(ctx context.Context, t *task.Task, inLine dispatch.Explanation) dispatch.Summary {
+func (v *View) addLiveState(ctx context.Context, t *task.Task, inLine dispatch.Explanation) dispatch.Summary {
 	state, ok := liveStates[t.State]
 	if !ok {
 		return dispatch.Summary{}

@@ -15,7 +15,7 @@ import (
 
 const (
 	// roundSize bounds the tasks that are given out in one turn at the database,
-	// and roughly those that are heard of.
+	// and roughly those whose news is stored.
 	roundSize = 1000
 	// heavyOrder is the size, in bytes, above which no worker gets a backlog of such tasks.
 	heavyOrder = 64 << 10
@@ -25,20 +25,20 @@ const (
 // news and gives out tasks in one commit, and then sends what was decided.
 type feeder struct {
 	*Store
-	links     map[int64]*link
+	states    map[int64]*feedState
 	decidedAt time.Time
 }
 
-// link is what this process knows of its talk with one worker.
-type link struct {
+// feedState is what this process knows of one worker's inbox, and when to read its journal.
+type feedState struct {
 	// The journal may be read from lookFrom on, and should have been by lookBy.
 	lookFrom, lookBy time.Time
 	// sent is the last turn that is known to be in the inbox, and recalled holds
 	// the recalls that are. A new process knows of none, and so sends all again.
 	sent     int
 	recalled map[int]runner.Recall
-	// deafSince is since when it has left a cancel unanswered.
-	deafSince time.Time
+	// cancelIgnoredSince is since when it has left a cancel unanswered.
+	cancelIgnoredSince time.Time
 }
 
 // feedWorkers runs rounds until ctx ends.
@@ -73,8 +73,8 @@ func (s *Store) feedWorkers(ctx context.Context) {
 
 // round returns when the next is due, or zero if only a change can make it so.
 func (f *feeder) round(ctx context.Context) (next time.Time, err error) {
-	m := moment{time.Now(), f.pace()}
-	if !f.keepLinks() {
+	policy := workerPolicy{time.Now(), f.pace()}
+	if !f.keepStates() {
 		return next, nil
 	}
 
@@ -83,7 +83,7 @@ func (f *feeder) round(ctx context.Context) (next time.Time, err error) {
 	var more bool
 	decide := func(t *tx) (err error) {
 		for _, n := range news {
-			if err := f.hear(t, n); err != nil {
+			if err := f.storeJournalPart(t, n); err != nil {
 				return err
 			}
 		}
@@ -100,58 +100,58 @@ func (f *feeder) round(ctx context.Context) (next time.Time, err error) {
 		return err
 	}
 	// Mostly a round finds nothing new, and then only time can call for a decision.
-	isDue := f.crew.changed.Swap(false) || m.now.Sub(f.decidedAt) >= m.pace.Times(stallPaces/2)
+	isDue := f.crew.changed.Swap(false) || policy.now.Sub(f.decidedAt) >= policy.pace.Times(stallPaces/2)
 	if len(news) > 0 || isDue && slices.ContainsFunc(f.crew.all(), (*worker).open) {
-		f.decidedAt = m.now
+		f.decidedAt = policy.now
 		if err := commitOnly(ctx, f.Store, decide); err != nil {
 			f.crew.changed.Store(true)
-			return m.now, err
+			return policy.now, err
 		}
 	}
 
-	m.now = time.Now()
+	policy.now = time.Now()
 	for _, w := range f.crew.all() {
-		l := f.links[w.seq]
-		if l == nil {
+		fed := f.states[w.seq]
+		if fed == nil {
 			continue
 		}
-		err = cmp.Or(err, f.send(ctx, w, l, orders[w.seq]), f.enforceCancel(ctx, w, l, unread == nil))
-		if wait := m.nextLook(w, len(f.links)); l.lookBy.IsZero() || m.now.Add(wait).Before(l.lookBy) {
-			l.lookFrom, l.lookBy = m.now.Add(wait/2), m.now.Add(wait)
+		err = cmp.Or(err, f.send(ctx, w, fed, orders[w.seq]), f.enforceCancel(ctx, w, fed, unread == nil))
+		if wait := policy.nextLook(w, len(f.states)); fed.lookBy.IsZero() || policy.now.Add(wait).Before(fed.lookBy) {
+			fed.lookFrom, fed.lookBy = policy.now.Add(wait/2), policy.now.Add(wait)
 		}
-		if next.IsZero() || l.lookBy.Before(next) {
-			next = l.lookBy
+		if next.IsZero() || fed.lookBy.Before(next) {
+			next = fed.lookBy
 		}
 	}
 	if more {
-		next = m.now
+		next = policy.now
 	}
 	return next, cmp.Or(err, unread)
 }
 
-// keepLinks has a link for each worker that may have a job, and reports whether there is any.
-func (f *feeder) keepLinks() bool {
-	links := make(map[int64]*link, len(f.links))
+// keepStates has a state for each worker that may have a job, and reports whether there is any.
+func (f *feeder) keepStates() bool {
+	states := make(map[int64]*feedState, len(f.states))
 	for _, w := range f.crew.all() {
 		if held(w.State) {
-			links[w.seq] = cmp.Or(f.links[w.seq], &link{})
+			states[w.seq] = cmp.Or(f.states[w.seq], &feedState{})
 		}
 	}
-	f.links = links
-	return len(links) > 0
+	f.states = states
+	return len(states) > 0
 }
 
 // readJournals reads those that are due, the most overdue first.
 func (f *feeder) readJournals() (news []journalNews, err error) {
 	began, entries := time.Now(), 0
 	due := slices.DeleteFunc(slices.Clone(f.crew.all()), func(w *worker) bool {
-		return f.links[w.seq] == nil || f.links[w.seq].lookFrom.After(began)
+		return f.states[w.seq] == nil || f.states[w.seq].lookFrom.After(began)
 	})
-	slices.SortStableFunc(due, func(a, b *worker) int { return f.links[a.seq].lookBy.Compare(f.links[b.seq].lookBy) })
+	slices.SortStableFunc(due, func(a, b *worker) int { return f.states[a.seq].lookBy.Compare(f.states[b.seq].lookBy) })
 	for _, w := range due {
 		n, failure := f.readJournal(w, false)
-		f.links[w.seq].lookBy, err = time.Time{}, cmp.Or(err, failure)
-		if failure == nil && n.tells(w) {
+		f.states[w.seq].lookBy, err = time.Time{}, cmp.Or(err, failure)
+		if failure == nil && n.worthStoring(w) {
 			news = append(news, n)
 		}
 		if entries += len(n.entries); entries >= 2*roundSize {
@@ -171,19 +171,19 @@ func (f *feeder) giveOut(t *tx) (orders map[int64][]runner.Message, more bool, e
 	// A big call may be about to cancel or pause any task.
 	halted := big.ID != 0 && big.Submit == nil && big.Retry == nil
 	open := byKind(slices.DeleteFunc(slices.Clone(f.crew.with(t)), func(w *worker) bool { return !w.open() }))
-	m, budget := moment{time.Now(), f.pace()}, roundSize
+	policy, budget := workerPolicy{time.Now(), f.pace()}, roundSize
 	orders = map[int64][]runner.Message{}
 	for _, k := range slices.Sorted(maps.Keys(open)) {
 		l, err := t.lineOf(k)
 		if err == nil {
-			err = f.recallFrom(t, m, open[k], l)
+			err = f.recallFrom(t, policy, open[k], l)
 		}
 		if err != nil {
 			return nil, false, err
 		} else if halted || l.queued == 0 || f.crew.paused.Load() {
 			continue
 		}
-		for _, g := range m.share(open[k], l) {
+		for _, g := range policy.share(open[k], l) {
 			if budget == 0 {
 				return orders, true, nil
 			}
@@ -197,10 +197,10 @@ func (f *feeder) giveOut(t *tx) (orders map[int64][]runner.Message, more bool, e
 	return orders, false, nil
 }
 
-func (f *feeder) recallFrom(t *tx, m moment, open []*worker, l line) error {
+func (f *feeder) recallFrom(t *tx, policy workerPolicy, open []*worker, l line) error {
 	anyIdle := slices.ContainsFunc(open, func(w *worker) bool { return len(w.Held) == 0 })
 	for _, seen := range open {
-		places := m.toRecall(seen, l, anyIdle)
+		places := policy.toRecall(seen, l, anyIdle)
 		if f.crew.paused.Load() {
 			places = waitingIn(seen)
 		}
@@ -266,7 +266,7 @@ func isHeavy(o *runner.Order) bool {
 }
 
 // send brings a worker's inbox up to date. fresh holds the orders of this round.
-func (f *feeder) send(ctx context.Context, w *worker, l *link, fresh []runner.Message) error {
+func (f *feeder) send(ctx context.Context, w *worker, fed *feedState, fresh []runner.Message) error {
 	if w.Closed {
 		return nil
 	}
@@ -281,9 +281,9 @@ func (f *feeder) send(ctx context.Context, w *worker, l *link, fresh []runner.Me
 		}
 		i, isFresh := slices.BinarySearchFunc(fresh, h.Turn, func(m runner.Message, turn int) int { return cmp.Compare(m.Turn, turn) })
 		switch {
-		case h.Recall > l.recalled[h.Turn]:
+		case h.Recall > fed.recalled[h.Turn]:
 			messages = append(messages, runner.Message{Turn: h.Turn, Recall: h.Recall})
-		case h.Turn <= l.sent || h.Started:
+		case h.Turn <= fed.sent || h.Started:
 		case isFresh:
 			messages = append(messages, fresh[i])
 		default:
@@ -301,24 +301,24 @@ func (f *feeder) send(ctx context.Context, w *worker, l *link, fresh []runner.Me
 	if errors.Is(err, fs.ErrNotExist) { // It was purged, and the worker leaves when it finds that out.
 		return f.closeWorker(ctx, w.id)
 	} else if err == nil {
-		l.sent, l.recalled = w.Turns, recalled
+		fed.sent, fed.recalled = w.Turns, recalled
 	}
 	return err
 }
 
 // enforceCancel has the dispatcher kill a worker that does not act on a cancel, as
 // when its job is suspended, unless that would hit another task.
-func (f *feeder) enforceCancel(ctx context.Context, w *worker, l *link, canHear bool) error {
+func (f *feeder) enforceCancel(ctx context.Context, w *worker, fed *feedState, journalsRead bool) error {
 	cancelled := func(h holding) bool { return h.Recall == runner.RecallOrKill }
 	runsAnother := slices.ContainsFunc(w.Held, func(h holding) bool { return h.Started && !cancelled(h) })
-	if w.Withdrawn || !canHear || runsAnother || !slices.ContainsFunc(w.Held, cancelled) {
-		l.deafSince = time.Time{}
+	if w.Withdrawn || !journalsRead || runsAnother || !slices.ContainsFunc(w.Held, cancelled) {
+		fed.cancelIgnoredSince = time.Time{}
 		return nil
 	}
-	if l.deafSince.Before(w.ActiveAt) {
-		l.deafSince = time.Now()
+	if fed.cancelIgnoredSince.Before(w.ActiveAt) {
+		fed.cancelIgnoredSince = time.Now()
 	}
-	if time.Since(l.deafSince) < max(2*f.opts.SettleTime, time.Minute) {
+	if time.Since(fed.cancelIgnoredSince) < max(2*f.opts.SettleTime, time.Minute) {
 		return nil
 	}
 	// Dismissed first, so that it starts nothing between waking and dying.

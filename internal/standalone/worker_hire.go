@@ -72,12 +72,12 @@ func (h *hirer) adjust(ctx context.Context) error {
 			ofBatch[w.Batch]++
 		}
 	}
-	m, kinds, surplusSince := moment{time.Now(), h.pace()}, byKind(workers), map[kind]time.Time{}
+	policy, kinds, surplusSince := workerPolicy{time.Now(), h.pace()}, byKind(workers), map[kind]time.Time{}
 	defer func() { h.surplusSince = surplusSince }()
 	for _, k := range slices.Sorted(maps.Keys(queued)) {
-		switch more := m.staffing(kinds[k], queued[k]); {
+		switch more := policy.staffing(kinds[k], queued[k]); {
 		case more < 0:
-			if surplusSince[k] = cmp.Or(h.surplusSince[k], m.now); m.now.Sub(surplusSince[k]) >= m.pace.Times(surplusPaces) {
+			if surplusSince[k] = cmp.Or(h.surplusSince[k], policy.now); policy.now.Sub(surplusSince[k]) >= policy.pace.Times(surplusPaces) {
 				err = h.withdraw(ctx, kinds[k], -more)
 			}
 		case more > 0 && room > 0:

@@ -13,8 +13,8 @@ import (
 	"github.com/lsf-dispatch/lsf-dispatch/queue"
 )
 
-// typicalOf is how many of a worker's latest tasks make up its typical run time, roughly.
-const typicalOf = 8
+// typicalWindow is how many of a worker's latest tasks make up its typical run time, roughly.
+const typicalWindow = 8
 
 // journalNews is a stretch of a worker's journal.
 type journalNews struct {
@@ -25,8 +25,8 @@ type journalNews struct {
 	purged bool
 }
 
-// tells reports whether there is anything to store.
-func (n journalNews) tells(w *worker) bool { return len(n.entries) > 0 || n.purged && w.open() }
+// worthStoring reports whether there is anything to store.
+func (n journalNews) worthStoring(w *worker) bool { return len(n.entries) > 0 || n.purged && w.open() }
 
 func (s *Store) readJournal(w *worker, over bool) (journalNews, error) {
 	entries, next, err := s.shared.Journal(w.id, w.Read, over)
@@ -36,14 +36,14 @@ func (s *Store) readJournal(w *worker, over bool) (journalNews, error) {
 	return journalNews{worker: w.id, from: w.Read, to: next, entries: entries}, err
 }
 
-// hearOut stores all that a worker's journal holds by now, and returns the worker
-// as it then is. With over set, the worker is known to write no more.
-func (s *Store) hearOut(ctx context.Context, id string, over bool) (w *worker, purged bool, err error) {
-	return s.hearWhile(ctx, id, over, (*worker).live)
+// storeWholeJournal stores all that a worker's journal holds by now, and returns
+// the worker as it then is. With over set, the worker is known to write no more.
+func (s *Store) storeWholeJournal(ctx context.Context, id string, over bool) (w *worker, purged bool, err error) {
+	return s.storeJournalWhile(ctx, id, over, (*worker).live)
 }
 
-// hearWhile is hearOut for a caller that needs no more once its condition fails.
-func (s *Store) hearWhile(ctx context.Context, id string, over bool, needed func(*worker) bool) (w *worker, purged bool, err error) {
+// storeJournalWhile is storeWholeJournal for a caller that needs no more once its condition fails.
+func (s *Store) storeJournalWhile(ctx context.Context, id string, over bool, needed func(*worker) bool) (w *worker, purged bool, err error) {
 	for {
 		if w, err = s.peekWorker(ctx, id); err != nil || w == nil || !needed(w) {
 			return w, false, err
@@ -52,14 +52,14 @@ func (s *Store) hearWhile(ctx context.Context, id string, over bool, needed func
 		if err != nil || len(n.entries) == 0 {
 			return w, n.purged, err
 		}
-		if err := commitOnly(ctx, s, func(t *tx) error { return s.hear(t, n) }); err != nil {
+		if err := commitOnly(ctx, s, func(t *tx) error { return s.storeJournalPart(t, n) }); err != nil {
 			return nil, false, err
 		}
 	}
 }
 
-// hear stores a stretch of a journal, unless someone else has done so first.
-func (s *Store) hear(t *tx, n journalNews) error {
+// storeJournalPart stores a stretch of a journal, unless someone else has done so first.
+func (s *Store) storeJournalPart(t *tx, n journalNews) error {
 	w, err := t.editWorker(n.worker)
 	if err != nil || w == nil || !w.live() || w.Read != n.from {
 		return err
@@ -75,9 +75,9 @@ func (s *Store) hear(t *tx, n journalNews) error {
 		case first.Began != nil:
 			err = t.applyToWorker(*first.Began)
 		case first.Left:
-			err = t.hearLeft(w, first)
+			err = t.storeLeaving(w, first)
 		default:
-			err = s.hearOfTask(t, w, entries[:same])
+			err = s.storeTaskEntries(t, w, entries[:same])
 		}
 		entries = entries[same:]
 	}
@@ -87,7 +87,7 @@ func (s *Store) hear(t *tx, n journalNews) error {
 	return err
 }
 
-func (t *tx) hearLeft(w *worker, e runner.Entry) error {
+func (t *tx) storeLeaving(w *worker, e runner.Entry) error {
 	w.Left, w.Closed, w.Stop = true, true, cmp.Or(w.Stop, e.Stop)
 	return t.takeBackUnstarted(w)
 }
@@ -110,9 +110,9 @@ func (t *tx) takeBackUnstarted(w *worker) error {
 	})
 }
 
-// hearOfTask stores entries that are all of one turn. A write that was tried
+// storeTaskEntries stores entries that are all of one turn. A write that was tried
 // again can have repeated them.
-func (s *Store) hearOfTask(t *tx, w *worker, entries []runner.Entry) error {
+func (s *Store) storeTaskEntries(t *tx, w *worker, entries []runner.Entry) error {
 	place, found := slices.BinarySearchFunc(w.Held, entries[0].Turn, func(h holding, turn int) int { return cmp.Compare(h.Turn, turn) })
 	if !found {
 		return nil
@@ -167,11 +167,11 @@ func (s *Store) endIn(t *tx, w *worker, r *record, e runner.Entry) error {
 	r.Result, r.output(a.Number).To = &result, &end
 
 	w.Done, w.ActiveAt = w.Done+1, now()
-	w.Typical += (a.EndedAt.Sub(a.StartedAt) - w.Typical) / time.Duration(min(w.Done, typicalOf))
+	w.Typical += (a.EndedAt.Sub(a.StartedAt) - w.Typical) / time.Duration(min(w.Done, typicalWindow))
 	if r.Stop == nil {
 		proof := s.evidence(r, &queue.Job{ID: w.JobID, Phase: queue.Ended, Cause: cmp.Or(e.KilledFor, ownCause(result))})
 		if e.Result.ExitCode != 0 || e.KilledFor != "" {
-			proof.most = s.mostWithoutAsking(r).within(limits{time: w.QueueTime})
+			proof.most = s.configuredCeiling(r).within(limits{time: w.QueueTime})
 		}
 		r.settle(proof, "")
 	}

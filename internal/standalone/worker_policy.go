@@ -44,29 +44,29 @@ type line struct {
 	priority int
 }
 
-// moment is when a decision is made, and the unit of its times.
-type moment struct {
+// workerPolicy makes the decisions on workers as of one time. pace is the unit of its durations.
+type workerPolicy struct {
 	now  time.Time
 	pace runner.Pace
 }
 
 // busyFor returns how long a worker has been at its present task.
-func (m moment) busyFor(w *worker) time.Duration {
+func (p workerPolicy) busyFor(w *worker) time.Duration {
 	if len(w.Held) == 0 {
 		return 0
 	}
-	return m.now.Sub(w.ActiveAt)
+	return p.now.Sub(w.ActiveAt)
 }
 
 // expected returns how long the worker's next tasks are likely to take.
-func (m moment) expected(w *worker) time.Duration {
-	if m.stalled(w) {
-		return max(w.Typical, m.busyFor(w))
+func (p workerPolicy) expected(w *worker) time.Duration {
+	if p.stalled(w) {
+		return max(w.Typical, p.busyFor(w))
 	}
 	return w.Typical
 }
 
-func (m moment) stalled(w *worker) bool { return m.busyFor(w) >= m.pace.Times(stallPaces) }
+func (p workerPolicy) stalled(w *worker) bool { return p.busyFor(w) >= p.pace.Times(stallPaces) }
 
 // A grant is so many tasks from the head of the line, for one worker.
 type grant struct {
@@ -77,7 +77,7 @@ type grant struct {
 // share says who gets the queued tasks of a kind, in order. Idle workers come
 // first. Backlogs are then filled, each with no more than its part of the line,
 // so that they shrink towards the end and all workers finish together.
-func (m moment) share(open []*worker, l line) (grants []grant) {
+func (p workerPolicy) share(open []*worker, l line) (grants []grant) {
 	open = slices.Clone(open)
 	slices.SortStableFunc(open, func(a, b *worker) int {
 		// Of the idle ones, the latest to have worked looks at its inbox most often.
@@ -97,11 +97,11 @@ func (m moment) share(open []*worker, l line) (grants []grant) {
 	part := min(left/(len(open)+1), mostBacklog, mostHeld/max(len(open), 1))
 	for _, w := range open {
 		backlog := 1
-		if w.Done > 0 && !m.stalled(w) {
-			backlog = max(1, int(m.pace.Times(backlogPaces)/max(w.Typical, 1)))
+		if w.Done > 0 && !p.stalled(w) {
+			backlog = max(1, int(p.pace.Times(backlogPaces)/max(w.Typical, 1)))
 		}
 		room := min(backlog, part) - max(len(w.Held)-1, 0)
-		if !m.stalled(w) && holdsLessUrgent(w, l) && len(w.Held) <= mostBacklog { // It runs the most urgent first.
+		if !p.stalled(w) && holdsLessUrgent(w, l) && len(w.Held) <= mostBacklog { // It runs the most urgent first.
 			room = max(room, 1)
 		}
 		give(w, room)
@@ -129,15 +129,15 @@ func holdsLessUrgent(w *worker, l line) bool {
 
 // toRecall returns the places in Held of the tasks that would start sooner
 // elsewhere, or that stand in the way of more urgent ones.
-func (m moment) toRecall(w *worker, l line, anotherIsIdle bool) []int {
+func (p workerPolicy) toRecall(w *worker, l line, anotherIsIdle bool) []int {
 	switch {
-	case m.stalled(w) && (l.queued == 0 || holdsLessUrgent(w, l)):
+	case p.stalled(w) && (l.queued == 0 || holdsLessUrgent(w, l)):
 		return waitingIn(w)
-	case m.stalled(w):
+	case p.stalled(w):
 		places := waitingIn(w)
 		return places[min(1, len(places)):]
 	case l.queued == 0 && anotherIsIdle && !slices.ContainsFunc(w.Held, func(h holding) bool { return h.Recall > 0 }):
-		if places := waitingIn(w); time.Duration(len(places))*w.Typical > m.pace.Times(1) {
+		if places := waitingIn(w); time.Duration(len(places))*w.Typical > p.pace.Times(1) {
 			return places[len(places)/2:]
 		}
 	}
@@ -146,24 +146,24 @@ func (m moment) toRecall(w *worker, l line, anotherIsIdle bool) []int {
 
 // nextLook returns how long the service can leave a worker's journal unread: a
 // part of the time for which it has work, or for which it has been silent.
-func (m moment) nextLook(w *worker, workers int) time.Duration {
+func (p workerPolicy) nextLook(w *worker, workers int) time.Duration {
 	if w.State == task.Submitted { // The spool tells of its start too, if a little later.
-		wait := m.pace.Times(8)
-		if m.now.Sub(w.CreatedAt) < m.pace.Times(eagerPaces) {
-			wait = m.pace.Times(1) / 4
+		wait := p.pace.Times(8)
+		if p.now.Sub(w.CreatedAt) < p.pace.Times(eagerPaces) {
+			wait = p.pace.Times(1) / 4
 		}
-		return max(wait, m.pace.Times(workers)/100)
+		return max(wait, p.pace.Times(workers)/100)
 	}
 	if len(w.Held) == 0 {
-		return m.pace.Times(4) // It can only say that it has left.
+		return p.pace.Times(4) // It can only say that it has left.
 	}
 	work := time.Duration(len(w.Held)) * w.Typical
-	return min(max(work/4, m.busyFor(w)/4, m.pace.Quickest()), m.pace.Times(2))
+	return min(max(work/4, p.busyFor(w)/4, p.pace.Quickest()), p.pace.Times(2))
 }
 
 // staffing returns how many more workers a kind should have. Below zero, so
 // many of its pending ones are surplus.
-func (m moment) staffing(workers []*worker, queued int) int {
+func (p workerPolicy) staffing(workers []*worker, queued int) int {
 	var running, idle, pending int
 	var expected time.Duration
 	measured := false
@@ -172,7 +172,7 @@ func (m moment) staffing(workers []*worker, queued int) int {
 		case w.pending():
 			pending++
 		case w.open():
-			running, expected, measured = running+1, max(expected, m.expected(w)), measured || w.Done > 0
+			running, expected, measured = running+1, max(expected, p.expected(w)), measured || w.Done > 0
 			if len(w.Held) == 0 {
 				idle++
 			}
@@ -182,7 +182,7 @@ func (m moment) staffing(workers []*worker, queued int) int {
 	if pending >= unserved {
 		return unserved - pending
 	}
-	if measured && float64(unserved)*float64(expected) < float64(m.pace.Times(worthPaces*running)) {
+	if measured && float64(unserved)*float64(expected) < float64(p.pace.Times(worthPaces*running)) {
 		return 0 // They will be done before the scheduler has started another.
 	}
 	return max(min(unserved, max(firstWave-running, running))-pending, 0)

@@ -29,7 +29,7 @@ func (s *Store) catchUpWithWorkers(ctx context.Context, done *Restored) error {
 			}
 		})
 		if err == nil {
-			_, _, err = s.hearOut(ctx, w.id, true)
+			_, _, err = s.storeWholeJournal(ctx, w.id, true)
 		}
 	}
 	for _, dir := range dirs {

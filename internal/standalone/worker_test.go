@@ -14,11 +14,11 @@ import (
 	"github.com/lsf-dispatch/lsf-dispatch/internal/standalone/task"
 )
 
-var aMoment = moment{time.Unix(1000, 0), runner.Pace(250 * time.Millisecond)}
+var aPolicy = workerPolicy{time.Unix(1000, 0), runner.Pace(250 * time.Millisecond)}
 
 // working is a worker that has been at the first of so many tasks for a time.
 func working(held int, typical, busy time.Duration) *worker {
-	w := &worker{State: task.Running, Typical: typical, ActiveAt: aMoment.now.Add(-busy)}
+	w := &worker{State: task.Running, Typical: typical, ActiveAt: aPolicy.now.Add(-busy)}
 	if typical > 0 {
 		w.Done = 1
 	}
@@ -44,7 +44,7 @@ func (*Suite) TestWhatWorkersAreGiven(c *check.C) {
 		"an urgent task is squeezed in": {[]*worker{working(50, time.Second, 0)}, line{queued: 1, priority: 5}, []int{1}},
 	} {
 		given := map[*worker]int{}
-		for _, g := range aMoment.share(tc.workers, tc.line) {
+		for _, g := range aPolicy.share(tc.workers, tc.line) {
 			given[g.to] += g.n
 		}
 		for i, w := range tc.workers {
@@ -54,11 +54,11 @@ func (*Suite) TestWhatWorkersAreGiven(c *check.C) {
 }
 
 func (*Suite) TestWhatIsAskedBack(c *check.C) {
-	c.Check(aMoment.toRecall(working(4, time.Second, 0), line{}, false), check.HasLen, 0)
-	c.Check(aMoment.toRecall(working(5, time.Second, 0), line{}, true), check.DeepEquals, []int{3, 4})
-	c.Check(aMoment.toRecall(working(4, time.Second, time.Minute), line{}, false), check.DeepEquals, []int{1, 2, 3})
-	c.Check(aMoment.toRecall(working(4, time.Second, time.Minute), line{queued: 9}, false), check.DeepEquals, []int{2, 3})
-	c.Check(aMoment.toRecall(working(2, time.Second, time.Minute), line{queued: 9, priority: 1}, false), check.DeepEquals, []int{1})
+	c.Check(aPolicy.toRecall(working(4, time.Second, 0), line{}, false), check.HasLen, 0)
+	c.Check(aPolicy.toRecall(working(5, time.Second, 0), line{}, true), check.DeepEquals, []int{3, 4})
+	c.Check(aPolicy.toRecall(working(4, time.Second, time.Minute), line{}, false), check.DeepEquals, []int{1, 2, 3})
+	c.Check(aPolicy.toRecall(working(4, time.Second, time.Minute), line{queued: 9}, false), check.DeepEquals, []int{2, 3})
+	c.Check(aPolicy.toRecall(working(2, time.Second, time.Minute), line{queued: 9, priority: 1}, false), check.DeepEquals, []int{1})
 }
 
 func (*Suite) TestHowManyWorkers(c *check.C) {
@@ -81,7 +81,7 @@ func (*Suite) TestHowManyWorkers(c *check.C) {
 		for range tc.pending {
 			workers = append(workers, &worker{State: task.Submitted})
 		}
-		c.Check(aMoment.staffing(workers, tc.queued), check.Equals, tc.want, check.Commentf(name))
+		c.Check(aPolicy.staffing(workers, tc.queued), check.Equals, tc.want, check.Commentf(name))
 	}
 }
 

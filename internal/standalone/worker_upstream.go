@@ -249,7 +249,7 @@ func (s *Store) finishWorker(ctx context.Context, c dispatch.Container, how disp
 	}
 	waited := s.waited(w.id)
 	settled := waited >= s.opts.SettleTime
-	w, purged, err := s.hearOut(ctx, w.id, settled)
+	w, purged, err := s.storeWholeJournal(ctx, w.id, settled)
 	if err != nil || w == nil || !w.live() || len(w.Held) > 0 && !w.Left && !settled {
 		return workerContainer(c.ID, w), err
 	}
@@ -311,7 +311,7 @@ func (s *Store) learnEnding(ctx context.Context, w *worker, told queue.Job, end 
 		if err != nil {
 			return false, err
 		} else if r != nil && r.holder() == w.id {
-			end.most[h.Seq] = s.most(ctx, r, end.job.Queue, judge(s.evidenceIn(w, r, *end)).cause)
+			end.most[h.Seq] = s.retryCeiling(ctx, r, end.job.Queue, judge(s.evidenceIn(w, r, *end)).cause)
 		}
 	}
 	return true, nil

@@ -14,11 +14,11 @@ import (
 
 // This file finds how much more a task can have after a limit has killed it.
 
-// most returns what a task can ask for at most, as far as is known. Only after
+// retryCeiling returns what a task can ask for at most, as far as is known. Only after
 // a limit's kill is that worth asking the scheduler. What it fails to tell is
 // found out when it refuses the next job.
-func (s *Store) most(ctx context.Context, r *record, queueName string, cause queue.Cause) limits {
-	most, need := s.mostWithoutAsking(r), r.asked().Size()
+func (s *Store) retryCeiling(ctx context.Context, r *record, queueName string, cause queue.Cause) limits {
+	most, need := s.configuredCeiling(r), r.asked().Size()
 	scheduler := s.opts.Launcher.scheduler()
 	if scheduler == nil || cause != queue.CauseMemoryLimit && cause != queue.CauseRunLimit {
 		return most
@@ -40,8 +40,8 @@ func (s *Store) most(ctx context.Context, r *record, queueName string, cause que
 	return most
 }
 
-// mostWithoutAsking is most by the settings alone.
-func (s *Store) mostWithoutAsking(r *record) limits {
+// configuredCeiling is retryCeiling by the settings alone.
+func (s *Store) configuredCeiling(r *record) limits {
 	most := limits{cmp.Or(s.opts.MaxMemory, task.MaxBytes), cmp.Or(task.SecondsOf(s.opts.MaxRunTime), task.MaxTimeLimit)}
 	return most.within(limits{memory: largestMemory(s.opts.Hosts, r.asked().Size())})
 }
