@@ -91,12 +91,14 @@ func (w *worker) open() bool { return w.State == task.Running && !w.Withdrawn &&
 
 func (w *worker) ref() runner.Ref { return runner.Ref{Task: w.id, Attempt: w.Attempt} }
 
-// at is that of a record.
+// at reports whether the worker exists, is in that state, and is at the attempt
+// that the caller knows.
 func (w *worker) at(c dispatch.Container, state task.State) bool {
 	return w != nil && w.State == state && w.Attempt == c.Attempt
 }
 
-// end is for a worker that holds nothing.
+// end marks the worker as over, whether or not it did well. It must hold no
+// tasks by then, since nothing would settle them afterwards.
 func (w *worker) end() { w.State = task.Succeeded }
 
 func (w *worker) container() dispatch.Container {
@@ -118,7 +120,8 @@ func (w *worker) container() dispatch.Container {
 
 func (n namer) workerID(seq int64) string { return runner.WorkerPrefix + n.id(seq) }
 
-// workerSeq is seq for the id of a worker.
+// workerSeq returns the sequence number that a worker's id stands for. It reports
+// false for any other id, such as a task's or one of another store.
 func (n namer) workerSeq(id string) (int64, bool) {
 	rest, isWorker := strings.CutPrefix(id, runner.WorkerPrefix)
 	seq, ok := n.seq(rest)

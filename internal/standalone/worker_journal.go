@@ -92,7 +92,9 @@ func (t *tx) storeLeaving(w *worker, e runner.Entry) error {
 	return t.takeBackUnstarted(w)
 }
 
-// takeBackUnstarted is for a worker that will start no more, and whose journal has been stored whole.
+// takeBackUnstarted takes from a worker the tasks that it has not started, so that
+// others can run them. Call it only once the worker can start no more and its whole
+// journal is stored. Otherwise a task whose start we have yet to see could run twice.
 func (t *tx) takeBackUnstarted(w *worker) error {
 	var unstarted []int64
 	w.Held = slices.DeleteFunc(w.Held, func(h holding) bool {

@@ -295,6 +295,8 @@ func (s *Store) evidenceIn(w *worker, r *record, end workerEnding) evidence {
 // learnEnding asks the scheduler what the verdicts need, which cannot be part of
 // a write. It reports false if the job may not be over after all.
 func (s *Store) learnEnding(ctx context.Context, w *worker, told queue.Job, end *workerEnding) (known bool, err error) {
+	// wordOn and inquire take a task's record, so the worker is presented as a
+	// running task with one attempt, in the worker's job. This is never stored.
 	asTask := &record{id: w.id, state: task.Running}
 	asTask.Attempts, asTask.reported = []task.Attempt{{JobID: w.JobID}}, reported{Stop: w.Stop, LateJobs: w.LateJobs}
 	end.job = asTask.wordOn(told)
