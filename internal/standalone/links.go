@@ -64,7 +64,8 @@ func (t *tx) placeBehindLinks(r *record) error {
 			return err
 		}
 	}
-	if r.state = stateBehind(linked, blocked); r.state != task.Skipped {
+	r.state = stateBehind(linked, blocked)
+	if r.state != task.Skipped {
 		return nil
 	}
 	r.end(task.Skipped, because(dispatch.ReasonDependency, "It did not run, because a task before it did not succeed."))

@@ -102,7 +102,8 @@ func (r *record) askForLess(why dispatch.Outcome) bool {
 	default:
 		return false
 	}
-	if r.state = task.Queued; exhausted {
+	r.state = task.Queued
+	if exhausted {
 		r.end(task.Failed, dispatch.Explanation{
 			Reason: dispatch.ReasonJobEnded, Sentence: killed.Sentence, Quote: killed.Quote,
 			Help: "The scheduler has refused it more " + what + ". Make it need less, or submit it to a queue that allows more.",

@@ -256,7 +256,8 @@ func (r *record) skipToAttempt(number int, over bool) {
 		}
 		r.Attempts = append(r.Attempts, task.Attempt{Number: len(r.Attempts) + 1, Memory: asked.Memory, TimeLimit: asked.TimeLimit, CreatedAt: now()})
 	}
-	if r.state = task.Submitted; over {
+	r.state = task.Submitted
+	if over {
 		r.attempt().Sentence = lost
 		r.end(task.Failed, dispatch.Explanation{
 			Reason: dispatch.ReasonJobEnded, NeedsPerson: true,

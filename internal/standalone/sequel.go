@@ -64,7 +64,8 @@ func (t *tx) beginSequel(r *record) error {
 	}
 	if then != thenRetire {
 		spent := r.Spent
-		if r.reopen(); then == thenQueue {
+		r.reopen()
+		if then == thenQueue {
 			r.Spent = spent
 		}
 		return t.placeBehindLinks(r)

@@ -140,11 +140,13 @@ func (r *record) settle(e evidence, ending string) bool {
 		return false
 	}
 	a := r.closeAttempt(*cmp.Or(e.job, &queue.Job{}))
-	if a.Cause = v.cause; v.next == task.Cancelled && (v.cause == queue.CauseOwner || v.cause == queue.CauseSignal) {
+	a.Cause = v.cause
+	if v.next == task.Cancelled && (v.cause == queue.CauseOwner || v.cause == queue.CauseSignal) {
 		a.Cause = queue.CauseUnwanted // The kill was ours, though a new process cannot know that.
 	}
 	a.Sentence = r.sentence(e, v, ending)
-	if r.Spent = v.spent; v.ask != e.asked {
+	r.Spent = v.spent
+	if v.ask != e.asked {
 		r.Memory, r.TimeLimit = v.ask.memory, v.ask.time
 	}
 	r.reported = reported{}

@@ -49,7 +49,8 @@ func (c *cancelCall) apply(t *tx, seqs []int64) (changed int, err error) {
 		if r.Then != thenRetire {
 			r.Then = ""
 		}
-		if r.Cancelling = held(r.state); !r.Cancelling {
+		r.Cancelling = held(r.state)
+		if !r.Cancelling {
 			r.end(task.Cancelled, cancelledByUser)
 		} else if err := t.announce(r.seq); err != nil { // So that the news of its end waits for this call.
 			return err

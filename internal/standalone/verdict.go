@@ -128,7 +128,8 @@ func judge(e evidence) verdict {
 		v.spent.Retries++
 		again = true
 	}
-	if v.next = task.Failed; again {
+	v.next = task.Failed
+	if again {
 		v.next = task.Queued
 	}
 	return v

@@ -240,7 +240,8 @@ func (c *crew) committed(t *tx) {
 	live := c.with(t)
 	c.mu.Lock()
 	for seq, w := range t.workers {
-		if delete(c.untidy, seq); !w.live() && !w.Tidied {
+		delete(c.untidy, seq)
+		if !w.live() && !w.Tidied {
 			c.untidy[seq] = w
 		}
 	}

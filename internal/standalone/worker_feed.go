@@ -52,7 +52,8 @@ func (s *Store) feedWorkers(ctx context.Context) {
 		}
 		// Others get half of the database's time, and news gathers for the next commit.
 		rest := min(max(time.Since(began), s.pace().Quickest()), s.pace().Times(1))
-		if failing = err != nil; failing {
+		failing = err != nil
+		if failing {
 			rest = s.pace().Times(1)
 		}
 		select {
@@ -154,7 +155,8 @@ func (f *feeder) readJournals() (news []journalNews, err error) {
 		if failure == nil && n.worthStoring(w) {
 			news = append(news, n)
 		}
-		if entries += len(n.entries); entries >= 2*roundSize {
+		entries += len(n.entries)
+		if entries >= 2*roundSize {
 			break
 		}
 	}
@@ -237,7 +239,8 @@ func (t *tx) give(id string, n int) (orders []runner.Message, err error) {
 			break
 		}
 		t.keepWorker(w)
-		if w.Turns++; len(w.Held) == 0 {
+		w.Turns++
+		if len(w.Held) == 0 {
 			w.ActiveAt = now()
 		}
 		order.Turn, w.Held = w.Turns, append(w.Held, holding{Turn: w.Turns, Seq: seq, Priority: r.request.Priority})
@@ -255,7 +258,8 @@ func (t *tx) give(id string, n int) (orders []runner.Message, err error) {
 // orderForWorker is for the present attempt of a task that is held, else for its next.
 func (t *tx) orderForWorker(r *record) (runner.Message, error) {
 	order, err := t.order(r)
-	if order.Captured = nil; held(r.state) {
+	order.Captured = nil
+	if held(r.state) {
 		order.Ref = r.ref()
 	}
 	return runner.Message{Order: &order, Priority: r.request.Priority, TimeLimit: r.asked().TimeLimit.Duration()}, err
@@ -332,7 +336,8 @@ func (f *feeder) enforceCancel(ctx context.Context, w *worker, fed *feedState, j
 // orderAgain repeats an order that may not have got through.
 func (t *tx) orderAgain(w *worker, h holding) (m runner.Message, err error) {
 	r, err := t.get(h.Seq)
-	if m.Recall = runner.RecallOrKill; err == nil && r != nil && r.holder() == w.id {
+	m.Recall = runner.RecallOrKill
+	if err == nil && r != nil && r.holder() == w.id {
 		m, err = t.orderForWorker(r)
 	}
 	m.Turn = h.Turn

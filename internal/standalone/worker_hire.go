@@ -77,7 +77,8 @@ func (h *hirer) adjust(ctx context.Context) error {
 	for _, k := range slices.Sorted(maps.Keys(queued)) {
 		switch more := policy.staffing(kinds[k], queued[k]); {
 		case more < 0:
-			if surplusSince[k] = cmp.Or(h.surplusSince[k], policy.now); policy.now.Sub(surplusSince[k]) >= policy.pace.Times(surplusPaces) {
+			surplusSince[k] = cmp.Or(h.surplusSince[k], policy.now)
+			if policy.now.Sub(surplusSince[k]) >= policy.pace.Times(surplusPaces) {
 				err = h.withdraw(ctx, kinds[k], -more)
 			}
 		case more > 0 && room > 0:
@@ -102,7 +103,8 @@ func (h *hirer) withdraw(ctx context.Context, workers []*worker, n int) error {
 			} else if w == nil || !w.pending() {
 				continue
 			}
-			if w.Withdrawn = true; w.State == task.Queued {
+			w.Withdrawn = true
+			if w.State == task.Queued {
 				w.end()
 			}
 		}

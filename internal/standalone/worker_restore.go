@@ -24,7 +24,8 @@ func (s *Store) catchUpWithWorkers(ctx context.Context, done *Restored) error {
 			return err
 		}
 		_, err = s.changeWorker(ctx, w.id, func(w *worker) {
-			if w.Closed = true; len(w.Held) == 0 {
+			w.Closed = true
+			if len(w.Held) == 0 {
 				w.end()
 			}
 		})

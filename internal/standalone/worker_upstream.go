@@ -55,7 +55,8 @@ func (s *Store) withQueuedWorkers(page dispatch.Page, after dispatch.Container, 
 		if w.State != task.Queued {
 			continue
 		}
-		if page.Total++; after.ID == "" || order(after, w.container()) < 0 {
+		page.Total++
+		if after.ID == "" || order(after, w.container()) < 0 {
 			page.Containers = append(page.Containers, w.container())
 		}
 	}
@@ -115,7 +116,8 @@ func (s *Store) lockWorker(ctx context.Context, c dispatch.Container) (dispatch.
 	}
 	locked := false
 	result, err := s.changeWorker(ctx, c.ID, func(w *worker) {
-		if locked = due && w.at(c, task.Queued); locked {
+		locked = due && w.at(c, task.Queued)
+		if locked {
 			w.State, w.Attempt, w.JobID = task.Submitted, w.Attempt+1, ""
 		}
 	})
@@ -276,8 +278,12 @@ type workerEnding struct {
 	most map[int64]limits
 }
 
+// evidenceIn returns the evidence on a task that a worker held at its end. It also
+// updates r: that gets the worker's late jobs and, if the journal was purged, is
+// taken to have started.
 func (s *Store) evidenceIn(w *worker, r *record, end workerEnding) evidence {
-	if r.LateJobs = w.LateJobs; end.purged {
+	r.LateJobs = w.LateJobs
+	if end.purged {
 		r.state, r.Purged = task.Running, true
 	}
 	e := s.evidence(r, &end.job)
@@ -342,7 +348,8 @@ func (s *Store) settleWorker(t *tx, w *worker, end workerEnding) error {
 			return err
 		}
 	}
-	if w.Held = undecided; len(undecided) == 0 {
+	w.Held = undecided
+	if len(undecided) == 0 {
 		w.end()
 	}
 	return nil
