@@ -44,7 +44,7 @@ type Config struct {
 	places   places
 }
 
-// WarningErrors returns the Warnings of the files in the form that their errors have.
+// WarningErrors returns the same warnings as [Config.Warnings], as errors and not as text.
 func (c *Config) WarningErrors() []error { return c.warnings }
 
 // Log says what is logged, and how.

@@ -5,6 +5,7 @@ import "reflect"
 // LoadInto reads the settings file of another of the project's programs into the
 // struct that out points to, by the rules of our own file. Fields that the file
 // leaves out keep their values. The function returned is as [Config.Where].
+// It serves cloud-nodes, and is of no use to other programs.
 func LoadInto(path string, out any) (where func(key string) string, err error) {
 	data, _, err := readFile(path)
 	if err != nil {

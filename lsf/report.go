@@ -56,12 +56,12 @@ var (
 	signalRequested = lazy.Regexp(`Signal <(\w+)> requested by`)
 )
 
-// Requested returns what a person asked to have done to a job:
+// RequestedEnd returns what a person asked to have done to a job:
 // [queue.CauseOwner] for a kill, whoever asked, [queue.CausePreempted] for a
 // requeue, and otherwise "". volclava's bjobs shows both as a plain EXIT, the
 // requeue for a moment, and only bhist tells them apart. A kill is final: a
 // requeue that is asked of the dying job does not undo it.
-func (b *Backend) Requested(ctx context.Context, id string) (cause queue.Cause) {
+func (b *Backend) RequestedEnd(ctx context.Context, id string) (cause queue.Cause) {
 	if !validID(id) {
 		return ""
 	}

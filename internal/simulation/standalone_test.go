@@ -108,8 +108,8 @@ func (b presentBackend) QueueLimits(ctx context.Context, name string) (int64, ti
 	return b.w.backend.QueueLimits(ctx, name)
 }
 
-func (b presentBackend) Requested(ctx context.Context, id string) queue.Cause {
-	return b.w.backend.Requested(ctx, id)
+func (b presentBackend) RequestedEnd(ctx context.Context, id string) queue.Cause {
+	return b.w.backend.RequestedEnd(ctx, id)
 }
 
 func (b presentBackend) QueueFor(spec dispatch.Spec) string { return b.w.backend.QueueFor(spec) }

@@ -22,9 +22,9 @@ type Scheduler interface {
 	DefaultQueue(context.Context) string
 	// QueueLimits returns the most that a job may ask of a queue, or zero for no limit.
 	QueueLimits(ctx context.Context, name string) (memory int64, runTime time.Duration, err error)
-	// Requested returns the cause that stands for what a person asked to have
+	// RequestedEnd returns the cause that stands for what a person asked to have
 	// done to a job, or "" if there is none or it cannot tell. A kill is final.
-	Requested(ctx context.Context, id string) queue.Cause
+	RequestedEnd(ctx context.Context, id string) queue.Cause
 	// ReadReport returns how the job with that id ended, by its report, if that tells.
 	ReadReport(report []byte, id string) (queue.Job, bool)
 }
@@ -65,7 +65,7 @@ func (s *Store) inquire(ctx context.Context, scheduler Scheduler, r *record, tol
 	if !cutShort || namesCause(job) || job.Text != "" {
 		return job, true
 	}
-	request := scheduler.Requested(ctx, job.ID)
+	request := scheduler.RequestedEnd(ctx, job.ID)
 	// A job that is being requeued can show as failed for a moment, and then pend.
 	if request == queue.CausePreempted && job.Cause != "" {
 		if !lookAgain() || job.Cause != "" && !e.startedAgain && s.waited(r.id) < s.opts.SettleTime {

@@ -39,7 +39,7 @@ func (scheduler) ReadReport(report []byte, id string) (queue.Job, bool) {
 	return queue.Job{ID: id, Phase: queue.Ended, Cause: queue.CauseOwner}, len(report) > 0
 }
 
-func (scheduler) Requested(context.Context, string) queue.Cause { return "" }
+func (scheduler) RequestedEnd(context.Context, string) queue.Cause { return "" }
 
 func (scheduler) Inspect(context.Context, []queue.Job) ([]queue.Job, error) { return nil, nil }
 
