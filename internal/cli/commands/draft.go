@@ -21,6 +21,8 @@ type draft struct {
 	source source
 	// lines holds the line of each task that has been read.
 	lines []int32
+	// files watches for output files that the tasks would share.
+	files *jobFiles
 	// whenRead is called once the source has been read without fault.
 	whenRead func()
 }
@@ -57,7 +59,13 @@ func (o *submitOptions) draft(c *call, args []string) (d *draft, err error) {
 		}
 	}
 	d.CommonEnv, o.Env = o.Env, nil
-	d.whenRead = func() { o.cautions.say(c) }
+	d.files = newJobFiles(o.dir, c.pack)
+	d.whenRead = func() {
+		if d.files.certain != nil {
+			o.cautions.add("%v.", d.files.certain)
+		}
+		o.cautions.say(c)
+	}
 	d.source, err = o.source(c, args, &d.Batch)
 	return d, err
 }
@@ -73,6 +81,9 @@ func umask() int {
 func (d *draft) requests() iter.Seq2[task.Request, error] {
 	return func(yield func(task.Request, error) bool) {
 		for e, err := range d.source.entries {
+			if err == nil {
+				err = d.files.look(len(d.lines), e.Request)
+			}
 			d.lines = append(d.lines, int32(e.line))
 			if !yield(e.Request, err) || err != nil {
 				return

@@ -31,6 +31,8 @@ type service struct {
 	arvados bool
 	// pipefail is set if the settings, ours or the service's, ask for it.
 	pipefail bool
+	// pack is set if our settings make packing the default. The service's may differ.
+	pack bool
 	// render tells bsub's commands by our settings, for when no service can.
 	render  standalone.Renderer
 	address client.Options
@@ -65,6 +67,7 @@ func (a *app) locate(ctx context.Context) (*service, error) {
 	if cfg.Cluster == nil {
 		s := newService(client.Options{StateDir: cfg.StateDir})
 		s.render = serving.BsubRenderer(cfg)
+		s.pack = cfg.Standalone.Pack && !a.direct
 		s.pipefail = cfg.Standalone.Pipefail || address.Pipefail(cfg.StateDir)
 		return s, nil
 	}

@@ -145,6 +145,7 @@ func (o *submitOptions) run(ctx context.Context, c *call, args []string) error {
 	if err := o.acknowledge(c, receipt, sel); err != nil {
 		return err
 	}
+	d.files.warnIfPacked(ctx, c, receipt)
 	switch change := receipt.Change; {
 	case change != nil && !receipt.Repeat && change.ToRun()+change.Unfinished == 0:
 		return nil // All of its tasks have succeeded, whatever else the run holds.

@@ -148,3 +148,16 @@ func (s *Suite) TestWaitSuggestsPackingOnlyAfterManyShortJobs(c *check.C) {
 		c.Check(strings.Contains(said, "With submit --pack"), check.Equals, want, check.Commentf("%s: %s", args, said))
 	}
 }
+
+func (s *Suite) TestSharedFilesUnderTheServicesOwnDefault(c *check.C) {
+	s.startSite(c, fakelsf.Options{})
+	const submit = "submit --array 1-2 -o %J.out --overwrite "
+	c.Check(s.exits(c, 0, submit+"-- true").stderr, check.Not(check.Matches), `(?s).*packed.*`)
+	testkit.Has(c, s.exits(c, 1, submit+"--pack -- true").stderr, `nothing was queued: output: packed tasks`)
+	c.Check(s.tasks(c, ""), check.HasLen, 2)
+
+	s.killService(c)
+	s.write(c, "settings.yml", s.read("settings.yml")+"Standalone: {Pack: true}\n")
+	s.serve(c)
+	testkit.Has(c, s.exits(c, 0, submit+"-- true").stderr, `^Warning: .*Standalone.Pack.*overwrite`, `cancel --batch 2$`)
+}
