@@ -83,6 +83,10 @@ because of them. They keep their ids and their earlier attempts. Tasks that
 succeeded or have not finished are left alone, and so are those that a newer task
 of the same name has replaced.
 
+A task runs as it was submitted: from the stored copy of a --script, and with the
+command and environment of that time. After editing a script or a task file, submit
+it again instead. With submit --run, that queues only what is changed or failed.
+
 With --succeeded, the selected tasks that succeeded run again too, and so does all
 that comes after the selected tasks. Any of that which is running is stopped first.
 

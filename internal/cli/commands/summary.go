@@ -77,6 +77,9 @@ func (c *call) sumUp(ctx context.Context, sel task.Selection, counts task.Counts
 	c.note("  To see one:        %s", c.again("explain", "ID"))
 	if slices.ContainsFunc(groups, func(g *failures) bool { return !g.replaced }) {
 		c.note("  To run them again: %s", c.hint("retry", sel))
+		if sel.Run == "" {
+			c.note("  A retry runs each command or script as stored. After an edit, submit it again.")
+		}
 	} else {
 		c.note("  To drop them:      %s", c.hint("forget", sel, "--state", strings.Join(asStrings(statesIn(counts)), ",")))
 	}

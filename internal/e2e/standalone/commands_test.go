@@ -120,8 +120,9 @@ func (s *Suite) TestFailuresAndRetry(c *check.C) {
 		{"name": "next", "command": "echo next", "after": "bad"}`)
 	testkit.Has(c, s.exits(c, 1, "submit -f tasks -t run7 --wait").stderr,
 		`^1 task failed \(exit 3\):\n  \S+  bad\n    \| cat: .*input`, `^1 task skipped`,
-		`^3 tasks: 1 succeeded, 1 failed, 1 skipped\.$`, `lsf-dispatch retry --batch 1$`)
+		`^3 tasks: 1 succeeded, 1 failed, 1 skipped\.$`, `lsf-dispatch retry --batch 1$`, `A retry runs .* as stored`)
 	testkit.Has(c, s.ok(c, "list --state failed"), `^ID +STATE +REASON`, ` failed +exit 3 +bad `)
+	testkit.Has(c, s.ok(c, "retry --help"), `stored copy`)
 	s.exits(c, 3, "wait --name bad")
 	testkit.Has(c, s.ok(c, "logs --name bad --stderr"), `^cat: .*input`)
 	testkit.Has(c, s.exits(c, 0, "logs --name next").stderr, `\(skipped\) has no output`)

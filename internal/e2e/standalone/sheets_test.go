@@ -140,7 +140,7 @@ func (s *Suite) TestPageForPeopleFromBsub(c *check.C) {
 	r := s.underFakeLSF(c, examples(c, "docs/from-bsub.md"))
 	c.Assert(r.status, check.Equals, 0, check.Commentf("%s%s", r.stdout, r.stderr))
 	c.Check(r.stderr, check.Not(check.Matches), `(?s).*Note:.*`)
-	testkit.Has(c, r.stdout, `^part 3 on 2 CPUs$`)
+	testkit.Has(c, r.stdout, `^part 3 on 2 CPUs$`, `^prep failed`, `^summed up$`)
 	for name, want := range map[string]string{
 		"part4.sam":   "bwa mem ref.fa part4.fq\n",
 		"brain.sam":   "bwa mem ref.fa reads/Ann's brain (2).fq\n",
