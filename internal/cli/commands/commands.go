@@ -95,7 +95,7 @@ func (a *app) command(cmd *cobra.Command, do action) *cobra.Command {
 		if flag := cmd.Flag("json"); flag != nil {
 			c.json = flag.Value.String() == "true"
 		}
-		return do(cmd.Context(), c, args)
+		return suggestName(cmd, args, do(cmd.Context(), c, args))
 	}
 	if cmd.ValidArgsFunction == nil {
 		cmd.ValidArgsFunction = cobra.NoFileCompletions

@@ -60,7 +60,7 @@ func (a *app) explain() *cobra.Command {
 		return c.sections(attempts, timeline(story.Timeline))
 	})
 	cmd.Flags().BoolVar(&s.last, "last", false, "the task that was submitted last")
-	cmd.Flags().StringVar(&s.name, "name", "", "the one task with this `NAME`")
+	cmd.Flags().StringVar(&s.name, "name", "", "the one task with this `NAME` or NAME[INDEX]")
 	cmd.Flags().StringVar(&s.run, "run", "", "the one such task in the run with this `NAME`")
 	complete(cmd, "run", a.completeRuns)
 	addJSONFlag(cmd, "everything")

@@ -11,7 +11,9 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/lsf-dispatch/lsf-dispatch/internal/lazy"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/standalone/task"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/terminal"
 )
 
 // maxIDs keeps a selection within the size of a request's URL.
@@ -30,7 +32,7 @@ type selector struct {
 func (a *app) addSelector(cmd *cobra.Command, s *selector) {
 	f := cmd.Flags()
 	f.StringArrayVarP(&s.tags, "tag", "t", nil, "tasks with this `TAG` (repeat it to need several)")
-	f.StringVar(&s.name, "name", "", "tasks with this `NAME`; end it with * for all that start so")
+	f.StringVar(&s.name, "name", "", "tasks with this `NAME` or NAME[INDEX]; end it with * for all that start so")
 	f.StringVar(&s.run, "run", "", "the tasks of the run with this `NAME`")
 	f.Int64Var(&s.batch, "batch", 0, "the tasks of one submit, by its `NUMBER`")
 	f.BoolVar(&s.last, "last", false, "the tasks of the latest submit")
@@ -80,12 +82,65 @@ func (c *call) selection(ctx context.Context, s selector, ids []string) (task.Se
 	case len(ids) > maxIDs:
 		return sel, fmt.Errorf("a command takes at most %d ids; use --tag or --batch", maxIDs)
 	}
-	if err := sel.Validate(); err != nil || !s.last {
+	if err := sel.Validate(); err != nil {
 		return sel, err
 	}
-	last, err := c.lastTask(ctx)
-	sel.Batch = last.Batch
-	return sel, err
+	if s.last {
+		last, err := c.lastTask(ctx)
+		if err != nil {
+			return sel, err
+		}
+		sel.Batch = last.Batch
+	}
+	return c.resolveElement(ctx, sel)
+}
+
+var elementName = lazy.Regexp(`^(.*)\[[1-9]\d*\]$`)
+
+// resolveElement turns a name such as align[3] into the ids of those elements of
+// arrays, since the service selects by no index. Tasks of that very name win.
+func (c *call) resolveElement(ctx context.Context, sel task.Selection) (task.Selection, error) {
+	match := elementName().FindStringSubmatch(sel.Name)
+	if match == nil {
+		return sel, nil
+	}
+	literal := task.Filter{Selection: sel, Limit: 1}
+	literal.States = nil // What a name means does not change as tasks go on.
+	if page, err := c.queue.List(ctx, literal); err != nil || len(page.Tasks) > 0 {
+		return sel, err
+	}
+	elements := task.Filter{Selection: sel, Search: task.Search{Text: sel.Name}}
+	elements.Name = match[1]
+	var ids []string
+	for t, err := range c.queue.All(ctx, elements) {
+		if err != nil {
+			return sel, err
+		}
+		if t.FullName() == sel.Name {
+			ids = append(ids, t.ID)
+		}
+	}
+	if len(ids) > maxIDs {
+		return sel, fmt.Errorf("more than %d arrays have that element; add --tag, --run or --batch", maxIDs)
+	}
+	if len(ids) > 0 { // Else the name stays, and matches nothing.
+		sel.IDs, sel.Name = ids, ""
+	}
+	return sel, nil
+}
+
+// suggestName adds to the error for an argument that is no task's id, since it may be a name.
+func suggestName(cmd *cobra.Command, args []string, err error) error {
+	refusal, ok := errors.AsType[*task.Error](err)
+	if !ok || refusal.Code != task.NotFound || cmd.Flag("name") == nil || cmd.Name() == "submit" {
+		return err
+	}
+	for _, arg := range args {
+		if strings.HasSuffix(refusal.Message, strconv.Quote(arg)) {
+			return fmt.Errorf("%w; if that is a task's name, say --name %s", err, terminal.ShellLine([]string{arg}))
+		}
+	}
+	return err
 }
 
 func (c *call) lastTask(ctx context.Context) (task.Task, error) {

@@ -214,3 +214,19 @@ func (s *Suite) TestPauseAndList(c *check.C) {
 	s.ok(c, "resume")
 	c.Check(waiter.result().status, check.Equals, 0)
 }
+
+func (s *Suite) TestAnElementIsSelectedByTheNameThatListShows(c *check.C) {
+	s.startSite(c, fakelsf.Options{})
+	ids := strings.Fields(s.ok(c, "submit -J align --array 3,13 --wait -- 'echo part $LSB_JOBINDEX'"))
+	c.Check(s.ok(c, "logs --name 'align[3]'"), check.Equals, "part 3")
+	testkit.Has(c, s.ok(c, "explain --name 'align[13]'"), `^`+ids[1]+`: succeeded`)
+	for _, args := range []string{"--name 'align[4]'", "--name 'align[3]' " + ids[1], "--name 'align[3]' --tag other"} {
+		testkit.Has(c, s.exits(c, 1, "cancel "+args).stderr, "no task matches")
+	}
+	testkit.Has(c, s.exits(c, 1, "logs align").stderr, `no task has an id .*--name align$`)
+	testkit.Has(c, s.exits(c, 1, "explain 'align[3]'").stderr, `--name 'align\[3\]'$`)
+
+	literal := s.ok(c, "submit -J 'align[3]' -- true")
+	c.Check(s.ok(c, "list -q --name 'align[3]'"), check.Equals, literal)
+	c.Check(s.ok(c, "list -q --batch 1 --name 'align[3]'"), check.Equals, ids[0])
+}
