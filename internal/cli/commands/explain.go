@@ -103,11 +103,20 @@ func someIDs(ids []string) string {
 
 // explainTask prints the facts of a task, and returns the table of its attempts.
 func (c *call) explainTask(t task.Task) *table {
-	c.headline(t.ID, stateOf(t), t.Explanation)
+	why := t.Explanation
+	if t.State == task.Failed && why.Reason == dispatch.ReasonComplete {
+		why.Reason = "" // It means only that the command ran to its end, but reads as success.
+	}
+	c.headline(t.ID, stateOf(t), why)
+	if t.State == task.Failed && !t.Last().StartedAt.IsZero() {
+		fmt.Fprintf(c.out, "  To see its output: %s\n", c.again("logs", t.ID))
+	}
+	fmt.Fprintln(c.out)
+	jobID := cmp.Or(t.Last().JobID, "%J")
 	c.field("Name", t.FullName())
 	c.field("Options", terminal.ShellLine(bsubargs.Words(t.Bsub()...)))
-	c.field("Output", string(t.OutputFile))
-	c.field("Errors", string(t.ErrorFile))
+	c.field("Output", task.FillPath(t.OutputFile, jobID, t.Index))
+	c.field("Errors", task.FillPath(t.ErrorFile, jobID, t.Index))
 	c.field("Command", terminal.ShellLine(t.Command))
 	c.field("Directory", string(t.Dir))
 	c.field("Image", t.Image)
@@ -144,6 +153,7 @@ func (c *call) explainTask(t task.Task) *table {
 // explainContainer prints the facts of a container, and returns the table of its jobs.
 func (c *call) explainContainer(d dispatch.Detail) *table {
 	c.headline(d.ID, string(d.State), d.Explanation)
+	fmt.Fprintln(c.out)
 	c.field("Name", d.Name)
 	c.field("Since", clock(d.Since))
 	c.field("Asks for", task.Describe(d.Size))
@@ -169,12 +179,15 @@ func timeline(events []dispatch.Event) *table {
 func (c *call) headline(id, state string, why dispatch.Explanation) {
 	fmt.Fprintf(c.out, "%s: %s\n", terminal.Harmless(id), state)
 	c.explanation(why)
-	fmt.Fprintln(c.out)
 }
 
 // explanation prints the sentence, the quote and the help, each on its own lines.
 func (c *call) explanation(why dispatch.Explanation) {
-	fmt.Fprintf(c.out, "  %s (%s)\n", terminal.Harmless(why.Sentence), why.Reason)
+	headline := terminal.Harmless(why.Sentence)
+	if why.Reason != "" {
+		headline += " (" + string(why.Reason) + ")"
+	}
+	fmt.Fprintf(c.out, "  %s\n", headline)
 	for line := range strings.Lines(why.Quote) {
 		fmt.Fprintf(c.out, "  > %s\n", terminal.Harmless(strings.TrimSpace(line)))
 	}

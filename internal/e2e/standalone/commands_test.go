@@ -230,3 +230,11 @@ func (s *Suite) TestAnElementIsSelectedByTheNameThatListShows(c *check.C) {
 	c.Check(s.ok(c, "list -q --name 'align[3]'"), check.Equals, literal)
 	c.Check(s.ok(c, "list -q --batch 1 --name 'align[3]'"), check.Equals, ids[0])
 }
+
+func (s *Suite) TestExplainLeadsToAFailedTasksOutput(c *check.C) {
+	s.startSite(c, fakelsf.Options{})
+	id := strings.TrimSpace(s.exits(c, 1, "submit --array 7 -o %J.%I.out --error %J.err --wait -- false").stdout)
+	job := s.tasks(c, id)[0].Last().JobID
+	testkit.Has(c, s.ok(c, "explain "+id), `with exit code 1\.$`, `^  To see its output: lsf-dispatch logs `+id+`$`,
+		`^Output +`+job+`\.7\.out$`, `^Errors +`+job+`\.err$`)
+}
