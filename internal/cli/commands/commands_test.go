@@ -287,6 +287,17 @@ func (s *Suite) TestSubmitNotesWhatMayBeAMistake(c *check.C) {
 	}
 }
 
+func (s *Suite) TestASheetThatIsNotUTF8(c *check.C) {
+	const sheet = "Sample,File\r\nS0,Möller.fq\r\nS1,M\xfcller.fq\r\nS2,\xe9\r\n"
+	c.Check(s.dryRun(c, "--each", sheet, "--", "a", "{file}"), check.Matches, `Note: .*line 3 .* under File.*"CSV UTF-8".*\n[^"]*M\\xfcller[^"]*`)
+	c.Check(s.dryRun(c, "--each", sheet, "--", "a", "{sample}"), check.Not(check.Matches), `(?s).*Note.*`)
+
+	file := filepath.Join(c.MkDir(), "s.csv")
+	c.Assert(os.WriteFile(file, []byte(sheet), 0o600), check.IsNil)
+	_, err := s.run("submit", "--dry-run", "--each", file, "-J", "{file}", "--", "a")
+	c.Check(err, check.ErrorMatches, `(?s).*line 3: name: .*"CSV UTF-8".*`)
+}
+
 func (s *Suite) TestAScriptsSlotsMaySpreadWhenAFlagCountsThem(c *check.C) {
 	out := s.dryRun(c, "--script", "#!/bin/sh\n#BSUB -n 8\nmpirun a\n", "-n", "64")
 	c.Check(out, check.Matches, `(?s).* -n 64 .*`)

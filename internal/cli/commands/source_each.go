@@ -8,6 +8,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/lsf-dispatch/lsf-dispatch/internal/cli/commands/placeholder"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/cli/commands/sheet"
@@ -105,7 +106,7 @@ type cellWatch struct {
 	used  []int
 	note  func(string)
 
-	sawEmpty, sawLookalike bool
+	sawEmpty, sawLookalike, sawOtherEncoding bool
 }
 
 func (w *cellWatch) look(line int, cells []string) error {
@@ -116,6 +117,10 @@ func (w *cellWatch) look(line int, cells []string) error {
 		if cell == "" && !w.sawEmpty {
 			w.sawEmpty = true
 			w.note(fmt.Sprintf("line %d is the first with an empty cell, under %s", line, w.names[column]))
+		}
+		if !w.sawOtherEncoding && !utf8.ValidString(cell) {
+			w.sawOtherEncoding = true
+			w.note(fmt.Sprintf(`line %d is the first with bytes that are not UTF-8, under %s; they are kept, so unless a file's name has just those bytes, save the sheet as "CSV UTF-8"`, line, w.names[column]))
 		}
 		if i := strings.IndexAny(cell, lookalikes); i >= 0 && !w.sawLookalike {
 			w.sawLookalike = true

@@ -115,7 +115,10 @@ func checkLabel(field, s string) *Error {
 	if len(s) > MaxLabel {
 		return Errorf(Invalid, field, "must be at most %d bytes long", MaxLabel)
 	}
-	if !utf8.ValidString(s) || strings.ContainsFunc(s, unicode.IsControl) {
+	if !utf8.ValidString(s) {
+		return Errorf(Invalid, field, `%q must be UTF-8 text; if it comes from a file, save that as UTF-8, which for a sheet is "CSV UTF-8"`, s)
+	}
+	if strings.ContainsFunc(s, unicode.IsControl) {
 		return Errorf(Invalid, field, "%q must be UTF-8 text without control characters", s)
 	}
 	return nil
