@@ -62,7 +62,7 @@ func (s *Suite) TestCheckNamesWhatIsBrokenWithArvados(c *check.C) {
 		`API and token: .*401 Unauthorized.* => Check that SystemRootToken.*`: with(arvadostest.RootToken, strings.Repeat("hunter2", 8)),
 		`API and token: .*certificate.* => .*TLS.Insecure.`:                   with("Insecure: true", "Insecure: false"),
 		`Cluster lock: cannot connect to PostgreSQL.* => Correct Postgre.*`:   good + "    PostgreSQL: {Connection: {host: " + s.dir + ", password: hunter2}}\n",
-		`Port: .*address already in use => Stop what listens there.*`:         at.config(s.takePort(c)),
+		`Port: .*already in use => This is expected while .*stop what.*`:      at.config(s.takePort(c)),
 		`Port: .*https needs a certificate => Set TLS.Certificate .*`:         with(`"http://`, `"https://`),
 		`Templates: .*config.yml:10: .*no name => Add "-J", "%U".*`:           template("-n, '%C'"),
 		`Queue lnog: LSF has no such queue => .*normal.`:                      template("-J, '%U', -q, lnog"),

@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 	"syscall"
 
+	"github.com/lsf-dispatch/lsf-dispatch/internal/advice"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/check"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/service/endpoint"
 )
@@ -30,9 +31,15 @@ func (c *checkup) probeLock(ctx context.Context, topic string, try func(context.
 	return lockState(found.Load())
 }
 
-func tryPort(endpoints []endpoint.Endpoint, lock lockState) check.Finding {
+func tryPort(endpoints []endpoint.Endpoint, lock lockState, withArvados bool) check.Finding {
 	l, at, err := endpoint.Listen(endpoints)
-	switch inUse := errors.Is(err, syscall.EADDRINUSE); {
+	inUse := errors.Is(err, syscall.EADDRINUSE)
+	if inUse && withArvados { // The stock dispatcher has this port, and not always our lock.
+		text, _ := advice.Parts(err)
+		err = advice.Errorf("%s", text).Fix("this is expected while the old dispatcher, arvados-dispatch-lsf, runs on this host, " +
+			"and passes when you stop it to move over; otherwise stop what listens there, or choose another port")
+	}
+	switch {
 	case err == nil:
 		_ = l.Close()
 		return check.Pass("%s is free", at.Address)

@@ -47,7 +47,7 @@ func (c *checkup) tryAll(ctx context.Context) {
 		lock = c.tryQueue(ctx)
 	}
 	if !c.Offline && len(endpoints) > 0 {
-		c.Probe(ctx, "Port", func(context.Context) check.Finding { return tryPort(endpoints, lock) })
+		c.Probe(ctx, "Port", func(context.Context) check.Finding { return tryPort(endpoints, lock, c.Config.Cluster != nil) })
 	}
 
 	c.Section(c.Program.Scheduler)
