@@ -61,11 +61,11 @@ func (c *lsfCheckup) tryArguments(ctx context.Context, sample dispatch.Submissio
 		c.tryUnits()
 		if !slices.Contains(args, "-rn") {
 			c.Add("Reruns", check.Warn("there is no -rn, so a queue that reruns jobs after a host fails could start a container's job twice",
-				`Add "-rn" to bsub's arguments.`))
+				addArguments(`"-rn"`)))
 		}
 	}
 	if !slices.Contains(args, "-o") && !slices.Contains(args, "-oo") {
-		c.Add("Output", check.Warn("there is no -o, so LSF mails the report of every job", `Add "-o", "/tmp/crunch-run.%%J.out" to bsub's arguments.`))
+		c.Add("Output", check.Warn("there is no -o, so LSF mails the report of every job", addArguments(`"-o", "/tmp/crunch-run.%%J.out"`)))
 	}
 	if i := slices.IndexFunc(c.given("-env"), func(list string) bool { return !strings.HasPrefix(list, "all") }); i >= 0 {
 		c.Add("Environment", check.Warn(fmt.Sprintf("-env %q may keep from the job the secrets that it needs", c.given("-env")[i]),
@@ -74,6 +74,12 @@ func (c *lsfCheckup) tryArguments(ctx context.Context, sample dispatch.Submissio
 	if !c.Offline {
 		c.tryDirectories(ctx)
 	}
+}
+
+// addArguments names the key that adds to a template. Setting the template
+// itself would replace all of its default.
+func addArguments(words string) string {
+	return "Add " + words + " to LSF.ExtraBsubArguments in lsf-dispatch's own file, not Arvados's. That keeps bsub's other arguments."
 }
 
 var (

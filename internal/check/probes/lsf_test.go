@@ -127,7 +127,7 @@ func (*LSFSuite) TestEachFaultHasOneFindingWithItsCauseAndFix(c *check.C) {
 		`warning\|Queue night\|it is inactive.*\|.*badmin qact night`:                      {cluster: queues, settings: extra("-q", "night")},
 		`warning\|Queues\|cannot look for normal.*\|.*--trial.`:                            {faults: faults{"bqueues": fakelsf.NotInstalled}},
 		`warning\|Units\|.* in -M %M, mem=%M and tmp>100:.*\|.*%MMB.*`:                     {settings: extra("-M", "%M", "-D", "%MMB", "-R", "rusage[mem=%M:tmp=%TMB] select[tmp>100 && swp>10GB && ncpus>=%C]")},
-		`warning\|Reruns\|there is no -rn.*\|Add "-rn".*`:                                  {settings: lsf.Settings{Template: plain}},
+		`warning\|Reruns\|there is no -rn.*\|Add "-rn" to LSF.ExtraBsubArg.*`:              {settings: lsf.Settings{Template: plain}},
 		`warning\|Output\|.*mails.*\|Add "-o".*`:                                           {settings: lsf.Settings{ExtraArguments: []string{}}},
 		`warning\|Environment\|-env "none".*\|Remove -env.*`:                               {settings: extra("-env", "none")},
 		`warning\|Directory\|there is no directory /no/such .*\|Create it on every node.*`: {settings: extra("-e", "/no/such/%%J.err")},
