@@ -53,8 +53,10 @@ func ParseDependency(text string) (d Dependency, err error) {
 		switch {
 		case isOnIDs(part):
 			onIDs = append(onIDs, keyword+"("+job+")")
+		case keyword == "ended":
+			return Dependency{}, errors.New("ended() cannot be honoured here; to wait for a task however it ends, remove that condition and submit with --after-any ID, or --after-any NAME within a --run")
 		case keyword != "" && keyword != "done":
-			return Dependency{}, fmt.Errorf("a task can wait only for others to succeed, so %s() cannot be honoured; use done()", keyword)
+			return Dependency{}, fmt.Errorf("a task can wait only for others to succeed or to end, so %s() cannot be honoured; use done(), or submit with --after-any", keyword)
 		default:
 			named, err := parseNamed(strings.Trim(match[2], `"'`) + match[3])
 			if err != nil {
