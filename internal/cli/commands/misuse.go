@@ -52,8 +52,8 @@ func (a *app) suggestForSubmit(cmd *cobra.Command, err error) error {
 // missingDashes is the error for arguments that do not follow "--".
 func missingDashes(args []string) error {
 	line := terminal.ShellLine(args)
-	if strings.HasPrefix(args[0], "done(") || strings.HasPrefix(args[0], "ended(") {
-		return errors.New("-w is short for --wait here; for bsub's -w 'done(ID)', say --after ID")
+	if hint := misreadCondition(args[0]); hint != "" {
+		return errors.New(hint)
 	}
 	if len(args) == 1 && hasDirectives(args[0]) {
 		return fmt.Errorf("that is a job script, and for its #BSUB lines to count, use: submit --script %s", line)
@@ -62,6 +62,17 @@ func missingDashes(args []string) error {
 		return fmt.Errorf("to queue each line of that file, say submit --file %s; to run it, submit -- %[1]s", line)
 	}
 	return fmt.Errorf("put -- before the command, so that its options stay its own: submit -- %s", line)
+}
+
+// misreadCondition explains a stray argument, if it is a condition for bsub's -w.
+func misreadCondition(arg string) string {
+	switch {
+	case strings.HasPrefix(arg, "done("):
+		return "-w is short for --wait here; for bsub's -w 'done(ID)', say --after ID"
+	case strings.HasPrefix(arg, "ended("):
+		return "-w is short for --wait here; for bsub's -w 'ended(ID)', say --after-any ID"
+	}
+	return ""
 }
 
 // misreadOption explains a stray argument, if it is the value of an option of

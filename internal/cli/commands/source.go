@@ -41,6 +41,8 @@ func (o *submitOptions) source(c *call, args []string, batch *task.Batch) (sourc
 	switch {
 	case len(args) > 0 && dash != 0 && misreadOption(o) != "":
 		return source{}, errors.New(misreadOption(o))
+	case o.script != "" && len(args) > 0 && misreadCondition(args[0]) != "":
+		return source{}, errors.New(misreadCondition(args[0]))
 	case o.script != "":
 		return source{}, errors.New("put -- before the script's arguments")
 	case o.file != "" && o.array.given():

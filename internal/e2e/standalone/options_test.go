@@ -62,16 +62,18 @@ func (s *Suite) TestADryRunRefusesAllThatSubmitDoesWithOrWithoutAService(c *chec
 	s.write(c, "circle", `{"name": "a", "command": "x", "after": "b"}`+"\n"+`{"name": "b", "command": "x", "after": "a"}`)
 	s.write(c, "job.sh", "#!/bin/sh\n#BSUB -n 2\n#BSUB -Is\n#BSUB -w 'ended(a)'\ntrue\n")
 	refusals := map[string]string{
-		"-f circle":                 "line 1: after: .* circle",
-		"--after nothing -- true":   `"nothing" is neither`,
-		"--script job.sh":           "line 3: -Is is not for a task.*\n  line 4: -w: .*ended",
-		"--bsub-arg=-K -- true":     "-K is not for a task",
-		"-J 'x[1-100]%5' -- true":   "say --array '?1-100%5'? -J x",
-		"--array 1-2 -f circle":     "does not go with --file",
-		"--script job.sh -f circle": "only one of",
-		"-oo out -- true":           "say -o FILE --overwrite",
-		"-e job.err -- true":        "--error FILE",
-		"--per-host 4 -n 2 -- true": "only 2 CPUs",
+		"-f circle":                    "line 1: after: .* circle",
+		"--after nothing -- true":      `"nothing" is neither.*give its id.*--run`,
+		"--script job.sh -w 'done(a)'": "-w is short for --wait.*--after ID",
+		"-w 'ended(a)' -- true":        "-w is short for --wait.*--after-any ID",
+		"--script job.sh":              "line 3: -Is is not for a task.*\n  line 4: -w: .*ended",
+		"--bsub-arg=-K -- true":        "-K is not for a task",
+		"-J 'x[1-100]%5' -- true":      "say --array '?1-100%5'? -J x",
+		"--array 1-2 -f circle":        "does not go with --file",
+		"--script job.sh -f circle":    "only one of",
+		"-oo out -- true":              "say -o FILE --overwrite",
+		"-e job.err -- true":           "--error FILE",
+		"--per-host 4 -n 2 -- true":    "only 2 CPUs",
 	}
 	for args, want := range refusals {
 		r := s.exits(c, 1, "submit --dry-run "+args)

@@ -64,7 +64,7 @@ func (g *Graph) Add(r Request) error {
 
 // UnknownPrerequisite refuses an entry of After that stands for no task.
 func UnknownPrerequisite(name string) *Error {
-	return Errorf(Invalid, "after", "%q is neither the name of a task in this batch nor the id of a stored one", name)
+	return Errorf(Invalid, "after", "%q is neither the name of a task in this batch nor the id of a stored one; for a task of an earlier submit, give its id, or submit both with the same --run", name)
 }
 
 // TooManyLinks refuses the task at which a batch passes MaxLinks.
