@@ -95,7 +95,11 @@ func (a *app) command(cmd *cobra.Command, do action) *cobra.Command {
 		if flag := cmd.Flag("json"); flag != nil {
 			c.json = flag.Value.String() == "true"
 		}
-		return suggestName(cmd, args, do(cmd.Context(), c, args))
+		err = do(cmd.Context(), c, args)
+		if s.arvados {
+			return a.suggestSystemd(err)
+		}
+		return suggestName(cmd, args, err)
 	}
 	if cmd.ValidArgsFunction == nil {
 		cmd.ValidArgsFunction = cobra.NoFileCompletions

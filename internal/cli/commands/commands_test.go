@@ -222,7 +222,11 @@ func (s *Suite) TestTheActiveDispatcherIsPreferred(c *check.C) {
 	c.Check(s.ok(c, "list"), check.Matches, "(?s).*on standby, so it knows no containers.*")
 	s.cfg.Management.Listen = server.Listener.Addr().String()
 	_, err := s.run("status")
-	c.Check(err, check.ErrorMatches, "cannot reach the service: dial .*")
+	c.Check(err, check.ErrorMatches, "cannot reach the service: dial .*systemctl status prog.*journalctl -u prog.*")
+	s.cfg.Management.Listen = ""
+	s.servers[0].Close()
+	_, err = s.run("status")
+	c.Check(err, check.ErrorMatches, "(cannot reach the service: dial .*\n)+.*systemctl status prog.*")
 }
 
 func (s *Suite) TestOnlyTheServicesOwnCertificateIsTrusted(c *check.C) {

@@ -9,9 +9,11 @@ import (
 	"errors"
 	"os"
 	"slices"
+	"syscall"
 	"time"
 
 	"github.com/lsf-dispatch/lsf-dispatch/config"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/advice"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/manage"
 	serving "github.com/lsf-dispatch/lsf-dispatch/internal/service"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/service/endpoint"
@@ -96,9 +98,17 @@ func (a *app) locate(ctx context.Context) (*service, error) {
 		}
 	}
 	if standby == nil {
-		return nil, errors.Join(failures...)
+		return nil, a.suggestSystemd(errors.Join(failures...))
 	}
 	return standby, nil
+}
+
+// suggestSystemd adds the next step if nothing listens at the address of Arvados's dispatcher.
+func (a *app) suggestSystemd(err error) error {
+	if !errors.Is(err, syscall.ECONNREFUSED) {
+		return err
+	}
+	return advice.Errorf("%w", err).Fix("on its host, see whether it runs with `systemctl status %s`, and why not with `journalctl -u %[1]s`", a.program)
 }
 
 // addressesOf lists the public addresses, then those that work only on the service's host.
