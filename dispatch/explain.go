@@ -25,7 +25,7 @@ var wording = []Explanation{
 	{Reason: ReasonRateLimit, Sentence: "Jobs are being submitted as fast as the dispatcher allows.", Help: "The setting is Limits.SubmitsPerSecond."},
 	{Reason: ReasonSupervisorLimit, Sentence: "As many workflow runners are at work as the dispatcher allows.", Help: "The setting is Limits.Supervisors."},
 	{Reason: ReasonBackingOff, Sentence: "It was tried a moment ago, and will be tried again shortly."},
-	{Reason: ReasonEarlierJob, Sentence: "It will be submitted once no job of an earlier attempt can be alive."},
+	{Reason: ReasonEarlierJob, Sentence: "The dispatcher has just started, and holds back further attempts until any job of an earlier one has had time to show in @.", Help: "This wait comes once after each start. The setting for its length is SettleTime."},
 	{Reason: ReasonSubmitting, Sentence: "It is being submitted to @."},
 	{Reason: ReasonSeekingJob, Sentence: "It may have a job that @ does not show, so nothing is done until that is certain."},
 	{Reason: ReasonForeign, Sentence: "Another dispatcher holds it."},

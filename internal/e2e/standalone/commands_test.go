@@ -238,3 +238,14 @@ func (s *Suite) TestExplainLeadsToAFailedTasksOutput(c *check.C) {
 	testkit.Has(c, s.ok(c, "explain "+id), `with exit code 1\.$`, `^  To see its output: lsf-dispatch logs `+id+`$`,
 		`^Output +`+job+`\.7\.out$`, `^Errors +`+job+`\.err$`)
 }
+
+func (s *Suite) TestARetrySoonAfterTheStartSaysWhyItWaits(c *check.C) {
+	s.startSite(c, fakelsf.Options{})
+	id := strings.TrimSpace(s.exits(c, 1, "submit --wait -- false").stdout)
+	s.killService(c)
+	s.write(c, "settings.yml", "PollInterval: 100ms\nSettleTime: 10m\nCommandTimeout: 1m\n")
+	s.serve(c)
+	s.ok(c, "retry "+id)
+	testkit.Eventually(c, "it waits", func() bool { return strings.Contains(s.ok(c, "explain "+id), "(earlier_job)") })
+	testkit.Has(c, s.ok(c, "explain "+id), "has just started", "SettleTime")
+}
