@@ -7,7 +7,7 @@ import (
 
 	"mvdan.cc/sh/v3/syntax"
 
-	"github.com/lsf-dispatch/lsf-dispatch/internal/cli/commands/shell"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/cli/commands/shellparse"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/cli/commands/taskfile"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/lazy"
 )
@@ -31,7 +31,7 @@ func (c *cautions) lookForUnawaited(line taskfile.Task) {
 
 // shellNeverWaits is neverWaits for the command in arguments such as "sh -c COMMAND".
 func (c *cautions) shellNeverWaits(args []string) bool {
-	i := shell.CommandArgument(args)
+	i := shellparse.CommandArgument(args)
 	return i >= 0 && c.neverWaits(args[i])
 }
 
@@ -50,7 +50,7 @@ func (c *cautions) neverWaits(command string) bool {
 		case *syntax.Stmt:
 			pending = pending || node.Background
 		case *syntax.CallExpr:
-			args := shell.Texts(node.Args)
+			args := shellparse.Texts(node.Args)
 			if c.shellNeverWaits(args) {
 				return true
 			}

@@ -9,7 +9,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/lsf-dispatch/lsf-dispatch/internal/cli/commands/shell"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/cli/commands/shellparse"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/cli/commands/taskfile"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/cli/commands/textfile"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/standalone/task"
@@ -28,7 +28,7 @@ const (
 // same. Each kind is said once, however many tasks it holds for.
 type cautions struct {
 	texts  []string
-	parser shell.Parser
+	parser shellparse.Parser
 	seen   int
 	// opened holds the paths that turned out to be no job script.
 	opened map[string]bool
@@ -70,15 +70,15 @@ func (c *cautions) lookForArray(name string) {
 
 // inspect looks for work that is left behind, and for #BSUB lines that will not count.
 func (c *cautions) inspect(line taskfile.Task, dir string) {
-	scripts, background := shell.ScriptsOfArgv(line.Argv), shell.Detaches(line.Argv)
+	scripts, background := shellparse.ScriptsOfArgv(line.Argv), shellparse.Detaches(line.Argv)
 	if file, err := c.parser.Parse(line.Shell); err == nil && line.Shell != "" {
-		scripts, background = shell.Scripts(file), shell.LeavesWorkBehind(file)
+		scripts, background = shellparse.Scripts(file), shellparse.LeavesWorkBehind(file)
 	}
 	if background && !c.knowsOfBackground {
 		c.knowsOfBackground = true
 		c.add("%v", taskfile.ErrBackground)
 	}
-	if i := shell.CommandArgument(line.Argv); !c.knowsOfDirectives && (taskfile.BsubDirective().MatchString(line.Shell) || i >= 0 && taskfile.BsubDirective().MatchString(line.Argv[i])) {
+	if i := shellparse.CommandArgument(line.Argv); !c.knowsOfDirectives && (taskfile.BsubDirective().MatchString(line.Shell) || i >= 0 && taskfile.BsubDirective().MatchString(line.Argv[i])) {
 		c.knowsOfDirectives = true
 		c.add("the #BSUB lines in the command will not count; for them to count, use: submit --script FILE")
 	}
@@ -95,14 +95,14 @@ func (c *cautions) lookForPipeline(line taskfile.Task, r task.Request) {
 		return
 	}
 	command, remedy := line.Shell, "to make it count, add --pipefail"
-	if i := shell.CommandArgument(line.Argv); i >= 0 {
+	if i := shellparse.CommandArgument(line.Argv); i >= 0 {
 		command, remedy = line.Argv[i], "to make it count in a shell that you name yourself, give that shell -o pipefail"
 	}
 	handlesIt := func(arg string) bool { return strings.Contains(arg, "pipefail") || strings.Contains(arg, "PIPESTATUS") }
 	if !strings.Contains(command, "|") || slices.ContainsFunc(r.Command, handlesIt) {
 		return
 	}
-	if file, err := c.parser.Parse(command); err == nil && shell.HasPipeline(file) {
+	if file, err := c.parser.Parse(command); err == nil && shellparse.HasPipeline(file) {
 		c.knowsOfPipelines = true
 		c.add("only a pipeline's last command decides whether its task succeeds, so a failure earlier in it will not count; %s.", remedy)
 	}

@@ -7,7 +7,7 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/lsf-dispatch/lsf-dispatch/internal/cli/commands/shell"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/cli/commands/shellparse"
 )
 
 var hostShell = sync.OnceValue(func() string {
@@ -25,7 +25,7 @@ var shWithPipefail = []string{"sh", "-c", `(set -o pipefail) 2>/dev/null && exec
 // says, or else as the settings do.
 func (o *submitOptions) choosePipefail(c *call) error {
 	words := strings.Fields(o.shell)
-	canSet := len(words) == 0 || shell.IsShell(words[len(words)-1]) || shell.IsShell(words[0])
+	canSet := len(words) == 0 || shellparse.IsShell(words[len(words)-1]) || shellparse.IsShell(words[0])
 	given := c.cmd.Flags().Changed("pipefail")
 	if given && o.pipefail && !canSet {
 		return fmt.Errorf("--pipefail needs a shell such as bash, not --shell %q", o.shell)

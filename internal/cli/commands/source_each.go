@@ -12,7 +12,7 @@ import (
 
 	"github.com/lsf-dispatch/lsf-dispatch/internal/cli/commands/placeholder"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/cli/commands/sheet"
-	"github.com/lsf-dispatch/lsf-dispatch/internal/cli/commands/shell"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/cli/commands/shellparse"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/cli/commands/taskfile"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/lazy"
 )
@@ -175,8 +175,8 @@ func (f rowForm) fill(cells []string) (made taskfile.Task, err error) {
 		if words[i], err = template.Fill(cells); err != nil {
 			return made, err
 		}
-		if len(words[i]) > shell.MaxCommand {
-			return made, fmt.Errorf("a shell command or an argument may have %d bytes, and this row makes one of %d", shell.MaxCommand, len(words[i]))
+		if len(words[i]) > shellparse.MaxCommand {
+			return made, fmt.Errorf("a shell command or an argument may have %d bytes, and this row makes one of %d", shellparse.MaxCommand, len(words[i]))
 		}
 	}
 	if f.isShell {

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/lsf-dispatch/lsf-dispatch/internal/cli/commands/shell"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/cli/commands/shellparse"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/lazy"
 )
 
@@ -69,7 +69,7 @@ func (c *Compiler) studyArguments(args []string, depth int) error {
 		return c.studyCommand(strings.Join(args[1:], " "), depth+1)
 	}
 	// Any program may run one that is named later on, as env and taskset do.
-	command := shell.CommandArgument(args)
+	command := shellparse.CommandArgument(args)
 	for i, arg := range args {
 		switch name := path.Base(arg); {
 		case i == command:

@@ -8,8 +8,9 @@ import (
 
 	"mvdan.cc/sh/v3/syntax"
 
-	"github.com/lsf-dispatch/lsf-dispatch/internal/cli/commands/shell"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/cli/commands/shellparse"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/lazy"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/shell"
 )
 
 // maxDepth is how many shells may read a placeholder in turn. Each multiplies its quotes.
@@ -38,7 +39,7 @@ func (c *Compiler) studyCommand(marked string, depth int) error {
 	if depth > maxDepth {
 		return fmt.Errorf("a placeholder may stand inside at most %d shells", maxDepth)
 	}
-	file, err := new(shell.Parser).Parse(marked)
+	file, err := new(shellparse.Parser).Parse(marked)
 	if parse, ok := errors.AsType[syntax.ParseError](err); ok {
 		err = errors.New(mark().ReplaceAllString(parse.Text, "{...}"))
 	}
@@ -50,7 +51,7 @@ func (c *Compiler) studyCommand(marked string, depth int) error {
 	walk(file, func(path []syntax.Node) {
 		node := path[len(path)-1]
 		if call, ok := node.(*syntax.CallExpr); ok && err == nil {
-			err = c.studyArguments(shell.Texts(call.Args), depth)
+			err = c.studyArguments(shellparse.Texts(call.Args), depth)
 		}
 		text := textOf(node)
 		for before, s := range c.marks(text) {
@@ -142,7 +143,7 @@ func (p place) quote(s *slot) bool {
 	case ordinary:
 	}
 	if quotes, ok := p.up(0).(*syntax.SglQuoted); ok && quotes.Dollar {
-		s.encode(func(text string) string { return "'" + singleQuoted(text) + "$'" })
+		s.encode(func(text string) string { return "'" + shell.Quote(text) + "$'" })
 		s.closeEscape(p.before, `\`)
 		return true
 	} else if ok {
@@ -156,7 +157,7 @@ func (p place) quote(s *slot) bool {
 			if !quoteAll && !strings.ContainsAny(text, "$`\"\\{") {
 				return text
 			}
-			return `"` + singleQuoted(text) + `"`
+			return `"` + shell.Quote(text) + `"`
 		})
 		s.closeEscape(p.before, `\`)
 		return true
@@ -169,8 +170,6 @@ func (p place) quote(s *slot) bool {
 	}
 	return false
 }
-
-func singleQuoted(text string) string { return "'" + insideSingleQuotes(text) + "'" }
 
 func insideSingleQuotes(text string) string { return strings.ReplaceAll(text, "'", `'\''`) }
 
@@ -215,12 +214,12 @@ func (p place) quoteBare(s *slot, word *syntax.Word) {
 		if simple && unquotedText().MatchString(text) {
 			return text
 		}
-		return singleQuoted(text)
+		return shell.Quote(text)
 	})
 }
 
 func (p place) quoteInDocument(s *slot, redirect *syntax.Redirect) bool {
-	end := shell.Text(redirect.Word)
+	end := shellparse.Text(redirect.Word)
 	line := p.before[strings.LastIndexByte(p.before, '\n')+1:]
 	rest, _, _ := strings.Cut(p.after, "\n")
 	// With other text on its line, a part of the end word may complete it.

@@ -14,7 +14,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/lsf-dispatch/lsf-dispatch/internal/cli/commands/shell"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/cli/commands/shellparse"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/lazy"
 )
 
@@ -121,7 +121,7 @@ func (c *Compiler) Command(shellWords []string, text string) (Template, error) {
 	if err != nil {
 		return Template{}, err
 	}
-	if len(shellWords) == 0 || slices.ContainsFunc(shellWords, shell.IsShell) {
+	if len(shellWords) == 0 || slices.ContainsFunc(shellWords, shellparse.IsShell) {
 		err = c.studyCommand(marked, 1)
 		if commandRunsUnseenCode(marked, 0) {
 			c.onlyPlain(besideUnseenCode, marked)

@@ -7,7 +7,7 @@ import (
 
 	"mvdan.cc/sh/v3/syntax"
 
-	"github.com/lsf-dispatch/lsf-dispatch/internal/cli/commands/shell"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/cli/commands/shellparse"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/lazy"
 )
 
@@ -18,7 +18,7 @@ import (
 const besideUnseenCode = "in a command that runs text as code, as eval, ssh or a pipe to a shell does,"
 
 // stream matches the name of a script that is no ordinary file.
-var stream = lazy.Regexp(`^(?:-$|/dev/|/proc/|` + shell.Expansion + `$)`)
+var stream = lazy.Regexp(`^(?:-$|/dev/|/proc/|` + shellparse.Expansion + `$)`)
 
 // commandRunsUnseenCode looks at each part of a shell command. depth counts the
 // shells round it.
@@ -26,7 +26,7 @@ func commandRunsUnseenCode(marked string, depth int) (found bool) {
 	if depth > maxDepth {
 		return true
 	}
-	file, err := new(shell.Parser).Parse(marked)
+	file, err := new(shellparse.Parser).Parse(marked)
 	if err != nil {
 		return true
 	}
@@ -38,7 +38,7 @@ func commandRunsUnseenCode(marked string, depth int) (found bool) {
 	}
 	syntax.Walk(file, func(node syntax.Node) bool {
 		if call, ok := node.(*syntax.CallExpr); ok && !found {
-			found = runsUnseenCode(shell.Texts(call.Args), depth)
+			found = runsUnseenCode(shellparse.Texts(call.Args), depth)
 		}
 		return !found && !harmless[node]
 	})
@@ -53,7 +53,7 @@ func findSetup(stmt *syntax.Stmt, firstMark int, setup map[syntax.Node]bool) {
 	}
 	switch cmd := stmt.Cmd.(type) {
 	case *syntax.BinaryCmd:
-		if !shell.IsPipe(cmd) {
+		if !shellparse.IsPipe(cmd) {
 			findSetup(cmd.X, firstMark, setup)
 			findSetup(cmd.Y, firstMark, setup)
 		}
@@ -68,7 +68,7 @@ func runsUnseenCode(args []string, depth int) bool {
 		return false
 	}
 	inCode := func(code string) bool {
-		return strings.Contains(code, shell.Expansion) || commandRunsUnseenCode(code, depth+1)
+		return strings.Contains(code, shellparse.Expansion) || commandRunsUnseenCode(code, depth+1)
 	}
 	switch args[0] {
 	case "eval":
@@ -77,7 +77,7 @@ func runsUnseenCode(args []string, depth int) bool {
 		return slices.ContainsFunc(args[1:], inCode)
 	case "source", ".":
 		return slices.ContainsFunc(args[1:], stream().MatchString)
-	case shell.Expansion: // It may be $SHELL, with commands on its input.
+	case shellparse.Expansion: // It may be $SHELL, with commands on its input.
 		if len(args) == 1 {
 			return true
 		}
@@ -91,14 +91,14 @@ func runsUnseenCode(args []string, depth int) bool {
 			rewritten = true
 		case slices.Contains(awks, name) && slices.ContainsFunc(args[i+1:], runsCommandsInAwk):
 			return true
-		case shell.IsShell(name):
+		case shellparse.IsShell(name):
 			// With -c put in, the command's place is that of the first word after the options.
-			first := shell.CommandArgument(slices.Concat([]string{name, "-c"}, args[i+1:]))
+			first := shellparse.CommandArgument(slices.Concat([]string{name, "-c"}, args[i+1:]))
 			if first < 0 {
 				return true // It reads its input.
 			}
 			first += i - 1
-			if i+shell.CommandArgument(args[i:]) == first {
+			if i+shellparse.CommandArgument(args[i:]) == first {
 				return rewritten || inCode(args[first])
 			}
 			if stream().MatchString(args[first]) || slices.ContainsFunc(args[i+1:first], readsInput().MatchString) {

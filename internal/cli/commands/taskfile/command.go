@@ -10,7 +10,7 @@ import (
 
 	"mvdan.cc/sh/v3/syntax"
 
-	"github.com/lsf-dispatch/lsf-dispatch/internal/cli/commands/shell"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/cli/commands/shellparse"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/lazy"
 )
 
@@ -20,7 +20,7 @@ const useScript = "to run the whole file as one task, use --script"
 var ErrBackground = errors.New("the command leaves its work in the background, as & does, so the task would succeed with the work not done; remove the &, or put wait $! after it")
 
 var (
-	errLongCommand = fmt.Errorf("a shell command may have %d bytes; put it in a script", shell.MaxCommand)
+	errLongCommand = fmt.Errorf("a shell command may have %d bytes; put it in a script", shellparse.MaxCommand)
 	errStateOnly   = errors.New("it only prepares its own shell, and each line has a shell of its own; put it and && before each command, or " + useScript)
 )
 
@@ -62,7 +62,7 @@ func (p *parser) checkComment(line taskLine) error {
 	for path.Base(words[0]) == "env" && len(words) > 1 || words[0] == "-S" && len(words) > 1 {
 		words = words[1:]
 	}
-	if !shell.IsShell(words[0]) && !strings.HasSuffix(words[0], "csh") || len(words) > 1 && stopsAtFailure().MatchString(words[1]) {
+	if !shellparse.IsShell(words[0]) && !strings.HasSuffix(words[0], "csh") || len(words) > 1 && stopsAtFailure().MatchString(words[1]) {
 		return wrongKind(fmt.Sprintf("%.60q marks a script, not a list of commands; %s", line.Text, useScript))
 	}
 	return nil
@@ -78,7 +78,7 @@ func (p *parser) parseCommand(line taskLine) (*Task, error) {
 		return nil, errors.New(`a space follows the \ at its end; remove it`)
 	case p.count > 0 && (restOfCommand().MatchString(text) || line.indented && onlyRedirect().MatchString(text)):
 		return nil, errors.New(`it goes on from the line before; end that line with \`)
-	case len(text) > shell.MaxCommand:
+	case len(text) > shellparse.MaxCommand:
 		return nil, errLongCommand
 	}
 	task, err := p.splitOptions(text)
@@ -89,7 +89,7 @@ func (p *parser) parseCommand(line taskLine) (*Task, error) {
 	if err != nil {
 		return task, checkUnparsed(task.Shell, err)
 	}
-	if p.bsubLine == 0 && shell.HandsToLSF(file) {
+	if p.bsubLine == 0 && shellparse.HandsToLSF(file) {
 		p.bsubLine = line.Number
 	}
 	p.trackState(line.Number, file)
@@ -104,7 +104,7 @@ func (p *parser) parseCommand(line taskLine) (*Task, error) {
 // may, only draws a note.
 func (p *parser) trackState(line int, file *syntax.File) {
 	switch {
-	case !shell.OnlySetsState(file):
+	case !shellparse.OnlySetsState(file):
 		for _, number := range p.stateLines {
 			p.faults.Add(number, errStateOnly)
 		}
@@ -125,7 +125,7 @@ func runsOtherCode(file *syntax.File) (found bool) {
 		case *syntax.CmdSubst, *syntax.ProcSubst:
 			found = true
 		case *syntax.CallExpr:
-			found = found || len(node.Args) > 0 && slices.Contains([]string{"source", ".", "eval"}, shell.Text(node.Args[0]))
+			found = found || len(node.Args) > 0 && slices.Contains([]string{"source", ".", "eval"}, shellparse.Text(node.Args[0]))
 		}
 		return !found
 	})
@@ -165,14 +165,14 @@ func (p *parser) isWhole(text string) bool {
 		return false
 	}
 	_, err = p.shell.Parse(text)
-	return shell.Unfinished(err) == ""
+	return shellparse.Unfinished(err) == ""
 }
 
 // checkUnparsed refuses a part of a command that was spread over lines. Other
 // syntax is for the user's shell to judge.
 func checkUnparsed(text string, parseErr error) error {
-	switch lacks := shell.Unfinished(parseErr); {
-	case errors.Is(parseErr, shell.ErrTooDeep):
+	switch lacks := shellparse.Unfinished(parseErr); {
+	case errors.Is(parseErr, shellparse.ErrTooDeep):
 		return parseErr
 	case strings.Contains(lacks, "here-document"):
 		return wrongKind("a here-document takes several lines, and each line is a task; " + useScript)
@@ -186,7 +186,7 @@ func checkUnparsed(text string, parseErr error) error {
 
 // checkSyntax refuses a command that does not do what it seems to.
 func checkSyntax(text string, file *syntax.File) error {
-	if shell.MayDetach(text) && shell.LeavesWorkBehind(file) {
+	if shellparse.MayDetach(text) && shellparse.LeavesWorkBehind(file) {
 		return ErrBackground
 	}
 	if isASCII(text) {

@@ -4,7 +4,7 @@ import (
 	"errors"
 	"strings"
 
-	"github.com/lsf-dispatch/lsf-dispatch/internal/cli/commands/shell"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/cli/commands/shellparse"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/cli/commands/textfile"
 )
 
@@ -19,7 +19,7 @@ var errMixedEnds = errors.New(`a carriage return, where other lines end in a lin
 // lineReader joins a file's lines into what a shell would take for one.
 type lineReader struct {
 	file  *textfile.Reader
-	shell shell.Parser
+	shell shellparse.Parser
 	// quotedCRs counts the carriage returns that turned out to end no line.
 	quotedCRs int
 	// previous is the last line that was not blank.
@@ -104,11 +104,11 @@ func (r *lineReader) joinQuotedCRs(line textfile.Line) textfile.Line {
 }
 
 func (r *lineReader) inQuotes(text string) bool {
-	if len(text) > shell.MaxCommand {
+	if len(text) > shellparse.MaxCommand {
 		return false
 	}
 	_, err := r.shell.Parse(text)
-	return strings.Contains(shell.Unfinished(err), "quote")
+	return strings.Contains(shellparse.Unfinished(err), "quote")
 }
 
 func continues(line string) bool {

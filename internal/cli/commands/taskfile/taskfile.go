@@ -11,7 +11,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/lsf-dispatch/lsf-dispatch/internal/cli/commands/shell"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/cli/commands/shellparse"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/cli/commands/textfile"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/lazy"
 )
@@ -94,7 +94,7 @@ func Tasks(r io.Reader, note func(string)) iter.Seq2[Task, error] {
 
 // parser turns lines into tasks.
 type parser struct {
-	shell   shell.Parser
+	shell   shellparse.Parser
 	faults  textfile.Faults
 	stopped bool
 	count   int
@@ -155,11 +155,11 @@ func (p *parser) parseJSON(text string) (*Task, error) {
 		return nil, err
 	case strings.TrimSpace(task.Shell) == "" && len(task.Argv) == 0:
 		return nil, errors.New(`no "command"`)
-	case shell.Detaches(task.Argv):
+	case shellparse.Detaches(task.Argv):
 		return nil, ErrBackground
-	case len(task.Shell) > shell.MaxCommand:
+	case len(task.Shell) > shellparse.MaxCommand:
 		return nil, errLongCommand
-	case !shell.MayDetach(task.Shell) && isASCII(task.Shell): // Parsing is slow, and would find nothing.
+	case !shellparse.MayDetach(task.Shell) && isASCII(task.Shell): // Parsing is slow, and would find nothing.
 		return task, nil
 	}
 	// A command in JSON has a plain start and end, so its syntax is for the shell to judge.

@@ -8,7 +8,7 @@ import (
 	"golang.org/x/text/encoding/unicode"
 	"gopkg.in/check.v1"
 
-	"github.com/lsf-dispatch/lsf-dispatch/internal/cli/commands/shell"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/cli/commands/shellparse"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/cli/commands/textfile"
 )
 
@@ -174,7 +174,7 @@ func (*Suite) TestBadLines(c *check.C) {
 		"a\nsed s/\r//g\n":                              `line 2: a carriage return.*`,
 		"a\rb\nc\n":                                     `line 1: a carriage return.*`,
 		"tr -d '\r'\nb &\n":                             `line 2: the command leaves.*`,
-		strings.Repeat("(", shell.MaxCommand):           `line 1: the command is nested too deeply.*`,
+		strings.Repeat("(", shellparse.MaxCommand):      `line 1: the command is nested too deeply.*`,
 		"sort a\n  >b\n":                                `line 2: it goes on from the line before.*`,
 		"sort a\n--unique\n":                            `line 2: it goes on from the line before.*`,
 		"sort a\n  | uniq\n":                            `line 2: it goes on from the line before.*`,
@@ -226,7 +226,7 @@ func (*Suite) TestBadLines(c *check.C) {
 		strings.Repeat("{}\n", 50):                      "(line .*\n){10}and more after these",
 		"true\nt\x00r\x00":                              `line 2: a NUL byte.*`,
 		"\xff\xfet":                                     `line 1: the file starts as UTF-16.*`,
-		strings.Repeat("x", shell.MaxCommand+1):         `line 1: a shell command may have 131071 bytes.*`,
+		strings.Repeat("x", shellparse.MaxCommand+1):    `line 1: a shell command may have 131071 bytes.*`,
 		strings.Repeat("x", textfile.MaxLine+1):         `line 1: longer than 1048576 bytes`,
 	} {
 		tasks, err := read(text)

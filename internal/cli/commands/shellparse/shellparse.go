@@ -1,6 +1,6 @@
-// Package shell tells what a user's shell command would do, by its syntax
+// Package shellparse tells what a user's shell command would do, by its syntax
 // alone. It runs nothing.
-package shell
+package shellparse
 
 import (
 	"bytes"
