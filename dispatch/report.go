@@ -131,7 +131,7 @@ func (d *Dispatcher) Explain(_ context.Context, id string) (Detail, error) {
 			detail.Jobs = append(detail.Jobs, *e.ended)
 		}
 		for _, step := range e.timeline {
-			detail.Timeline = append(detail.Timeline, Event{l.time(step.at), step.state, step.why.Value()})
+			detail.Timeline = append(detail.Timeline, Event{l.time(step.at), step.says.Value().state, step.says.Value().why})
 		}
 	})
 	if detail.ID == "" {

@@ -115,18 +115,12 @@ func (p *poll) readAll(ctx context.Context) error {
 	}
 	newest := cursorAfter(time.Time{}, top)
 	p.progress = progress{newest: newest, previous: newest, settled: earlier(newest, top.at.Add(-p.interval)), thoroughAt: began}
-	for after := ""; ; {
-		part, err := byUUID.walk(ctx, p.api, query{filters: p.ours(), fields: startFields, limit: pageSize}, record{UUID: after})
-		if err != nil {
-			return err
-		}
+	held := query{filters: p.ours(), fields: startFields, limit: math.MaxInt}
+	return byUUID.eachPage(ctx, p.api, held, record{}, func(part page[record]) error {
 		containers, err := p.containers(part.Items)
 		p.found = append(p.found, containers...)
-		if err != nil || len(containers) < pageSize {
-			return err
-		}
-		after = containers[pageSize-1].ID
-	}
+		return err
+	})
 }
 
 // cursorAfter moves a cursor past the rows just read. The server's own time
@@ -148,16 +142,16 @@ func (p *poll) readModified(ctx context.Context, thorough bool) error {
 	}
 	// A container that was never locked is no concern here, however many arrive.
 	filters := []filter{{"modified_at", ">", timestamp(since)}, {"lock_count", ">", 0}}
-	read, err := byModification.walk(ctx, p.api, query{filters: filters, fields: changeFields, limit: math.MaxInt}, record{})
-	if err != nil {
+	modified := query{filters: filters, fields: changeFields, limit: math.MaxInt}
+	err := byModification.eachPage(ctx, p.api, modified, record{}, func(part page[record]) error {
+		at.newest = cursorAfter(at.newest, part)
+		containers, err := p.containers(part.Items)
+		p.add(containers)
 		return err
-	}
-	at.newest = cursorAfter(at.newest, read)
+	})
 	if thorough {
 		at.settled, at.previous = at.previous, at.newest
 	}
-	containers, err := p.containers(read.Items)
-	p.add(containers)
 	return err
 }
 
@@ -187,7 +181,7 @@ func (p *poll) readHeld(ctx context.Context, limit int, after string, more ...fi
 	if err != nil {
 		return nil, err
 	}
-	containers, err := p.containers(read.Items)
+	containers, err := p.containers(read)
 	p.add(containers)
 	return containers, err
 }

@@ -131,30 +131,43 @@ var (
 func timestamp(t time.Time) string { return t.UTC().Format("2006-01-02T15:04:05.000000000Z") }
 
 // walk reads up to q.limit rows that follow last, which may be the zero record.
+func (s sequence) walk(ctx context.Context, api *client, q query, last record) (rows []record, err error) {
+	err = s.eachPage(ctx, api, q, last, func(p page[record]) error {
+		rows = append(rows, p.Items...)
+		return nil
+	})
+	return rows, err
+}
+
+// eachPage is walk for more rows than should be held at once. It calls take at
+// least once, and gives every page the time of the first.
 // Filters have no "or", so it reads last's ties first, and then what lies beyond.
-func (s sequence) walk(ctx context.Context, api *client, q query, last record) (page[record], error) {
+func (s sequence) eachPage(ctx context.Context, api *client, q query, last record, take func(page[record]) error) error {
 	q.order = []string{"uuid asc"}
 	if s.column != "" {
 		q.order = []string{s.column + " " + s.direction, "uuid asc"}
 	}
-	var all page[record]
-	for inTies := last.UUID != ""; len(all.Items) < q.limit; {
+	var began time.Time
+	for inTies, left := last.UUID != "", q.limit; left > 0; {
 		next := q
 		next.filters = slices.Concat(q.filters, s.after(last, inTies))
-		next.limit = min(q.limit-len(all.Items), pageSize)
+		next.limit = min(left, pageSize)
 		p, err := list[record](ctx, api, next)
 		if err != nil {
-			return all, err
+			return err
 		}
-		if all.at.IsZero() {
-			all.at = p.at
+		if began.IsZero() {
+			began = p.at
 		}
 		n := min(len(p.Items), next.limit)
 		if n > 0 {
 			if inTies && p.Items[n-1].UUID == last.UUID {
-				return all, errors.New("the server gives the same page again")
+				return errors.New("the server gives the same page again")
 			}
-			all.Items, last = append(all.Items, p.Items[:n]...), p.Items[n-1]
+			last, left = p.Items[n-1], left-n
+		}
+		if err := take(page[record]{Items: p.Items[:n], at: began}); err != nil {
+			return err
 		}
 		full := n > 0 && n >= min(p.Limit, next.limit)
 		if !full && (!inTies || s.column == "") {
@@ -162,7 +175,7 @@ func (s sequence) walk(ctx context.Context, api *client, q query, last record) (
 		}
 		inTies = full
 	}
-	return all, nil
+	return nil
 }
 
 func (s sequence) after(last record, inTies bool) []filter {

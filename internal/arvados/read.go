@@ -36,11 +36,11 @@ func (u *Upstream) readQueue(ctx context.Context, after record, limit int) ([]di
 	if err := u.identify(ctx); err != nil {
 		return nil, err
 	}
-	p, err := byPriority.walk(ctx, u.api, query{filters: waiting, fields: slimFields, limit: limit}, after)
+	rows, err := byPriority.walk(ctx, u.api, query{filters: waiting, fields: slimFields, limit: limit}, after)
 	if err != nil {
 		return nil, err
 	}
-	return u.containers(p.Items)
+	return u.containers(rows)
 }
 
 // Get reads containers directly. The Memo of one that we hold is its
