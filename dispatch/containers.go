@@ -3,7 +3,6 @@ package dispatch
 import (
 	"cmp"
 	"context"
-	"slices"
 )
 
 // pageSize is how much of the upstream's queue we look at in one place.
@@ -98,11 +97,11 @@ func (l *loop) readQueue(after Container) (page Page, err error) {
 // lineUp replaces the line with the head, followed by a new window or the old.
 func (l *loop) lineUp(head, window Page, kept []*entry, began moment) {
 	u := &l.upstream
-	old, wasInLine := u.line, map[*entry]bool{}
+	old, wasInLine := u.line, make(map[*entry]bool, len(u.line))
 	for _, e := range old {
 		e.inLine, wasInLine[e] = false, true
 	}
-	u.line = nil
+	u.line = make([]*entry, 0, len(old))
 	join := func(e *entry) {
 		if !e.inLine {
 			e.inLine = true
@@ -112,16 +111,20 @@ func (l *loop) lineUp(head, window Page, kept []*entry, began moment) {
 			l.touch(e)
 		}
 	}
-	for i, c := range slices.Concat(head.Containers, window.Containers) {
-		e := l.entry(c.ID)
-		if began >= e.asOf && !e.doing.writes() { // Else Changes tells what we missed.
-			l.become(e, c, began)
-		}
-		join(e)
-		if i < len(head.Containers) {
-			u.headLen = len(u.line)
+	joinAll := func(containers []Container) {
+		for _, c := range containers {
+			e := l.entry(c.ID)
+			if began >= e.asOf && !e.doing.writes() { // Else Changes tells what we missed.
+				l.become(e, c, began)
+			}
+			join(e)
 		}
 	}
+	joinAll(head.Containers)
+	if len(head.Containers) > 0 {
+		u.headLen = len(u.line)
+	}
+	joinAll(window.Containers)
 	u.headLen = min(u.headLen, len(u.line))
 	for _, e := range kept {
 		join(e)

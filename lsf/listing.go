@@ -128,10 +128,10 @@ func (l *listing) take(p []byte) error {
 
 // readRecords takes each whole record out of l.unread, up to the first bad one.
 func (l *listing) readRecords() error {
-	s := scanner{rest: l.unread}
-	rest := s.rest
+	s := scanner{input: l.unread}
+	rest := s.rest()
 	defer func() { l.unread = append(l.unread[:0], rest...) }()
-	for ; ; rest = s.rest {
+	for ; ; rest = s.rest() {
 		if s.accept(']') {
 			l.closed, l.envelope, rest = true, append(l.envelope, rest...), nil
 			return nil

@@ -87,6 +87,17 @@ func (o *outlet) Write(p []byte) (int, error) {
 	return len(p), nil
 }
 
+// copyBuffers spares each command two new ones.
+var copyBuffers = sync.Pool{New: func() any { return new([32 << 10]byte) }}
+
+// ReadFrom is what os/exec uses to copy a command's stream.
+func (o *outlet) ReadFrom(r io.Reader) (int64, error) {
+	buffer := copyBuffers.Get().(*[32 << 10]byte)
+	defer copyBuffers.Put(buffer)
+	// The wrappers hide this method and its like, which CopyBuffer would call.
+	return io.CopyBuffer(struct{ io.Writer }{o}, struct{ io.Reader }{r}, buffer[:])
+}
+
 // close returns the first error. A command that could not be killed may still
 // write, so it also cuts the stream off.
 func (o *outlet) close() error {

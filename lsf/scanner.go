@@ -8,18 +8,22 @@ import (
 
 // scanner reads flat JSON objects. After its first error it does nothing.
 type scanner struct {
-	rest []byte
-	err  error
+	input []byte
+	at    int
+	err   error
 }
+
+// rest returns what has yet to be read.
+func (s *scanner) rest() []byte { return s.input[s.at:] }
 
 // peek skips white space and returns the next byte, or 0 after an error.
 func (s *scanner) peek() byte {
 	if s.err != nil {
 		return 0
 	}
-	for i, c := range s.rest {
+	for i, c := range s.rest() {
 		if c != ' ' && c != '\n' && c != '\t' && c != '\r' {
-			s.rest = s.rest[i:]
+			s.at += i
 			return c
 		}
 	}
@@ -31,13 +35,13 @@ func (s *scanner) accept(c byte) bool {
 	if s.peek() != c {
 		return false
 	}
-	s.rest = s.rest[1:]
+	s.at++
 	return true
 }
 
 func (s *scanner) expect(c byte) {
 	if !s.accept(c) && s.err == nil {
-		s.err = fmt.Errorf("found %q where %q belongs", s.rest[0], c)
+		s.err = fmt.Errorf("found %q where %q belongs", s.rest()[0], c)
 	}
 }
 
@@ -61,13 +65,13 @@ func (s *scanner) value() []byte {
 	if s.peek() == '"' || s.err != nil {
 		return s.text()
 	}
-	end := bytes.IndexAny(s.rest, ",} \t\r\n")
+	end := bytes.IndexAny(s.rest(), ",} \t\r\n")
 	if end < 0 {
 		s.err = errShort
 		return nil
 	}
-	word := s.rest[:end]
-	s.rest = s.rest[end:]
+	word := s.rest()[:end]
+	s.at += end
 	if !json.Valid(word) || word[0] == '[' {
 		s.err = fmt.Errorf("found %.20q where a value belongs", word)
 	}
@@ -78,19 +82,18 @@ func (s *scanner) value() []byte {
 }
 
 func (s *scanner) text() []byte {
-	s.peek()
-	quoted := s.rest
-	if s.expect('"'); s.err != nil {
+	if s.peek() != '"' {
+		s.expect('"')
 		return nil
 	}
-	escaped := false
+	quoted, escaped := s.rest(), false
 	for i := 1; i < len(quoted); i++ {
 		switch quoted[i] {
 		case '\\':
 			escaped = true
 			i++
 		case '"':
-			s.rest = quoted[i+1:]
+			s.at += i + 1
 			if escaped {
 				return s.unescape(quoted[:i+1])
 			}

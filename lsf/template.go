@@ -128,11 +128,11 @@ func (t template) render(v values) []string {
 			args = args[:len(args)-1]
 			continue
 		}
-		var text strings.Builder
+		text := "" // Most arguments are one piece, which this does not copy.
 		for _, p := range arg.pieces {
-			text.WriteString(v.expand(p))
+			text += v.expand(p)
 		}
-		args = append(args, text.String())
+		args = append(args, text)
 	}
 	return args
 }

@@ -115,12 +115,8 @@ func (p *poll) readAll(ctx context.Context) error {
 	}
 	newest := cursorAfter(time.Time{}, top)
 	p.progress = progress{newest: newest, previous: newest, settled: earlier(newest, top.at.Add(-p.interval)), thoroughAt: began}
-	held := query{filters: p.ours(), fields: startFields, limit: math.MaxInt}
-	return byUUID.eachPage(ctx, p.api, held, record{}, func(part page[record]) error {
-		containers, err := p.containers(part.Items)
-		p.found = append(p.found, containers...)
-		return err
-	})
+	p.found, err = p.walk(ctx, byUUID, query{filters: p.ours(), fields: startFields, limit: math.MaxInt}, record{})
+	return err
 }
 
 // cursorAfter moves a cursor past the rows just read. The server's own time
@@ -145,7 +141,7 @@ func (p *poll) readModified(ctx context.Context, thorough bool) error {
 	modified := query{filters: filters, fields: changeFields, limit: math.MaxInt}
 	err := byModification.eachPage(ctx, p.api, modified, record{}, func(part page[record]) error {
 		at.newest = cursorAfter(at.newest, part)
-		containers, err := p.containers(part.Items)
+		containers, err := p.appendContainers(nil, part.Items)
 		p.add(containers)
 		return err
 	})
@@ -177,11 +173,7 @@ func (p *poll) ours(more ...filter) []filter {
 }
 
 func (p *poll) readHeld(ctx context.Context, limit int, after string, more ...filter) ([]dispatch.Container, error) {
-	read, err := byUUID.walk(ctx, p.api, query{filters: p.ours(more...), fields: slimFields, limit: limit}, record{UUID: after})
-	if err != nil {
-		return nil, err
-	}
-	containers, err := p.containers(read)
+	containers, err := p.walk(ctx, byUUID, query{filters: p.ours(more...), fields: slimFields, limit: limit}, record{UUID: after})
 	p.add(containers)
 	return containers, err
 }

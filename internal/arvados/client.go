@@ -239,15 +239,26 @@ func (c *client) request(ctx context.Context, call call) (*http.Request, error) 
 	return req, err
 }
 
+// replyBuffers spares each poll new ones.
+var replyBuffers = sync.Pool{New: func() any { return new(bytes.Buffer) }}
+
+// A presizer makes room for what a reply holds, before that is decoded into it.
+type presizer interface{ presize(reply []byte) }
+
 func (c *client) decode(resp *http.Response, into any) error {
 	if resp.ContentLength > c.maxReply {
 		return errTooLarge
 	}
-	var body bytes.Buffer
+	body := replyBuffers.Get().(*bytes.Buffer)
+	defer replyBuffers.Put(body)
+	body.Reset()
 	body.Grow(int(max(resp.ContentLength, 0)) + bytes.MinRead)
 	n, err := body.ReadFrom(io.LimitReader(resp.Body, c.maxReply+1))
 	if n > c.maxReply {
 		return errTooLarge
+	}
+	if list, ok := into.(presizer); ok {
+		list.presize(body.Bytes())
 	}
 	if err == nil {
 		err = json.Unmarshal(body.Bytes(), into)

@@ -75,11 +75,13 @@ func (a canned) RoundTrip(r *http.Request) (*http.Response, error) {
 func (*Suite) TestAnOddReplyIsNeverAnAbsence(c *check.C) {
 	const id = "zzzzz-dz642-000000000000001"
 	for reply, want := range map[canned]string{
-		{200, `{}`}:                           ".*not a list of containers",
-		{200, `<html>Sign in</html>`}:         ".*cannot read the reply.*",
-		{200, `{"items":[`}:                   ".*cannot read the reply.*",
-		{200, strings.Repeat(" ", 2000)}:      ".*too large",
-		{200, `{"items":[{"uuid":"other"}]}`}: ".*none of the containers.*",
+		{200, `{}`}:                                                 ".*not a list of containers",
+		{200, `[{"uuid":1},{"uuid":2}]`}:                            ".*cannot read the reply.*",
+		{200, `{"uuid":1,"a":{"uuid":2}}`}:                          ".*not a list of containers",
+		{200, `<html>Sign in</html>`}:                               ".*cannot read the reply.*",
+		{200, `{"items":[`}:                                         ".*cannot read the reply.*",
+		{200, strings.Repeat(" ", 2000)}:                            ".*too large",
+		{200, `{"items":[{"uuid":"other"}]}`}:                       ".*none of the containers.*",
 		{200, `{"items":[{"uuid":"` + id + `","state":"Paused"}]}`}: ".*makes no sense",
 		{404, `<html>nginx</html>`}:                                 ".*404 Not Found",
 		{302, ``}:                                                   ".*302 Found",

@@ -1,6 +1,7 @@
 package arvados
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
@@ -58,13 +59,27 @@ func (u *Upstream) container(r record) (dispatch.Container, error) {
 	return c, nil
 }
 
-func (u *Upstream) containers(records []record) ([]dispatch.Container, error) {
-	all := make([]dispatch.Container, len(records))
-	for i, r := range records {
-		var err error
-		if all[i], err = u.container(r); err != nil {
+// appendContainers translates records.
+func (u *Upstream) appendContainers(all []dispatch.Container, records []record) ([]dispatch.Container, error) {
+	all = slices.Grow(all, len(records))
+	for _, r := range records {
+		c, err := u.container(r)
+		if err != nil {
 			return nil, err
 		}
+		all = append(all, c)
+	}
+	return all, nil
+}
+
+// walk returns up to q.limit containers that follow last in a sequence.
+func (u *Upstream) walk(ctx context.Context, s sequence, q query, last record) (all []dispatch.Container, err error) {
+	err = s.eachPage(ctx, u.api, q, last, func(p page[record]) (err error) {
+		all, err = u.appendContainers(all, p.Items)
+		return err
+	})
+	if err != nil {
+		return nil, err
 	}
 	return all, nil
 }
@@ -94,6 +109,17 @@ type page[T any] struct {
 	at time.Time
 }
 
+// presize counts the rows by their uuids. A list that grew row by row would take twice the memory.
+func (p *page[T]) presize(reply []byte) {
+	if rows := min(bytes.Count(reply, []byte(`"uuid":`)), pageSize); rows > 1 {
+		p.Items = make([]T, 0, rows)
+	}
+}
+
+// lacksItems reports whether a reply left Items as it was, presized or not. An
+// empty list replaces it with one that has no room.
+func (p *page[T]) lacksItems() bool { return p.Items == nil || len(p.Items) == 0 && cap(p.Items) > 0 }
+
 func list[T any](ctx context.Context, api *client, q query) (page[T], error) {
 	params := url.Values{"select": {jsonText(q.fields)}, "limit": {strconv.Itoa(q.limit)}, "count": {"none"}}
 	if q.filters != nil {
@@ -107,7 +133,7 @@ func list[T any](ctx context.Context, api *client, q query) (page[T], error) {
 	}
 	var p page[T]
 	var err error
-	if p.at, err = api.do(ctx, call{http.MethodGet, "containers", params}, &p); err == nil && p.Items == nil {
+	if p.at, err = api.do(ctx, call{http.MethodGet, "containers", params}, &p); err == nil && p.lacksItems() {
 		// Taking this for an empty list would make containers vanish.
 		err = errors.New("the reply is not a list of containers")
 	}
@@ -130,17 +156,8 @@ var (
 
 func timestamp(t time.Time) string { return t.UTC().Format("2006-01-02T15:04:05.000000000Z") }
 
-// walk reads up to q.limit rows that follow last, which may be the zero record.
-func (s sequence) walk(ctx context.Context, api *client, q query, last record) (rows []record, err error) {
-	err = s.eachPage(ctx, api, q, last, func(p page[record]) error {
-		rows = append(rows, p.Items...)
-		return nil
-	})
-	return rows, err
-}
-
-// eachPage is walk for more rows than should be held at once. It calls take at
-// least once, and gives every page the time of the first.
+// eachPage reads up to q.limit rows that follow last, which may be the zero
+// record. It calls take at least once, and gives every page the time of the first.
 // Filters have no "or", so it reads last's ties first, and then what lies beyond.
 func (s sequence) eachPage(ctx context.Context, api *client, q query, last record, take func(page[record]) error) error {
 	q.order = []string{"uuid asc"}

@@ -36,11 +36,7 @@ func (u *Upstream) readQueue(ctx context.Context, after record, limit int) ([]di
 	if err := u.identify(ctx); err != nil {
 		return nil, err
 	}
-	rows, err := byPriority.walk(ctx, u.api, query{filters: waiting, fields: slimFields, limit: limit}, after)
-	if err != nil {
-		return nil, err
-	}
-	return u.containers(rows)
+	return u.walk(ctx, byPriority, query{filters: waiting, fields: slimFields, limit: limit}, after)
 }
 
 // Get reads containers directly. The Memo of one that we hold is its

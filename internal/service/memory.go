@@ -9,14 +9,14 @@ import (
 
 // Go lets the heap grow to twice what is live. On a large site nearly all of it
 // lives for hours, so a tenth is room enough. A small heap gets a fixed room
-// instead, or it would be collected all the time.
+// instead, or it would be collected all the time, but at most half its size.
 const (
-	leastGCPercent, usualGCPercent = 10, 100
-	gcRoom                         = 6 << 20
+	leastGCPercent, mostGCPercent = 10, 50
+	gcRoom                        = 4 << 20
 )
 
 func gcPercent(live uint64) int {
-	return int(min(max(100*gcRoom/max(live, 1), leastGCPercent), usualGCPercent))
+	return int(min(max(100*gcRoom/max(live, 1), leastGCPercent), mostGCPercent))
 }
 
 // paceCollector sets the collector's pace, now and after each collection, unless
