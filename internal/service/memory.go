@@ -9,9 +9,9 @@ import (
 
 // Go lets the heap grow to twice what is live. On a large site nearly all of it
 // lives for hours, so a tenth is room enough. A small heap gets a fixed room
-// instead, or it would be collected all the time, but at most half its size.
+// instead, or it would be collected all the time, but at most 60% of its size.
 const (
-	leastGCPercent, mostGCPercent = 10, 50
+	leastGCPercent, mostGCPercent = 10, 60
 	gcRoom                        = 4 << 20
 )
 

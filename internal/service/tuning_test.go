@@ -7,7 +7,7 @@ import (
 )
 
 func (*Suite) TestGCPercent(c *check.C) {
-	for live, want := range map[uint64]int{0: 50, 3 << 20: 50, 10 << 20: 40, 20 << 20: 20, 1 << 30: 10} {
+	for live, want := range map[uint64]int{0: 60, 3 << 20: 60, 10 << 20: 40, 20 << 20: 20, 1 << 30: 10} {
 		c.Check(gcPercent(live), check.Equals, want, check.Commentf("%d bytes", live))
 	}
 }
