@@ -3,10 +3,11 @@ package fakelsf
 import (
 	"cmp"
 	"maps"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/lsf-dispatch/lsf-dispatch/internal/lazy"
 )
 
 const badJobName words = "Bad job name"
@@ -27,8 +28,8 @@ type array struct {
 type indexRange struct{ last, step int }
 
 var (
-	arrayName    = regexp.MustCompile(`^([^\[\]]*)\[([^\[\]]*)\](?:%(\d{1,9}))?$`)
-	rangePattern = regexp.MustCompile(`^(\d{1,9})(?:-(\d{1,9})(?::(\d{1,9}))?)?$`)
+	arrayName    = lazy.Regexp(`^([^\[\]]*)\[([^\[\]]*)\](?:%(\d{1,9}))?$`)
+	rangePattern = lazy.Regexp(`^(\d{1,9})(?:-(\d{1,9})(?::(\d{1,9}))?)?$`)
 )
 
 // parseArray returns nil for a name that makes a plain job.
@@ -36,7 +37,7 @@ func (c *Cluster) parseArray(name string) (*array, error) {
 	if !strings.Contains(name, "[") {
 		return nil, nil
 	}
-	m := arrayName.FindStringSubmatch(name)
+	m := arrayName().FindStringSubmatch(name)
 	if m == nil {
 		return nil, badJobName
 	}
@@ -53,7 +54,7 @@ func (c *Cluster) parseArray(name string) (*array, error) {
 func parseIndexes(list string, largest int) (indexes []int, ranges map[int]indexRange, err error) {
 	ranges = map[int]indexRange{}
 	for item := range strings.SplitSeq(list, ",") {
-		m := rangePattern.FindStringSubmatch(strings.TrimSpace(item))
+		m := rangePattern().FindStringSubmatch(strings.TrimSpace(item))
 		if m == nil {
 			return nil, nil, badJobName
 		}

@@ -24,7 +24,7 @@ var conditions = map[string]func(*job) bool{
 // parseDependency reads a condition such as "done(12) && !exit('align*')".
 func (c *Cluster) parseDependency(dependent *job, text string) (*dependency, error) {
 	d := &dependency{}
-	p := &parser{cluster: c, tokens: dependencyToken.FindAllString(text, -1)}
+	p := &parser{cluster: c, tokens: dependencyToken().FindAllString(text, -1)}
 	p.leaf = func(token string) expression {
 		holds := conditions[token]
 		if holds == nil {

@@ -7,7 +7,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"regexp"
 	"runtime"
 	"slices"
 	"strconv"
@@ -222,16 +221,13 @@ func signalUpwards(leader int, sig syscall.Signal) {
 	}
 }
 
-var umaskLine = regexp.MustCompile(`(?m)^Umask:\s*(\d+)$`)
-
 // ownUmask reads this process's umask without changing it for a moment, as the
 // system call would. It returns "" if the kernel does not tell.
 func ownUmask() string {
 	status, _ := os.ReadFile("/proc/self/status")
-	if m := umaskLine.FindSubmatch(status); m != nil {
-		return string(m[1])
-	}
-	return ""
+	_, rest, _ := strings.Cut(string(status), "\nUmask:\t")
+	umask, _, _ := strings.Cut(rest, "\n")
+	return umask
 }
 
 func (p *Process) report(dir string, code int) string {

@@ -3,9 +3,10 @@ package fakelsf
 import (
 	"fmt"
 	"math"
-	"regexp"
 	"strconv"
 	"strings"
+
+	"github.com/lsf-dispatch/lsf-dispatch/internal/lazy"
 )
 
 const (
@@ -15,9 +16,9 @@ const (
 )
 
 var (
-	sizePattern    = regexp.MustCompile(`^(\d{1,12}(?:\.\d*)?)(?i:([KMGT])B?)?$`)
-	sectionPattern = regexp.MustCompile(`^\s*(\w+)\s*\[([^\[\]]*)\]`)
-	sectionStart   = regexp.MustCompile(`\w+\s*\[`)
+	sizePattern    = lazy.Regexp(`^(\d{1,12}(?:\.\d*)?)(?i:([KMGT])B?)?$`)
+	sectionPattern = lazy.Regexp(`^\s*(\w+)\s*\[([^\[\]]*)\]`)
+	sectionStart   = lazy.Regexp(`\w+\s*\[`)
 )
 
 // unitMiB returns the size of a unit such as "GB" or "g".
@@ -27,7 +28,7 @@ func unitMiB(unit string) float64 {
 
 // parseSize returns a size in MiB. A bare number is in the given unit.
 func (c *Cluster) parseSize(text, unit string) (float64, bool) {
-	m := sizePattern.FindStringSubmatch(text)
+	m := sizePattern().FindStringSubmatch(text)
 	if m == nil || m[2] != "" && c.volclava() {
 		return 0, false
 	}
@@ -59,7 +60,7 @@ func (c *Cluster) require(s *submission, text string) error {
 	}
 	// What comes before any section is a selection.
 	bare := len(text)
-	if at := sectionStart.FindStringIndex(text); at != nil {
+	if at := sectionStart().FindStringIndex(text); at != nil {
 		bare = at[0]
 	}
 	if strings.TrimSpace(text[:bare]) != "" {
@@ -67,7 +68,7 @@ func (c *Cluster) require(s *submission, text string) error {
 	}
 	seen := map[string]bool{}
 	for strings.TrimSpace(text) != "" {
-		m := sectionPattern.FindStringSubmatch(text)
+		m := sectionPattern().FindStringSubmatch(text)
 		if m == nil {
 			return badRequirement
 		}

@@ -2,9 +2,10 @@ package fakelsf
 
 import (
 	"cmp"
-	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/lsf-dispatch/lsf-dispatch/internal/lazy"
 )
 
 // expression is a compiled select[] section, or a part of one.
@@ -31,8 +32,8 @@ const (
 )
 
 var (
-	selectToken     = regexp.MustCompile(`'[^']*'|"[^"]*"|[\w.]+|&&|\|\||[<>=!]=|\S`)
-	dependencyToken = regexp.MustCompile(`'[^']*'|"[^"]*"|[\w.*-]+(?:\[[^\]]*\])?|&&|\|\||\S`)
+	selectToken     = lazy.Regexp(`'[^']*'|"[^"]*"|[\w.]+|&&|\|\||[<>=!]=|\S`)
+	dependencyToken = lazy.Regexp(`'[^']*'|"[^"]*"|[\w.*-]+(?:\[[^\]]*\])?|&&|\|\||\S`)
 )
 
 // operators are the binary operators, those that bind loosest first.
@@ -85,7 +86,7 @@ type parser struct {
 }
 
 func (c *Cluster) parseSelection(text string) (expression, error) {
-	p := &parser{cluster: c, tokens: selectToken.FindAllString(text, -1)}
+	p := &parser{cluster: c, tokens: selectToken().FindAllString(text, -1)}
 	p.leaf = p.hostProperty
 	if e := p.parse(); p.problem == "" {
 		return e, nil

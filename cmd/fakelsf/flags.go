@@ -7,20 +7,20 @@ import (
 	"io"
 	"maps"
 	"math"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
 
 	"github.com/lsf-dispatch/lsf-dispatch/fakelsf"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/lazy"
 )
 
 const maxHosts = 100_000
 
 var (
-	namePattern = regexp.MustCompile(`^\w[\w.-]*$`)
-	sizePattern = regexp.MustCompile(`^(\d{1,7}(?:\.\d+)?) ?(?i:([MGT])(?:i?B)?)$`)
+	namePattern = lazy.Regexp(`^\w[\w.-]*$`)
+	sizePattern = lazy.Regexp(`^(\d{1,7}(?:\.\d+)?) ?(?i:([MGT])(?:i?B)?)$`)
 )
 
 // setter stores the value of a flag, or of one key in it.
@@ -128,7 +128,7 @@ func quirks(q *fakelsf.Quirks) setter {
 // parseSpec reads NAME[:KEY=VALUE,...].
 func parseSpec(text string, keys map[string]setter) (name string, err error) {
 	name, settings, _ := strings.Cut(text, ":")
-	if !namePattern.MatchString(name) {
+	if !namePattern().MatchString(name) {
 		return "", errors.New("want NAME or NAME:KEY=VALUE,... with a name of letters, digits, dots and dashes")
 	}
 	return name, keyValues(keys)(settings)
@@ -160,7 +160,7 @@ func count(n *int, least int) setter {
 
 func size(mib *int64) setter {
 	return func(text string) error {
-		m := sizePattern.FindStringSubmatch(text)
+		m := sizePattern().FindStringSubmatch(text)
 		if m == nil {
 			return errors.New("want a size with a unit, such as 512M or 16G")
 		}
