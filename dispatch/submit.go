@@ -82,9 +82,9 @@ func (l *loop) submit(e *entry) {
 // mostSubmits is how many submissions may be under way at once.
 func (l *loop) mostSubmits() int { return cmp.Or(l.rules.ConcurrentSubmits, concurrentSubmits) }
 
-// submitSlots is a quarter more. Those few are locked meanwhile, so that the
+// submitSlots is half as many again. Those few are locked meanwhile, so that the
 // scheduler never waits for the upstream.
-func (l *loop) submitSlots() int { return l.mostSubmits() * 5 / 4 }
+func (l *loop) submitSlots() int { return l.mostSubmits() * 3 / 2 }
 
 // A turn is a submit slot's claim to call the back end. It is granted what to
 // submit, or nil if there no longer is anything.

@@ -11,8 +11,10 @@ import (
 )
 
 // QueueLimits returns the most memory, in bytes, and the longest run time that
-// a job may ask of a queue. Each is zero if LSF shows no such limit.
+// a job may ask of a queue. Each is zero if LSF shows no such limit. Of a list of
+// queues, as -q takes, it tells of the first, which LSF tries first.
 func (b *Backend) QueueLimits(ctx context.Context, name string) (memory int64, runTime time.Duration, err error) {
+	name, _, _ = strings.Cut(strings.TrimSpace(name), " ")
 	if name == "" || strings.HasPrefix(name, "-") {
 		return 0, 0, fmt.Errorf("%q is not the name of a queue", name)
 	}

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/lsf-dispatch/lsf-dispatch/internal/jobenv"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/timerslack"
 )
 
 // waitDelay bounds the wait for a killed process to end, and for an ended
@@ -26,7 +27,7 @@ func (survivor) Error() string { return "it could not be killed" }
 
 // processRunner returns a Runner of real processes, found on the PATH in env.
 func processRunner(env []string) Runner {
-	path := jobenv.Get(env, "PATH")
+	path, guards := jobenv.Get(env, "PATH"), make(idleGuards)
 	return func(ctx context.Context, argv, env []string, stdin io.Reader, stdout, stderr io.Writer) (int, error) {
 		program, err := lookPath(path, argv[0])
 		if err != nil {
@@ -43,7 +44,7 @@ func processRunner(env []string) Runner {
 		done := make(chan struct{})
 		go func() {
 			defer close(done)
-			err = runProcess(ctx, cmd, slices.Contains(argv, "bsub"))
+			err = runProcess(ctx, cmd, guards)
 		}()
 		select {
 		case <-done:
@@ -77,45 +78,29 @@ func lookPath(path, name string) (string, error) {
 	return "", &exec.Error{Name: name, Err: exec.ErrNotFound}
 }
 
-// guardScript reads a process group, and kills it if its input then ends
-// without another line, as it does when we die.
-const guardScript = `read -r group && ! read -r _ && kill -s TERM -- "-$group" && { sleep 1; kill -s KILL -- "-$group"; }`
-
-// runProcess runs cmd so that it does not outlive us. The kernel's signal on
-// the death of a parent reaches neither through sudo nor the children of a
-// site's wrapper script. Where a survivor could queue a job behind our
-// successor's back, a guard process sees to those.
-func runProcess(ctx context.Context, cmd *exec.Cmd, guarded bool) error {
+// runProcess runs cmd so that it does not outlive us. A bsub that survived could
+// queue a job behind our successor's back, so it also gets a guard.
+func runProcess(ctx context.Context, cmd *exec.Cmd, guards idleGuards) error {
 	// The "parent" whose death sends the signal is the thread.
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
 
-	tell := io.Discard
-	if guarded {
-		guard := exec.Command("/bin/sh", "-c", guardScript)
-		guard.Env, guard.SysProcAttr = []string{}, &syscall.SysProcAttr{Setsid: true}
-		pipe, err := guard.StdinPipe()
-		if err == nil {
-			err = guard.Start()
-		}
+	watch := func(int) {}
+	if slices.Contains(cmd.Args, "bsub") || filepath.Base(cmd.Path) == "bsub" {
+		g, err := guards.take()
 		if err != nil {
 			return fmt.Errorf("%w: %w", errNotStarted, err)
 		}
-		defer func() {
-			_ = pipe.Close()
-			_ = guard.Wait()
-		}()
-		tell = pipe
+		defer guards.giveBack(g)
+		watch = g.watch
 	}
-	if err := cmd.Start(); err != nil {
+	if err := timerslack.Start(cmd); err != nil {
 		return fmt.Errorf("%w: %w", errNotStarted, err)
 	}
-	// A guard that has been killed is no reason to fail the command.
-	_, _ = fmt.Fprintln(tell, cmd.Process.Pid)
+	watch(cmd.Process.Pid)
 	err := cmd.Wait()
 	if ctx.Err() != nil {
 		_ = syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) // Fails if SIGTERM left nothing.
 	}
-	_, _ = fmt.Fprintln(tell)
 	return err
 }

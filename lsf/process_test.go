@@ -24,8 +24,11 @@ import (
 // TestMain lets the test binary stand in for a service that is to be killed.
 func TestMain(m *testing.M) {
 	if dir := os.Getenv("SUBMIT_AND_HANG"); dir != "" {
-		_, err := inDir(dir).Submit(ctx, submission(dispatch.Spec{}))
-		panic(err)
+		for b := inDir(dir); ; {
+			if _, err := b.Submit(ctx, submission(dispatch.Spec{})); err != nil {
+				panic(err)
+			}
+		}
 	}
 	m.Run()
 }
@@ -122,13 +125,24 @@ func (*Suite) TestDeadlineKillsTheWholeGroup(c *check.C) {
 }
 
 func (*Suite) TestBsubDiesWithUs(c *check.C) {
-	dir := commands(c, map[string]string{"bsub": "cat >/dev/null; " + wrapper})
-	service := exec.Command(os.Args[0])
-	service.Env = append(service.Environ(), "SUBMIT_AND_HANG="+dir)
-	ended := watchPipe(c, dir, func() { c.Assert(service.Start(), check.IsNil) })
-	c.Check(service.Process.Kill(), check.IsNil)
-	c.Check(service.Wait(), check.ErrorMatches, "signal: killed")
-	ended()
+	const accept = `echo "Job <1> is submitted to queue <q>."; exit`
+	const others = `$(cat /proc/$PPID/task/*/children | sed "s/\b$$\b//")`
+	for name, before := range map[string]string{
+		"the first bsub":                 "",
+		"one whose guard served another": `echo >>count; [ $(wc -l <count) -gt 5 ] || { ` + accept + `; }; `,
+		"one after guards were killed": `echo >>count; [ $(wc -l <count) -gt 5 ] || {
+			for guard in ` + others + `; do kill -s KILL $guard; until grep -qs zombie /proc/$guard/status || [ ! -e /proc/$guard ]; do :; done; done
+			` + accept + `; }; `,
+	} {
+		c.Log(name)
+		dir := commands(c, map[string]string{"bsub": "cat >/dev/null; " + before + wrapper})
+		service := exec.Command(os.Args[0])
+		service.Env = append(service.Environ(), "SUBMIT_AND_HANG="+dir)
+		ended := watchPipe(c, dir, func() { c.Assert(service.Start(), check.IsNil) })
+		c.Check(service.Process.Kill(), check.IsNil)
+		c.Check(service.Wait(), check.ErrorMatches, "signal: killed")
+		ended()
+	}
 }
 
 func (*Suite) TestChildThatKeepsTheOutputIsLeftAlone(c *check.C) {

@@ -29,6 +29,14 @@ func (*Suite) TestQueueLimits(c *check.C) {
 	}
 }
 
+func (*Suite) TestQueueLimitsOfAListAreThoseOfItsFirst(c *check.C) {
+	site := always(reply{stdout: " RUNLIMIT\n 3.0 min\n"})
+	_, runTime, err := site.backend(named).QueueLimits(ctx, "short long")
+	c.Check(err, check.IsNil)
+	c.Check(runTime, check.Equals, 3*time.Minute)
+	c.Check(site.calls, check.DeepEquals, []string{"bqueues -l short"})
+}
+
 func (*Suite) TestReadReport(c *check.C) {
 	report := func(id int, ending string) string {
 		return fmt.Sprintf("Sender: LSF System <lsfadmin@node1>\nSubject: Job %d: <x> in cluster <one> Exited\n\n"+

@@ -23,20 +23,24 @@ type burstRun struct {
 
 func (r burstRun) ratio() float64 { return r.took / r.floor }
 
-// burst judges the middle one of three runs, and shows how far apart they lie.
+// burst judges the middle one of five runs, and shows how far apart they lie.
 func (b *bench) burst(ctx context.Context) (_ []figure, err error) {
-	runs := make([]burstRun, 3)
+	runs := make([]burstRun, 5)
 	for i := range runs {
 		if runs[i], err = b.burstOnce(ctx); err != nil {
 			return nil, err
 		}
 	}
 	slices.SortFunc(runs, func(a, b burstRun) int { return cmp.Compare(a.ratio(), b.ratio()) })
-	best, middle, worst := runs[0], runs[1], runs[2]
+	best, middle, worst := runs[0], runs[2], runs[4]
+	var atOnce float64
+	for _, r := range runs {
+		atOnce = max(atOnce, r.atOnce)
+	}
 	return []figure{
-		timesAtMost("time to the last bsub", seconds, middle.took, 1.25, middle.floor, "the same bsubs, eight at a time"),
-		{what: "best and worst of three runs", value: fmt.Sprintf("%.2f× and %.2f×", best.ratio(), worst.ratio())},
-		atMost("bsubs at once", plain, max(best.atOnce, middle.atOnce, worst.atOnce), mostBsubs),
+		timesAtMost("time to the last bsub", seconds, middle.took, 1.1, middle.floor, "the same bsubs, eight at a time"),
+		{what: "best and worst of five runs", value: fmt.Sprintf("%.2f× and %.2f×", best.ratio(), worst.ratio())},
+		atMost("bsubs at once", plain, atOnce, mostBsubs),
 		atMost("requests a container", plain, middle.requests, 1.2),
 		atMost("pairs out of priority order", percent, middle.disorder, 0.005),
 	}, nil

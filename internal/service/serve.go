@@ -22,6 +22,7 @@ import (
 	"github.com/lsf-dispatch/lsf-dispatch/internal/capacity"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/manage"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/standalone"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/timerslack"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/version"
 )
 
@@ -87,6 +88,7 @@ func Serve(ctx context.Context, opts Options) error {
 	context.AfterFunc(ctx, stop) // A second signal ends the process at once.
 
 	paceCollector()
+	timerslack.Relax()
 	if opts.Profiles == "" {
 		runtime.MemProfileRate = 0 // Its samples take memory, and nobody can ask for them.
 	}

@@ -12,6 +12,8 @@ import (
 	"slices"
 	"strings"
 	"syscall"
+
+	"github.com/lsf-dispatch/lsf-dispatch/internal/timerslack"
 )
 
 // The exit codes of a command that never ran, as shells and env(1) have them.
@@ -54,7 +56,7 @@ func Exec(e Execution) Result {
 	}
 	start := func(path string, args []string) (*exec.Cmd, error) {
 		cmd := &exec.Cmd{Path: path, Args: args, Dir: dir, Env: e.Environ, Stdin: e.Stdin, Stdout: e.Stdout, Stderr: e.Stderr}
-		return cmd, startWithInheritedSlack(cmd)
+		return cmd, timerslack.Start(cmd)
 	}
 	cmd, err := start(path, e.Command)
 	if errors.Is(err, syscall.ENOEXEC) { // A script with no #! line, which a shell would run.

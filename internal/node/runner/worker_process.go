@@ -9,6 +9,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/lsf-dispatch/lsf-dispatch/internal/proctree"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/timerslack"
 )
 
 // leftoverPatience bounds the wait for killed processes, which a file system that hangs can keep alive.
@@ -22,7 +23,7 @@ type workerProcess struct {
 }
 
 func newWorkerProcess() *workerProcess {
-	relaxTimers()
+	timerslack.Relax()
 	p := &workerProcess{echo: make(chan os.Signal, 1)}
 	signal.Notify(p.echo, syscall.SIGWINCH)
 	return p
