@@ -33,7 +33,7 @@ func (s *Suite) TestExactlyOnce(c *check.C) {
 		fmt.Fprintf(&file, "until sleep 0.05; [ -e begin ]; do :; done; echo %d >>ran; exit %d\n", i, exitCode(i))
 	}
 	s.write(c, "commands.txt", file.String())
-	waiter := s.start(c, "lsf-dispatch submit --file commands.txt --wait --json")
+	waiter := s.submitAndWait(c, "--file commands.txt")
 	ran := func() []string { return strings.Fields(s.read("ran")) }
 	forgotten := func() bool {
 		return !slices.ContainsFunc(s.cluster.Jobs(), func(j fakelsf.Job) bool { return !j.Forgotten })
@@ -70,6 +70,14 @@ func (s *Suite) TestExactlyOnce(c *check.C) {
 		c.Assert(t.Last().Host, check.Not(check.Equals), "", comment)
 	}
 	c.Logf("%d tasks, %d jobs; %d tasks ended while the service was down", n, len(s.cluster.Jobs()), unattended)
+}
+
+// submitAndWait returns once the command has its receipt, and only waits. The
+// first tasks start before that, and a kill then would leave the submit in doubt.
+func (s *Suite) submitAndWait(c *check.C, flags string) *process {
+	waiter := s.start(c, "lsf-dispatch submit --wait --json "+flags)
+	testkit.Eventually(c, "the tasks are queued", func() bool { return waiter.stdout.String() != "" || waiter.ended() })
+	return waiter
 }
 
 // exitCode makes every tenth task fail, so that a guessed result would show.

@@ -34,7 +34,7 @@ func (s *Suite) TestExactlyOnceInWorkers(c *check.C) {
 		fmt.Fprintf(&file, "echo %d >>began; echo %[1]d; echo %[1]d >>ended; exit %d\n", i, exitCode(i))
 	}
 	s.write(c, "commands.txt", file.String())
-	waiter := s.start(c, "lsf-dispatch submit --pack --file commands.txt --wait --json")
+	waiter := s.submitAndWait(c, "--pack --file commands.txt")
 	killed, isWorker := map[int]bool{}, regexp.MustCompile("^"+regexp.QuoteMeta(s.home)+".*run-task.*/worker-")
 	for kill := range kills {
 		testkit.Eventually(c, "more tasks have run", func() bool {
