@@ -107,18 +107,19 @@ type page[T any] struct {
 	Available int `json:"items_available"`
 	// at is when it was read, by the server's clock.
 	at time.Time
+	// presized is set if the reply has several uuids, and Items was made to hold them.
+	presized bool
 }
 
 // presize counts the rows by their uuids. A list that grew row by row would take twice the memory.
 func (p *page[T]) presize(reply []byte) {
 	if rows := min(bytes.Count(reply, []byte(`"uuid":`)), pageSize); rows > 1 {
-		p.Items = make([]T, 0, rows)
+		p.Items, p.presized = make([]T, 0, rows), true
 	}
 }
 
-// lacksItems reports whether a reply left Items as it was, presized or not. An
-// empty list replaces it with one that has no room.
-func (p *page[T]) lacksItems() bool { return p.Items == nil || len(p.Items) == 0 && cap(p.Items) > 0 }
+// lacksItems reports whether a reply has no list, or has its uuids somewhere else.
+func (p *page[T]) lacksItems() bool { return p.Items == nil || p.presized && len(p.Items) == 0 }
 
 func list[T any](ctx context.Context, api *client, q query) (page[T], error) {
 	params := url.Values{"select": {jsonText(q.fields)}, "limit": {strconv.Itoa(q.limit)}, "count": {"none"}}
