@@ -62,14 +62,8 @@ func (c *Cache) Refresh(ctx context.Context, sought []Job) ([]Job, error) {
 	}
 	next := newSnapshot(began, slices.DeleteFunc(listed, c.ignores))
 	left := unlisted(old.jobs, next)
-	if ask := slices.Concat(left, unlisted(sought, next)); len(ask) > 0 {
-		found, err := c.opts.Source.Inspect(ctx, ask)
-		if err != nil {
-			return nil, err
-		}
-		for _, job := range slices.DeleteFunc(found, c.ignores) {
-			next.add(job)
-		}
+	if err := c.inspect(ctx, slices.Concat(left, unlisted(sought, next)), next); err != nil {
+		return nil, err
 	}
 
 	changes := changed(old, next)
@@ -78,12 +72,34 @@ func (c *Cache) Refresh(ctx context.Context, sought []Job) ([]Job, error) {
 			c.ended[keyOf(job)] = time.Now()
 		}
 	}
-	for _, job := range unlisted(left, next) {
-		job.Phase, job.Wait, job.Text = Missing, "", ""
-		changes = append(changes, job)
+	for _, was := range left {
+		if _, found := next.find(*was); !found {
+			job := *was
+			job.Phase, job.Wait, job.Text = Missing, "", ""
+			changes = append(changes, job)
+		}
 	}
 	c.current.Store(next)
 	return changes, nil
+}
+
+// inspectBatch is the most jobs that are asked for in one call. It bounds the
+// copies that are made of them when a whole site's jobs end together.
+const inspectBatch = 5000
+
+// inspect asks for jobs by id, and adds those that it finds to a snapshot.
+func (c *Cache) inspect(ctx context.Context, jobs []*Job, into *Snapshot) error {
+	into.jobs = slices.Grow(into.jobs, len(jobs))
+	for batch := range slices.Chunk(jobs, inspectBatch) {
+		found, err := c.opts.Source.Inspect(ctx, copiesOf(batch))
+		if err != nil {
+			return err
+		}
+		for _, job := range slices.DeleteFunc(found, c.ignores) {
+			into.add(job)
+		}
+	}
+	return nil
 }
 
 // ignores reports whether a job is not ours, or is an old view of one that ended.
@@ -95,28 +111,40 @@ func (c *Cache) ignores(job Job) bool {
 	return ended && job.Alive()
 }
 
-// unlisted returns those of jobs that are alive and that s lacks.
-func unlisted(jobs []Job, s *Snapshot) (lacking []Job) {
+// unlisted points to those of jobs that are alive and that s lacks.
+func unlisted(jobs []Job, s *Snapshot) (lacking []*Job) {
 	find := s.finder()
-	for _, job := range jobs {
+	for i, job := range jobs {
 		if _, listed := find(job); !listed && job.Alive() {
-			lacking = append(lacking, job)
+			lacking = append(lacking, &jobs[i])
 		}
 	}
 	return lacking
 }
 
-func changed(old, next *Snapshot) (changes []Job) {
-	if len(old.jobs) == 0 {
-		return slices.Clip(next.jobs) // Spares a large site a copy at start.
-	}
+// changed returns the jobs of next that are new, or not as they were.
+func changed(old, next *Snapshot) []Job {
+	var changes []*Job
 	find := old.finder()
 	for i, job := range next.jobs {
 		if was, known := find(job); known && *was == job {
 			next.jobs[i] = *was // The caller may hold its strings, and one copy is enough.
 		} else {
-			changes = append(changes, job)
+			changes = append(changes, &next.jobs[i])
 		}
 	}
-	return changes
+	if len(changes) == len(next.jobs) {
+		return slices.Clip(next.jobs) // Spares a large site a copy at start.
+	}
+	return copiesOf(changes)
+}
+
+// copiesOf allocates once. A list of jobs that grew step by step would leave
+// several times its size as garbage.
+func copiesOf(jobs []*Job) []Job {
+	copies := make([]Job, len(jobs))
+	for i, job := range jobs {
+		copies[i] = *job
+	}
+	return copies
 }

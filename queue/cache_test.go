@@ -21,6 +21,7 @@ type scheduler struct {
 	listed, byID        []queue.Job
 	listErr, inspectErr error
 	asked               []string
+	mostAtOnce          int // The most jobs asked for in one call.
 }
 
 func (s *scheduler) List(context.Context) ([]queue.Job, error) {
@@ -28,6 +29,7 @@ func (s *scheduler) List(context.Context) ([]queue.Job, error) {
 }
 
 func (s *scheduler) Inspect(_ context.Context, jobs []queue.Job) (found []queue.Job, err error) {
+	s.mostAtOnce = max(s.mostAtOnce, len(jobs))
 	for _, job := range jobs {
 		s.asked = append(s.asked, job.ID)
 		if i := slices.IndexFunc(s.byID, func(j queue.Job) bool { return j.ID == job.ID }); i >= 0 {
@@ -123,4 +125,20 @@ func (s *Suite) TestManyJobsFoundOnlyByID(c *check.C) {
 		c.Check(s.cache.Snapshot().Of(jobs[0].Container), check.DeepEquals, jobs)
 	}
 	c.Check(s.cache.Snapshot().Of("c100"), check.IsNil)
+}
+
+func (s *Suite) TestACrowdThatLeavesIsAskedForInBatches(c *check.C) {
+	const crowd = 5003
+	for i := range crowd {
+		s.listed = append(s.listed, job(strconv.Itoa(i), "c"+strconv.Itoa(i), queue.Running))
+	}
+	s.refresh(c)
+	s.listed = nil
+	s.byID = []queue.Job{job("0", "c0", queue.Ended), job("5002", "c5002", queue.Ended)}
+	changes := s.refresh(c)
+	c.Check(s.asked, check.HasLen, crowd)
+	c.Check(s.mostAtOnce, check.Equals, 5000)
+	c.Assert(changes, check.HasLen, crowd)
+	c.Check(changes[:3], check.DeepEquals, append(s.byID, job("1", "c1", queue.Missing)))
+	c.Check(slices.Collect(s.cache.Snapshot().All()), check.DeepEquals, s.byID)
 }
