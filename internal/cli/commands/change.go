@@ -90,7 +90,8 @@ it again instead. With submit --run, that queues only what is changed or failed.
 With --succeeded, the selected tasks that succeeded run again too, and so does all
 that comes after the selected tasks. Any of that which is running is stopped first.
 
---wait waits for the selected tasks, and with --succeeded and --run for the whole run.`,
+--wait waits for the selected tasks, and with --succeeded and --run for the whole run.
+Replaced tasks that were left alone count only if nothing else is selected.`,
 		Example: `  PROGRAM retry --tag run7 --wait
   PROGRAM retry k3f9x2ab-7q --memory 64G
   PROGRAM retry --run cohort7 --name align.S12 --succeeded`,
@@ -115,7 +116,11 @@ that comes after the selected tasks. Any of that which is running is stopped fir
 		if r.Succeeded && r.Run != "" { // What comes after them is under way too.
 			r.Selection = task.Selection{Run: r.Run}
 		}
-		return c.await(ctx, r.Selection, showBar)
+		replaced, err := c.replacedFailures(ctx, r.Selection)
+		if err != nil {
+			return err
+		}
+		return c.awaitExcept(ctx, r.Selection, replaced, showBar)
 	})
 	a.addSelector(cmd, &s)
 	addStateFlag(cmd, &s)
@@ -138,6 +143,20 @@ func (c *call) reportRetry(r task.Retry, change task.Change) error {
 		defer c.note("Not retried: %s that newer tasks of the same name have replaced. To run the old commands all the same, add --replaced.", count(change.Replaced, "task"))
 	}
 	return c.report(r.Selection, change, "Queued again:", untouched, "queued again")
+}
+
+// replacedFailures returns the ids of the unsuccessful tasks that newer ones have replaced.
+func (c *call) replacedFailures(ctx context.Context, sel task.Selection) (map[string]bool, error) {
+	sel.States = task.Unsuccessful()
+	ids := map[string]bool{}
+	for t, err := range c.queue.All(ctx, task.Filter{Selection: sel}) {
+		if err != nil {
+			return nil, err
+		} else if t.ReplacedBy != "" {
+			ids[t.ID] = true
+		}
+	}
+	return ids, nil
 }
 
 // warnOfSkipped names a task that a retry could not bring back, and why.

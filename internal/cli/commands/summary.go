@@ -33,19 +33,46 @@ type failures struct {
 	replaced bool
 }
 
+// outcome is how a selection ended, apart from the tasks whose ids are in leftOut.
+type outcome struct {
+	counts  task.Counts
+	leftOut map[string]bool
+}
+
+// outcomeOf takes the unsuccessful tasks with those ids out of a finished
+// selection's counts, unless that would leave none.
+func (c *call) outcomeOf(ctx context.Context, sel task.Selection, counts task.Counts, except map[string]bool) (outcome, error) {
+	if len(except) == 0 {
+		return outcome{counts: counts}, nil
+	}
+	rest := maps.Clone(counts)
+	sel.States = task.Unsuccessful()
+	for t, err := range c.queue.All(ctx, task.Filter{Selection: sel}) {
+		if err != nil {
+			return outcome{}, err
+		} else if except[t.ID] && rest[t.State] > 0 {
+			rest[t.State]--
+		}
+	}
+	if rest.Sum() == 0 {
+		return outcome{counts: counts}, nil
+	}
+	return outcome{counts: rest, leftOut: except}, nil
+}
+
 // sumUp tells how a finished selection ended, and returns the exit status.
-func (c *call) sumUp(ctx context.Context, sel task.Selection, counts task.Counts, tails bool) error {
-	total := counts.Sum()
+func (c *call) sumUp(ctx context.Context, sel task.Selection, result outcome, tails bool) error {
+	counts, total := result.counts, result.counts.Sum()
 	if retired := counts[task.Retired]; retired > 0 && (total == 0 || len(sel.IDs) > 0) {
 		return c.explainRetired(ctx, sel)
 	}
 	if total == 1 {
-		page, err := c.queue.List(ctx, task.Filter{Selection: sel})
+		page, err := c.queue.List(ctx, task.Filter{Selection: sel, Newest: true})
 		if err != nil {
 			return err
 		}
-		if len(page.Tasks) == 1 {
-			return c.sumUpOne(ctx, page.Tasks[0], tails)
+		if tasks := slices.DeleteFunc(page.Tasks, func(t task.Task) bool { return result.leftOut[t.ID] }); len(tasks) == 1 {
+			return c.sumUpOne(ctx, tasks[0], tails)
 		}
 	}
 	defer c.suggestPack(ctx, sel, counts)
@@ -53,7 +80,7 @@ func (c *call) sumUp(ctx context.Context, sel task.Selection, counts task.Counts
 		c.note("All %s succeeded.", count(total, "task"))
 		return nil
 	}
-	groups, err := c.failuresOf(ctx, sel)
+	groups, err := c.failuresOf(ctx, sel, result.leftOut)
 	if err != nil {
 		return err
 	}
@@ -120,12 +147,14 @@ func (c *call) sumUpOne(ctx context.Context, t task.Task, tail bool) error {
 }
 
 // failuresOf groups the unsuccessful tasks, the commonest way first.
-func (c *call) failuresOf(ctx context.Context, sel task.Selection) ([]*failures, error) {
+func (c *call) failuresOf(ctx context.Context, sel task.Selection, leftOut map[string]bool) ([]*failures, error) {
 	sel.States = task.Unsuccessful()
 	groups := map[string]*failures{}
 	for t, err := range c.queue.All(ctx, task.Filter{Selection: sel}) {
 		if err != nil {
 			return nil, err
+		} else if leftOut[t.ID] {
+			continue
 		}
 		heading := string(t.State)
 		if why := t.Brief(); why != "" {

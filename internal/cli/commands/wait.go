@@ -79,6 +79,12 @@ const (
 // await waits for a selection of a service that has answered once. It returns
 // an ExitError unless all succeeded.
 func (c *call) await(ctx context.Context, sel task.Selection, d display) error {
+	return c.awaitExcept(ctx, sel, nil, d)
+}
+
+// awaitExcept is await, but the unsuccessful tasks with those ids have no part in
+// the outcome, unless they are the whole selection.
+func (c *call) awaitExcept(ctx context.Context, sel task.Selection, except map[string]bool, d display) error {
 	ctx, stop := signal.NotifyContext(ctx, os.Interrupt)
 	defer stop()
 	var final task.Progress
@@ -104,13 +110,18 @@ func (c *call) await(ctx context.Context, sel task.Selection, d display) error {
 		return exitInterrupted
 	case err != nil:
 		return err
-	case c.json:
-		if err := c.printJSON(finalCounts(final.Counts)); err != nil {
+	}
+	result, err := c.outcomeOf(ctx, sel, final.Counts, except)
+	if err != nil {
+		return err
+	}
+	if c.json {
+		if err := c.printJSON(finalCounts(result.counts)); err != nil {
 			return err
 		}
 	}
 	defer c.tellOfOnDone(ctx, sel)
-	return c.sumUp(ctx, sel, final.Counts, d != showOutput)
+	return c.sumUp(ctx, sel, result, d != showOutput)
 }
 
 // watch returns when the selection is finished, however often the service stops.
