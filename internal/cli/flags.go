@@ -115,7 +115,12 @@ func (f *flags) forService() (*config.Config, error) {
 }
 
 // forQueue loads the settings for work on the built-in queue's own files.
+// While the other commands talk to a server, a flag must say which queue is meant.
 func (f *flags) forQueue() (*config.Config, error) {
+	if server := service.Variable(f.program.Name, "_SERVER"); os.Getenv(server) != "" && f.file == "" && f.stateDir == "" {
+		return nil, advice.Errorf("%s names a server, and this command works only on a state directory", server).
+			Fix("run it where that queue's directory is, with --state-dir DIR or -config FILE, or with the variable unset")
+	}
 	cfg, err := f.load(f.file)
 	if err == nil && cfg.Cluster != nil {
 		return nil, advice.Errorf("%s: the file is for Arvados", f.file).Fix("give the built-in queue's file, or none")
