@@ -53,7 +53,7 @@ var wording = []Explanation{
 	{Reason: ReasonSuspended, Sentence: "Its job is suspended, and goes on when @ or a person resumes it."},
 	{Reason: ReasonHostUnreachable, Sentence: "@ has lost contact with its host, where it may well still be running."},
 
-	{Reason: ReasonNotWanted, Sentence: "Its user cancelled it or put it on hold."},
+	{Reason: ReasonNotWanted, Sentence: "Its user cancelled it or put it on hold, or it is no longer needed."},
 	{Reason: ReasonLeftover, Sentence: "Its last job has time to clean up, and is killed if it stays."},
 	{Reason: ReasonDuplicate, Sentence: "@ holds more than one job for it, so the pending copies are killed."},
 	{Reason: ReasonStuck, Sentence: "Its job will get no further, and @ would never end it, so it is killed."},

@@ -52,7 +52,7 @@ const (
 
 // Why a job is killed, or an attempt or a container ends.
 const (
-	ReasonNotWanted      Reason = "not_wanted"       // Its user cancelled or held it.
+	ReasonNotWanted      Reason = "not_wanted"       // Its user cancelled or held it, or it is no longer needed.
 	ReasonLeftover       Reason = "leftover_job"     // The job outlived its attempt.
 	ReasonDuplicate      Reason = "duplicate_job"    // A pending copy of another job.
 	ReasonStuck          Reason = "stuck_job"        // A job that will get no further. See [queue.Job.Stuck].
