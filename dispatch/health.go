@@ -67,7 +67,7 @@ func (l *loop) findProblems() []Explanation {
 	for _, name := range []string{"get", "load", "lock", "start", "unlock", "cancel", "finish"} {
 		if calls := l.calls.record(name); calls.keepsFailing(now, &l.rules) {
 			why := l.words.quoting(ReasonUpstreamDown, calls.err.Error())
-			why.Sentence = "The upstream queue fails every request of one kind, which holds up the work."
+			why.Sentence = "The queue that the work comes from fails every request of one kind, so the work is held up."
 			add(why)
 		}
 	}

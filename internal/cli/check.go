@@ -30,10 +30,14 @@ type checkup struct {
 func checkCommand(f *flags) *cobra.Command {
 	name := f.program.Name
 	c := &checkup{flags: f, Run: check.Run{Timeout: 30 * time.Second}, trialTimeout: 5 * time.Minute}
+	source := "Arvados or the built-in queue,"
+	if f.program.QueueOnly {
+		source = "the built-in queue"
+	}
 	cmd := &cobra.Command{
 		Use:   "check",
 		Short: "Try the set-up, and say how to fix what is wrong",
-		Long: "Try the settings, the upstream and " + f.program.Scheduler + ", and say how to fix what is wrong.\n\n" +
+		Long: "Try the settings, " + source + " and " + f.program.Scheduler + ". Say how to fix what is wrong.\n\n" +
 			"Run it as the service's user, with the service's flags. It is safe beside a running\n" +
 			"service, and submits nothing without --trial. The exit status is 1 if anything fails.",
 		Example: "  " + name + " check\n  " + name + " check -config new.yml --offline\n  " + name + " check --trial",
