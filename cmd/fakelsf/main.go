@@ -27,9 +27,9 @@ Usage:
   fakelsf --version
         Print the version and commit.
 
-The commands are bsub, bjobs, bkill, bstop, bresume, btop, bbot, bmod, bhist,
-bhosts, bqueues, bparams, badmin, lshosts, lsid, sudo, and fakectl, which injects
-faults (see "fakelsf run -- fakectl --help"). Jobs really run, as you.
+The commands are bsub, bjobs, bkill, bstop, bresume, brequeue, btop, bbot, bmod,
+bhist, bhosts, bqueues, bparams, badmin, lshosts, lsid, sudo, and fakectl, which
+injects faults (see "fakelsf run -- fakectl --help"). Jobs really run, as you.
 
 Examples:
   fakelsf run -- sh -c 'bsub -o out.txt hostname; bjobs -a'
