@@ -1,6 +1,7 @@
 package commands
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"hash/maphash"
@@ -102,23 +103,22 @@ func (f *jobFiles) sharedPath(pattern task.Text, r task.Request) string {
 	if r.Index > 0 && path != task.FillPath(pattern, jobMark, 0) {
 		return ""
 	}
-	endsInSlash := strings.HasSuffix(path, "/")
-	if !filepath.IsAbs(path) && r.Dir != "" {
-		path = filepath.Join(string(r.Dir), path)
-	} else if !filepath.IsAbs(path) {
-		path = filepath.Join(f.dir, path)
+	if !filepath.IsAbs(path) {
+		path = cmp.Or(string(r.Dir), f.dir) + "/" + path
 	}
-	namesJob := strings.Contains(path, jobMark)
-	// A directory gets a file that is named after the job and any index.
-	inDirectory := endsInSlash || !namesJob && f.isDirectory(path)
-	if inDirectory && r.Index == 0 || namesJob && !inDirectory {
-		return path
+	file := task.OutputPath(path, jobMark, r.Index, "", f.isDirectory)
+	namedByIndex := r.Index > 0 && file != path
+	if namedByIndex || !strings.Contains(file, jobMark) {
+		return ""
 	}
-	return ""
+	return filepath.Clean(file)
 }
 
 // isDirectory looks at no more than maxInspected paths, and takes the rest for files.
 func (f *jobFiles) isDirectory(path string) bool {
+	if strings.Contains(path, jobMark) {
+		return false
+	}
 	if _, known := f.isDir[path]; !known && len(f.isDir) < maxInspected {
 		info, err := os.Stat(path)
 		f.isDir[path] = err == nil && info.IsDir()

@@ -125,16 +125,10 @@ func pathsOf(o Order, jobID string) filePaths {
 		}
 		return strings.TrimSuffix(string(o.Dir), "/") + "/" + path // Join would take .. back through a link.
 	}
-	// Given a directory, LSF names the file after the job.
-	orInside := func(path, suffix string) string {
-		if path == "" || !strings.HasSuffix(path, "/") && checkDir(path) != nil {
-			return path
-		} else if o.Index > 0 {
-			suffix = "." + strconv.Itoa(o.Index) + suffix
-		}
-		return strings.TrimSuffix(path, "/") + "/" + cmp.Or(jobID, o.Task) + suffix
+	output := func(pattern task.Text, suffix string) string {
+		return task.OutputPath(whole(pattern), cmp.Or(jobID, o.Task), o.Index, suffix, func(path string) bool { return checkDir(path) == nil })
 	}
-	return filePaths{whole(o.InputFile), orInside(whole(o.OutputFile), ".out"), orInside(whole(o.ErrorFile), ".err")}
+	return filePaths{whole(o.InputFile), output(o.OutputFile, ".out"), output(o.ErrorFile, ".err")}
 }
 
 // inheritedEnv returns the submitter's variables with the job's on top, which

@@ -70,6 +70,18 @@ func FillPath(path Text, jobID string, index int) string {
 	return strings.NewReplacer("%%", "%", "%J", jobID, "%I", strconv.Itoa(index)).Replace(string(path))
 }
 
+// OutputPath returns the file that gets the output sent to a filled path. That is
+// the path itself, unless it ends in a slash or is a directory: then, as with LSF,
+// it is a file in there, named after the job and any index.
+func OutputPath(path, jobID string, index int, suffix string, isDirectory func(string) bool) string {
+	if path == "" || !strings.HasSuffix(path, "/") && !isDirectory(path) {
+		return path
+	} else if index > 0 {
+		suffix = "." + strconv.Itoa(index) + suffix
+	}
+	return strings.TrimSuffix(path, "/") + "/" + jobID + suffix
+}
+
 // ArrayVariables returns what tells a task its place in an array, if it has one.
 func ArrayVariables(index int, c Common) []string {
 	if index == 0 {
