@@ -85,8 +85,9 @@ type action func(ctx context.Context, c *call, args []string) error
 
 // command makes cmd find the service and then run do.
 func (a *app) command(cmd *cobra.Command, do action) *cobra.Command {
-	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
 		s, err := a.locate(cmd.Context())
+		defer func() { err = a.suggestSystemd(s, err) }()
 		if err != nil {
 			return err
 		}
@@ -97,7 +98,7 @@ func (a *app) command(cmd *cobra.Command, do action) *cobra.Command {
 		}
 		err = do(cmd.Context(), c, args)
 		if s.arvados {
-			return a.suggestSystemd(err)
+			return err
 		}
 		return suggestName(cmd, args, err)
 	}
