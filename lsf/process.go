@@ -44,7 +44,7 @@ func processRunner(env []string) Runner {
 		done := make(chan struct{})
 		go func() {
 			defer close(done)
-			err = runProcess(ctx, cmd, guards)
+			err = runProcess(ctx, cmd, guards, slices.Contains(argv, "bsub"))
 		}()
 		select {
 		case <-done:
@@ -80,13 +80,13 @@ func lookPath(path, name string) (string, error) {
 
 // runProcess runs cmd so that it does not outlive us. A bsub that survived could
 // queue a job behind our successor's back, so it also gets a guard.
-func runProcess(ctx context.Context, cmd *exec.Cmd, guards idleGuards) error {
+func runProcess(ctx context.Context, cmd *exec.Cmd, guards idleGuards, isBsub bool) error {
 	// The "parent" whose death sends the signal is the thread.
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
 
 	watch := func(int) {}
-	if slices.Contains(cmd.Args, "bsub") || filepath.Base(cmd.Path) == "bsub" {
+	if isBsub {
 		g, err := guards.take()
 		if err != nil {
 			return fmt.Errorf("%w: %w", errNotStarted, err)
