@@ -31,7 +31,7 @@ var wording = []Explanation{
 	{Reason: ReasonForeign, Sentence: "Another dispatcher holds it."},
 
 	{Reason: ReasonSchedulerDown, Sentence: "@ is not answering, so no new jobs are submitted.", Help: "Nothing is lost, and work resumes by itself."},
-	{Reason: ReasonUpstreamDown, Sentence: "The upstream queue is not answering, so no new jobs are submitted.", Help: "Nothing is lost, and work resumes by itself."},
+	{Reason: ReasonUpstreamDown, Sentence: "The queue that the work comes from is not answering, so no new jobs are submitted.", Help: "Nothing is lost, and work resumes by itself."},
 	{Reason: ReasonTryLater, Sentence: "@ is not taking jobs for now, and is asked again from time to time."},
 	{Reason: ReasonSiteFault, Sentence: "@ refuses jobs because of how this site is set up.", Help: "An administrator can find the cause with the check command.", NeedsPerson: true},
 	{Reason: ReasonJobsDying, Sentence: "Jobs keep dying before their work starts, so only trial jobs are submitted.", Help: "An administrator should read a dead job's output, and check that the compute hosts can run its command.", NeedsPerson: true},
@@ -58,7 +58,7 @@ var wording = []Explanation{
 	{Reason: ReasonDuplicate, Sentence: "@ holds more than one job for it, so the pending copies are killed."},
 	{Reason: ReasonStuck, Sentence: "Its job will get no further, and @ would never end it, so it is killed."},
 	{Reason: ReasonWithdrawn, Sentence: "Its pending job is taken back, since it might start on a host that cancels containers before they start."},
-	{Reason: ReasonNotFound, Sentence: "The upstream queue does not know it, so any job of its is killed once that is certain."},
+	{Reason: ReasonNotFound, Sentence: "The queue that the work comes from does not know it, so any job of its is killed once that is certain."},
 	{Reason: ReasonJobEnded, Sentence: "Its job is gone from @, with no record of how it ended."},
 	{Reason: ReasonUnrunnable, Sentence: "It cannot be run as requested."},
 	{Reason: ReasonRefused, Sentence: "@ refuses its job.", Help: "Change what it asks for.", NeedsPerson: true},

@@ -130,7 +130,7 @@ func (s *Suite) TestAPIIsDownForEightPolls(c *check.C) {
 	long := s.addRunning(c, 3)
 
 	down.Store(true)
-	awaitReply(c, p, "/_health/ping", "upstream queue is not answering")
+	awaitReply(c, p, "/_health/ping", "work comes from is not answering")
 	s.arvados.Hold(long[0])
 	s.crash(c, long[1])
 	added := s.arvados.Add(quick)
