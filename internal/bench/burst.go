@@ -39,7 +39,7 @@ func (b *bench) burst(ctx context.Context) (_ []figure, err error) {
 	}
 	return []figure{
 		timesAtMost("time to the last bsub", seconds, middle.took, 1.1, middle.floor, "the same bsubs, eight at a time"),
-		{what: "best and worst of five runs", value: fmt.Sprintf("%.2f× and %.2f×", best.ratio(), worst.ratio())},
+		bestAndWorst(multiple, best.ratio(), worst.ratio()),
 		atMost("bsubs at once", plain, atOnce, mostBsubs),
 		atMost("requests a container", plain, middle.requests, 1.2),
 		atMost("pairs out of priority order", percent, middle.disorder, 0.005),

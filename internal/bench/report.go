@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 
 	_ "modernc.org/sqlite" // The driver of the queue's file.
 
@@ -50,20 +51,36 @@ func (b *bench) report(ctx context.Context) ([]figure, error) {
 		return nil, err
 	}
 
+	var times [5]float64
+	for i := range times {
+		if times[i], err = s.timeReport(n); err != nil {
+			return nil, err
+		}
+	}
+	slices.Sort(times[:])
+	return []figure{
+		atMost("`report`", seconds, median(times[:]), 2),
+		bestAndWorst(seconds, times[0], times[4]),
+	}, nil
+}
+
+// timeReport runs report, which must find n tasks that succeeded.
+func (s *queueSite) timeReport(n int) (float64, error) {
 	took, err := s.timed("report", "--run", "cohort", "--json")
 	if err != nil {
-		return nil, err
+		return 0, err
 	}
 	var report task.UsageReport
 	printed, _ := os.ReadFile(s.path("report.log"))
 	if err := json.Unmarshal(printed, &report); err != nil || report.Total.Attempts != n || report.Total.Counts[task.Succeeded] != n {
-		return nil, fmt.Errorf("the report is not of %d tasks that succeeded: %.300s", n, printed)
+		return 0, fmt.Errorf("the report is not of %d tasks that succeeded: %.300s", n, printed)
 	}
-	return []figure{atMost("`report`", seconds, took, 2)}, nil
+	return took, nil
 }
 
 // finishLikeTheFirst edits the file of a stopped queue whose first task has
-// succeeded, and whose others are queued.
+// succeeded, and whose others are queued. They have no files, so it leaves the
+// service none to zip.
 func (s *queueSite) finishLikeTheFirst(ctx context.Context) error {
 	db, err := sql.Open("sqlite", s.path("state/queue.db"))
 	if err != nil {
@@ -72,6 +89,7 @@ func (s *queueSite) finishLikeTheFirst(ctx context.Context) error {
 	_, err = db.ExecContext(ctx, `
 		UPDATE tasks SET (state, ended, progress) = (SELECT state, ended, progress FROM tasks ORDER BY seq LIMIT 1);
 		INSERT INTO counts SELECT scope, 'succeeded', n FROM counts WHERE state = 'queued' ON CONFLICT DO UPDATE SET n = n + excluded.n;
-		DELETE FROM counts WHERE state = 'queued'`)
+		DELETE FROM counts WHERE state = 'queued';
+		UPDATE store SET (zipped_end, zipped_seq) = (SELECT max(ended), max(seq) FROM tasks)`)
 	return errors.Join(err, db.Close())
 }

@@ -27,13 +27,19 @@ func significant(v float64) float64 {
 	return rounded
 }
 
-func plain(v float64) string   { return humanize.Commaf(significant(v)) }
-func percent(v float64) string { return plain(100*v) + "%" }
-func bytes(v float64) string   { return humanize.SI(significant(v), "B") }
-func seconds(v float64) string { return humanize.SI(significant(v), "s") }
+func plain(v float64) string    { return humanize.Commaf(significant(v)) }
+func percent(v float64) string  { return plain(100*v) + "%" }
+func multiple(v float64) string { return fmt.Sprintf("%.2f×", v) }
+func bytes(v float64) string    { return humanize.SI(significant(v), "B") }
+func seconds(v float64) string  { return humanize.SI(significant(v), "s") }
 
 // shown is a figure with no target.
 func shown(what string, u unit, value float64) figure { return figure{what: what, value: u(value)} }
+
+// bestAndWorst follows a figure that is the middle of five runs.
+func bestAndWorst(u unit, best, worst float64) figure {
+	return figure{what: "best and worst of five runs", value: u(best) + " and " + u(worst)}
+}
 
 func atMost(what string, u unit, value, limit float64) figure {
 	return shown(what, u, value).judged("≤ "+u(limit), significant(value) <= limit)

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io/fs"
@@ -72,8 +73,8 @@ func echoLine(i int) string { return fmt.Sprintf("echo %d\n", i) }
 // workers measures packed tasks, and the inodes of unpacked ones.
 func (b *bench) workers(ctx context.Context) (figures []figure, err error) {
 	for _, part := range []func(context.Context) ([]figure, error){
-		func(ctx context.Context) ([]figure, error) { return b.packedEchoes(ctx, b.count(2000)) },
-		func(ctx context.Context) ([]figure, error) { return b.packedEchoes(ctx, b.count(100_000)) },
+		func(ctx context.Context) ([]figure, error) { return b.packedEchoes(ctx, b.count(2000), b.count(5)) },
+		func(ctx context.Context) ([]figure, error) { return b.packedEchoes(ctx, b.count(100_000), 1) },
 		b.packedChain, b.manyWorkers, b.unpackedInodes,
 	} {
 		more, err := part(ctx)
@@ -85,41 +86,66 @@ func (b *bench) workers(ctx context.Context) (figures []figure, err error) {
 	return figures, nil
 }
 
-func (b *bench) packedEchoes(ctx context.Context, n int) ([]figure, error) {
+// An echoRun is one sweep of packed commands, beside xargs.
+type echoRun struct {
+	took, floor           float64
+	jobs, listings, polls float64
+	inodes                float64
+}
+
+func (r echoRun) ratio() float64 { return r.took / r.floor }
+
+// packedEchoes sweeps n commands so many times, and judges the middle run.
+func (b *bench) packedEchoes(ctx context.Context, n, times int) (_ []figure, err error) {
+	runs := make([]echoRun, times)
+	for i := range runs {
+		if runs[i], err = b.packedEchoesOnce(ctx, n); err != nil {
+			return nil, err
+		}
+	}
+	slices.SortFunc(runs, func(a, b echoRun) int { return cmp.Compare(a.ratio(), b.ratio()) })
+	best, middle, worst := runs[0], runs[times/2], runs[times-1]
+	of := plain(float64(n)) + " `echo`: "
+	figures := []figure{timesAtMost(of+"time", seconds, middle.took, 2, middle.floor, "for `xargs`")}
+	if times > 1 {
+		figures = append(figures, bestAndWorst(multiple, best.ratio(), worst.ratio()))
+	}
+	return append(figures,
+		atMost(of+"jobs a slot", plain, middle.jobs/workerSlots, 4),
+		atMost(of+"bjobs a poll", plain, middle.listings/middle.polls, 1),
+		atMost(of+"inodes for 20 tasks", plain, 20*middle.inodes/float64(n), 1),
+	), nil
+}
+
+func (b *bench) packedEchoesOnce(ctx context.Context, n int) (r echoRun, err error) {
 	s, err := b.newWorkerSite(ctx, workerSlots, fakelsf.Exec)
 	if err != nil {
-		return nil, err
+		return r, err
 	}
 	defer s.close()
 	file, err := s.writeLines("tasks", n, echoLine)
 	if err != nil {
-		return nil, err
+		return r, err
 	}
 	// xargs does half before and half after, so that a drift in the machine's speed hits both alike.
 	firstHalf, err := s.xargs(ctx, n/2)
 	if err != nil {
-		return nil, err
+		return r, err
 	}
 
 	before, began := s.listings.Load(), time.Now()
-	took, err := s.sweep(file, "--pack")
-	if err != nil {
-		return nil, err
+	if r.took, err = s.sweep(file, "--pack"); err != nil {
+		return r, err
 	}
 	// The window's ends need not fall between polls.
-	listings, polls := float64(s.listings.Load()-before), float64(time.Since(began)/time.Second+1)
+	r.listings, r.polls = float64(s.listings.Load()-before), float64(time.Since(began)/time.Second+1)
 	secondHalf, err := s.xargs(ctx, n-n/2)
 	if err != nil {
-		return nil, err
+		return r, err
 	}
-	inodes, err := s.inodesLeft(ctx)
-	of := plain(float64(n)) + " `echo`: "
-	return []figure{
-		timesAtMost(of+"time", seconds, took, 2, firstHalf+secondHalf, "for `xargs`"),
-		atMost(of+"jobs a slot", plain, float64(len(s.lsf.Jobs()))/workerSlots, 4),
-		atMost(of+"bjobs a poll", plain, listings/polls, 1),
-		atMost(of+"inodes for 20 tasks", plain, 20*inodes/float64(n), 1),
-	}, err
+	r.inodes, err = s.inodesLeft(ctx)
+	r.floor, r.jobs = firstHalf+secondHalf, float64(len(s.lsf.Jobs()))
+	return r, err
 }
 
 // xargs returns the seconds that it takes for n commands.
