@@ -173,7 +173,9 @@ func (w *world) chance(key ...string) *rand.Rand {
 	h := fnv.New64a()
 	_, _ = fmt.Fprint(h, time.Since(w.began))
 	for _, word := range key {
-		if !strings.HasPrefix(word, os.TempDir()) { // Its name is random.
+		// A temporary directory's name is random. Arvados's template names /tmp,
+		// which must count the same wherever TMPDIR is.
+		if !strings.HasPrefix(word, os.TempDir()) && !strings.HasPrefix(word, "/tmp") {
 			_, _ = io.WriteString(h, word)
 		}
 	}
