@@ -1,6 +1,7 @@
 package simulation
 
 import (
+	"runtime"
 	"slices"
 	"strings"
 	"testing"
@@ -30,6 +31,8 @@ var large = []string{
 
 // play runs a script, and holds it to the promises too.
 func (s scenarios) play(c *check.C, site setup, script func(*world)) *world {
+	// A world mostly runs one goroutine at a time, so a second thread would only look for work.
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(1))
 	site.site, site.quiet = s.site, true
 	w := simulate(rootT, site, func(w *world) {
 		w.pass(poll / 10)
