@@ -20,12 +20,21 @@ import (
 // Patience bounds every wait. Only a failing test uses it up.
 const Patience = 3 * time.Minute
 
+// A condition that is slow to try, as one that runs a program is, gets a longer
+// pause, so that trying it leaves the processor to what it waits for.
+const (
+	shortestPause, longestPause = 20 * time.Millisecond, 250 * time.Millisecond
+	pausePerTry                 = 5
+)
+
 // Eventually waits until holds returns true, or else ends the test.
 func Eventually(c *check.C, what string, holds func() bool) {
-	for deadline := time.Now().Add(Patience); !holds(); time.Sleep(20 * time.Millisecond) {
+	deadline := time.Now().Add(Patience)
+	for began := time.Now(); !holds(); began = time.Now() {
 		if time.Now().After(deadline) {
 			c.Fatalf("gave up waiting until %s", what)
 		}
+		time.Sleep(min(max(pausePerTry*time.Since(began), shortestPause), longestPause))
 	}
 }
 

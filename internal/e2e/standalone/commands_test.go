@@ -243,7 +243,7 @@ func (s *Suite) TestARetrySoonAfterTheStartSaysWhyItWaits(c *check.C) {
 	s.startSite(c, fakelsf.Options{})
 	id := strings.TrimSpace(s.exits(c, 1, "submit --wait -- false").stdout)
 	s.killService(c)
-	s.write(c, "settings.yml", "PollInterval: 100ms\nSettleTime: 10m\nCommandTimeout: 1m\n")
+	s.write(c, "settings.yml", "PollInterval: 250ms\nSettleTime: 10m\nCommandTimeout: 1m\n")
 	s.serve(c)
 	s.ok(c, "retry "+id)
 	testkit.Eventually(c, "it waits", func() bool { return strings.Contains(s.ok(c, "explain "+id), "(earlier_job)") })

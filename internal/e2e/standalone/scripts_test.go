@@ -87,7 +87,7 @@ func (s *Suite) TestJobScriptsDoTheSameByBsubAndBySubmit(c *check.C) {
 	s.startSite(c, fakelsf.Options{FirstJobID: 700000, Unit: "MB", Queues: []fakelsf.Queue{{Name: "normal"}, {Name: "long"}}})
 	s.killService(c)
 	// A job that outlives its task by the settle time is killed, and would not be DONE.
-	s.write(c, "settings.yml", "PollInterval: 100ms\nSettleTime: 1m\nCommandTimeout: 1m\n")
+	s.write(c, "settings.yml", "PollInterval: 250ms\nSettleTime: 1m\nCommandTimeout: 1m\n")
 	s.write(c, "site/bsub", starter)
 	s.path = filepath.Join(s.home, "site") + ":" + s.path
 	s.service = s.start(c, "ONLY_SERVICE=1 exec lsf-dispatch serve --standalone -config settings.yml")

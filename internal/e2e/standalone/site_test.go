@@ -62,8 +62,9 @@ func (s *Suite) startSite(c *check.C, opts fakelsf.Options, flags ...string) {
 		s.cluster.Close()
 	})
 	s.path, s.envDir = server.Bin()+":"+s.path, server.EnvDir()
-	// Polls are quick, but a loaded machine may be slow to run a command.
-	s.write(c, "settings.yml", "PollInterval: 100ms\nSettleTime: 1s\nCommandTimeout: 1m\n")
+	// Each poll starts a process, so quicker ones would cost more time than they save.
+	// A loaded machine may be slow to run a command.
+	s.write(c, "settings.yml", "PollInterval: 250ms\nSettleTime: 1s\nCommandTimeout: 1m\n")
 	s.serve(c, flags...)
 }
 
