@@ -36,8 +36,12 @@ $(BINARIES): bin/%:
 # `make lint` runs all of go vet.
 TEST = GO=$(GO) scripts/with-programs $(GO) test -count=1 -vet=off -timeout 30m
 
+# The longest packages start first, so that none is left to run alone at the end. Many
+# mostly wait, so two more run at once than there are cores.
+LONGEST := ./internal/simulation ./internal/e2e/standalone ./internal/standalone
+
 test: ## Run the tests that need only Go
-	$(TEST) ./...
+	$(TEST) -p $$(($$(nproc) + 2)) $(LONGEST) ./...
 
 # The end-to-end tests run built programs, which have no race detector. compat only
 # reads the code, and would compile all of it a third time.
