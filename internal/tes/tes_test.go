@@ -24,7 +24,11 @@ import (
 	"github.com/lsf-dispatch/lsf-dispatch/queue"
 )
 
-func Test(t *testing.T) { check.TestingT(t) }
+func Test(t *testing.T) {
+	// Temporary directories stand for paths in a container, which may not be in /dev/shm.
+	t.Setenv("TMPDIR", "/tmp")
+	check.TestingT(t)
+}
 
 var ctx = context.Background()
 
