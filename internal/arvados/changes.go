@@ -141,7 +141,7 @@ func (p *poll) readModified(ctx context.Context, thorough bool) error {
 	modified := query{filters: filters, fields: changeFields, limit: math.MaxInt}
 	err := byModification.eachPage(ctx, p.api, modified, record{}, func(part page[record]) error {
 		at.newest = cursorAfter(at.newest, part)
-		containers, err := p.appendContainers(nil, part.Items)
+		containers, err := p.containers(part.Items)
 		p.add(containers)
 		return err
 	})

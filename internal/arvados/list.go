@@ -59,29 +59,31 @@ func (u *Upstream) container(r record) (dispatch.Container, error) {
 	return c, nil
 }
 
-// appendContainers translates records.
-func (u *Upstream) appendContainers(all []dispatch.Container, records []record) ([]dispatch.Container, error) {
-	all = slices.Grow(all, len(records))
-	for _, r := range records {
-		c, err := u.container(r)
-		if err != nil {
+// containers translates records.
+func (u *Upstream) containers(records []record) (_ []dispatch.Container, err error) {
+	all := make([]dispatch.Container, len(records))
+	for i, r := range records {
+		if all[i], err = u.container(r); err != nil {
 			return nil, err
 		}
-		all = append(all, c)
 	}
 	return all, nil
 }
 
 // walk returns up to q.limit containers that follow last in a sequence.
-func (u *Upstream) walk(ctx context.Context, s sequence, q query, last record) (all []dispatch.Container, err error) {
-	err = s.eachPage(ctx, u.api, q, last, func(p page[record]) (err error) {
-		all, err = u.appendContainers(all, p.Items)
+func (u *Upstream) walk(ctx context.Context, s sequence, q query, last record) ([]dispatch.Container, error) {
+	var pages [][]dispatch.Container // Joined once, since a list that grew with each would be copied often.
+	err := s.eachPage(ctx, u.api, q, last, func(p page[record]) error {
+		containers, err := u.containers(p.Items)
+		pages = append(pages, containers)
 		return err
 	})
 	if err != nil {
 		return nil, err
+	} else if len(pages) == 1 {
+		return pages[0], nil
 	}
-	return all, nil
+	return slices.Concat(pages...), nil
 }
 
 // holds reports whether we have the container's lock.
