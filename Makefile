@@ -23,7 +23,7 @@ GOLANGCI_LINT ?= $(TOOLS)/golangci-lint-$(LINT_VERSION)/golangci-lint
 export CGO_ENABLED := 0
 
 .DEFAULT_GOAL := build
-.PHONY: build test race lint suites install clean help $(BINARIES)
+.PHONY: build test inner-tests outer-tests race lint suites install clean help $(BINARIES)
 
 -include $(sort $(wildcard mk/*.mk))
 
@@ -34,21 +34,34 @@ $(BINARIES): bin/%:
 	$(GOBUILD) -o $@ ./cmd/$*
 
 # `make lint` runs all of go vet.
-TEST = GO=$(GO) scripts/with-programs $(GO) test -count=1 -vet=off -timeout 30m
+TEST          = $(GO) test -count=1 -vet=off -timeout 30m
+WITH_PROGRAMS = GO=$(GO) scripts/with-programs
 
-# The longest packages start first, so that none is left to run alone at the end. Many
-# mostly wait, so two more run at once than there are cores.
-LONGEST := ./internal/simulation ./internal/e2e/standalone ./internal/standalone
+# Go links each test program anew, which is a seventh of the work, unless -o keeps it.
+# Two packages of one name cannot be kept in one directory, so the tests run in two
+# groups, side by side. In each the longest start first, lest they end up running alone.
+KEPT_TEST   = $(TEST) -ldflags '-s -w' -o $(TOOLS)/tests/$@/
+OUTER_TESTS = ./internal/e2e/standalone ./internal/e2e/... ./internal/cloud/simulation ./cmd/...
+LONGEST     = ./internal/simulation ./internal/standalone ./internal/bench ./internal/node/runner ./internal/cli ./lsf
+INNER_TESTS = $(LONGEST) $(filter-out $(shell $(GO) list $(OUTER_TESTS)),$(shell $(GO) list ./...))
 
 test: ## Run the tests that need only Go
-	$(TEST) -p $$(($$(nproc) + 2)) $(LONGEST) ./...
+	$(WITH_PROGRAMS) $(MAKE) --no-print-directory --keep-going --jobs 2 inner-tests outer-tests
+
+# Many tests mostly wait, so about twice as many packages run at once as there are cores.
+# The outer tests leave GOGC alone, since a service that finds it set keeps no pace of its own.
+inner-tests:
+	@GOGC=400 $(KEPT_TEST) -p $$(($$(nproc) + 1)) $(INNER_TESTS)
+
+outer-tests:
+	@$(KEPT_TEST) -p $$((($$(nproc) + 1) / 2)) $(OUTER_TESTS)
 
 # The end-to-end tests run built programs, which have no race detector. compat only
 # reads the code, and would compile all of it a third time.
 RACE_PACKAGES = $(shell $(GO) list -f '{{if or .TestGoFiles .XTestGoFiles}}{{.ImportPath}}{{end}}' ./... | grep -v -e /internal/e2e/ -e /internal/compat)
 
 race: ## Run them under the race detector (needs a C compiler); SHORT=-short omits the largest simulations
-	CGO_ENABLED=1 $(TEST) -race $(SHORT) $(RACE_PACKAGES)
+	CGO_ENABLED=1 $(WITH_PROGRAMS) $(TEST) -race $(SHORT) $(RACE_PACKAGES)
 
 lint: $(GOLANGCI_LINT) ## Run gofmt, go vet and golangci-lint on all code
 	GO=$(GO) scripts/lint $(GOLANGCI_LINT)
@@ -64,7 +77,7 @@ install: build ## Install the binaries under PREFIX (default /usr/local)
 	install -m 755 $(BINARIES) "$(DESTDIR)$(PREFIX)/bin"
 
 clean: ## Remove what was built
-	rm -rf bin dist
+	rm -rf bin dist $(TOOLS)/tests
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z][a-z0-9-]*:.*## / { printf "  %-16s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
