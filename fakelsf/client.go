@@ -17,10 +17,13 @@ import (
 // under the name of one. Otherwise it returns. A test binary that calls it
 // first in TestMain can give its own path to [Serve].
 func Impersonate() {
-	cmd := Command{Args: os.Args, Env: os.Environ(), Umask: ownUmask()}
+	cmd := Command{Args: os.Args, Env: os.Environ()}
 	if !slices.Contains(commandNames(), cmd.name()) {
 		return
 	}
+	umask := syscall.Umask(0) // Nothing else runs yet, and ownUmask would cost a command 3% more.
+	syscall.Umask(umask)
+	cmd.Umask = fmt.Sprintf("%04o", umask)
 	exit, err := impersonate(cmd)
 	if err != nil {
 		fmt.Fprintf(os.Stderr, "%s: %v\n", cmd.name(), err)
