@@ -60,7 +60,8 @@ func endsName(r rune) bool { return !unicode.IsLetter(r) && !unicode.IsDigit(r) 
 
 // covers reports whether a whole line of value stands in text, over text[from:to].
 func covers(value, text string, from, to int) bool {
-	return slices.ContainsFunc(lines(strings.ToLower(value)), func(line string) bool {
+	value = strings.ToLower(value)
+	return strings.Contains(value, text[from:to]) && slices.ContainsFunc(lines(value), func(line string) bool {
 		return len(line) >= to-from && strings.Contains(text[max(0, to-len(line)):min(len(text), from+len(line))], line)
 	})
 }

@@ -35,8 +35,8 @@ func processRunner(env []string) Runner {
 		}
 		cmd := exec.CommandContext(ctx, program, argv[1:]...)
 		cmd.Env, cmd.Stdin, cmd.Stdout, cmd.Stderr = env, stdin, stdout, stderr
-		// In a session of its own, sudo has no terminal on which to ask for a password.
-		cmd.SysProcAttr = sessionThatDiesWithUs()
+		// Without a terminal, sudo cannot ask for a password.
+		cmd.SysProcAttr = groupThatDiesWithUs()
 		// SIGTERM comes first because sudo passes it on, to a process that we may not signal.
 		cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGTERM) }
 		cmd.WaitDelay = waitDelay

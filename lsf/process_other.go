@@ -6,6 +6,6 @@ import "syscall"
 
 // Only Linux signals a process when its parent dies. Elsewhere, the guard in
 // runProcess still covers bsub.
-func sessionThatDiesWithUs() *syscall.SysProcAttr {
+func groupThatDiesWithUs() *syscall.SysProcAttr {
 	return &syscall.SysProcAttr{Setsid: true}
 }

@@ -72,6 +72,7 @@ func (s *site) start(poll time.Duration, settings string) error {
 
 	p.cmd = exec.Command(s.command[0], slices.Concat(s.command[1:], []string{"-config", file})...)
 	p.cmd.Stdout, p.cmd.Stderr = log, log
+	p.cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true} // As under systemd, whether or not we have a terminal.
 	// Arvados's own variables could lead it to a real cluster.
 	p.cmd.Env = slices.DeleteFunc(os.Environ(), func(pair string) bool { return strings.HasPrefix(pair, "ARVADOS_") })
 	p.cmd.Env = append(p.cmd.Env, "PATH="+s.commands.Bin()+":"+os.Getenv("PATH"), "LSF_DISPATCH_STATE_DIR="+s.dir)
