@@ -131,35 +131,66 @@ func (b *bench) size(ctx context.Context) (figures []figure, err error) {
 				atMost(at+"queued to bsub, slowest", seconds, slowest, 1))
 		}
 	}
-	small, large := b.curve[2], b.curve[3]
-	perJob := func(what string, u unit, of func(cost) float64) figure {
-		return timesAtMost("500,000: "+what, u, of(large)/float64(large.jobs), noise, of(small)/float64(small.jobs), "with 200,000")
+	small, large, err := b.sizedSideBySide(ctx, b.count(200_000), b.count(500_000))
+	if err != nil {
+		return nil, err
 	}
+	perJob := func(c cost, amount float64) float64 { return amount / float64(c.jobs) }
 	return append(figures,
-		perJob("CPU a job and poll", seconds, func(c cost) float64 { return c.cpu }),
-		perJob("resident a job", bytes, func(c cost) float64 { return c.peak }),
+		timesAtMost("500,000: CPU a job and poll", seconds, perJob(large, large.cpu), noise, perJob(small, small.cpu), "with 200,000, side by side"),
+		timesAtMost("500,000: resident a job", bytes, perJob(b.curve[3], b.curve[3].peak), noise, perJob(b.curve[2], b.curve[2].peak), "with 200,000"),
 	), nil
 }
 
-// sized measures a site with so many jobs, of which a tenth run. It also
-// returns the longest that a new container waits for its bsub there.
-func (b *bench) sized(ctx context.Context, jobs int) (c cost, slowest float64, err error) {
+// startSized starts a site with so many jobs, of which a tenth run.
+func (b *bench) startSized(ctx context.Context, jobs int) (*site, error) {
 	s, err := b.newSite(layout{slots: jobs / 10})
+	if err != nil {
+		return nil, err
+	}
+	if _, err = s.preload(jobs/10, jobs-jobs/10); err == nil {
+		err = s.startReady(ctx, max(time.Duration(jobs)*8*time.Microsecond, b.time(300*time.Millisecond)))
+	}
+	if err != nil {
+		s.close()
+		return nil, err
+	}
+	return s, nil
+}
+
+// sizedSideBySide measures two sites over the same time, so that whatever slows
+// the machine slows both. The larger has two and a half times the jobs and interval.
+func (b *bench) sizedSideBySide(ctx context.Context, fewer, more int) (small, large cost, err error) {
+	largeSite, err := b.startSized(ctx, more)
+	if err != nil {
+		return small, large, err
+	}
+	defer largeSite.close()
+	smallSite, err := b.startSized(ctx, fewer)
+	if err != nil {
+		return small, large, err
+	}
+	defer smallSite.close()
+	var both errgroup.Group
+	both.Go(func() (err error) { small, err = smallSite.watch(ctx, 3, 30); return err })
+	both.Go(func() (err error) { large, err = largeSite.watch(ctx, 1, 12); return err })
+	err = both.Wait()
+	small.jobs, large.jobs = fewer, more
+	return small, large, err
+}
+
+// sized measures a site with so many jobs. It also returns the longest that a
+// new container waits for its bsub there.
+func (b *bench) sized(ctx context.Context, jobs int) (c cost, slowest float64, err error) {
+	s, err := b.startSized(ctx, jobs)
 	if err != nil {
 		return c, 0, err
 	}
 	defer s.close()
-	if _, err := s.preload(jobs/10, jobs-jobs/10); err != nil {
-		return c, 0, err
-	}
-	poll := max(time.Duration(jobs)*8*time.Microsecond, b.time(300*time.Millisecond))
-	if err := s.startReady(ctx, poll); err != nil {
-		return c, 0, err
-	}
 	if c, err = s.watch(ctx, 1, 8); err != nil {
 		return c, 0, err
 	}
-	delays, err := s.delays(ctx, b.count(15), 2*poll, func(int) string { return s.arvados.Add(endless) }, s.submitted)
+	delays, err := s.delays(ctx, b.count(15), 2*s.dispatcher.poll, func(int) string { return s.arvados.Add(endless) }, s.submitted)
 	if err != nil {
 		return c, 0, err
 	}
