@@ -165,7 +165,7 @@ func (s *script) execute(e document.Executor) {
 	} else if e.Stderr != "" {
 		line, files = line+" 2>%s", append(files, e.Stderr)
 	}
-	s.add(line+" & await", files...)
+	s.add("pass_on_term; "+line+" & await", files...)
 	for _, file := range files[1:] {
 		s.add("tail -c 65536 %s", file)
 	}

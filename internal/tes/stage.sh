@@ -29,9 +29,12 @@ place() {
 	done
 }
 
-# await waits for the executor, and passes SIGTERM on to it.
+# pass_on_term makes SIGTERM reach the executor. It comes before the executor's
+# start, or a signal just after that would find no trap.
+pass_on_term() { trap 'kill $! && wait $!; exit 143' TERM; }
+
+# await waits for the executor.
 await() {
-	trap 'kill $!; wait $!; exit 143' TERM
 	wait $!
 	code=$?
 	trap 'exit 143' TERM
