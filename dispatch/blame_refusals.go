@@ -97,6 +97,12 @@ func (b *blame) refused(s submittal, err *SubmitError, story refusal, now moment
 	story.count++
 	story.final = err.Class == JobFault || err.lasting() && story.strikes >= strikesNeeded[err.Class]
 
+	if err.Class != OutcomeUnknown {
+		b.deaths.site.giveBackProbe(s.container, now)
+		if streak := b.deaths.streaks[s.shape.origin]; streak != nil {
+			streak.giveBackProbe(s.container, now)
+		}
+	}
 	if !err.Everywhere && err.Class != OutcomeUnknown && s.began >= b.outage.closedAt {
 		b.outage.open() // At least it answers.
 	}

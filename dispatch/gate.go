@@ -20,6 +20,7 @@ type gate struct {
 	probes    int
 	nextProbe moment
 	probed    map[string]bool // By container id.
+	lastProbe string          // Its container's id, unless it has been given back.
 
 	scoutsFrom moment // When the present poll interval's scouting began.
 	scouts     [2]int // Scouts in that interval, by likeness.
@@ -167,9 +168,17 @@ func (g *gate) letThrough(c *candidate, now moment, r *rules) {
 		if g.probed == nil || len(g.probed) >= mostRemembered {
 			g.probed = map[string]bool{}
 		}
-		g.probed[c.id] = true
+		g.probed[c.id], g.lastProbe = true, c.id
 		g.nextProbe = now.plus(r.backoff(g.probes+1, gatePolicies[g.trouble].longestBackoff))
 	default:
+	}
+}
+
+// giveBackProbe is for a container that got no job. If it was a costly probe, it has
+// risked nothing and shown nothing, so another may go at once.
+func (g *gate) giveBackProbe(id string, now moment) {
+	if g.trouble == costlyDeaths && g.lastProbe == id {
+		g.probes, g.nextProbe, g.lastProbe = max(g.probes-1, 0), now, ""
 	}
 }
 
