@@ -76,6 +76,7 @@ func (s *Suite) TestAdmit(c *check.C) {
 		{"but not in the first poll", "r.u", closed(manyRefusals, 0), "", ReasonSiteFault},
 		{"costly deaths let one scout", ".uu", closed(costlyDeaths, 1), "u1", ReasonSiteFault},
 		{"a costly probe has waited longest", "..o", closed(costlyDeaths, 6), "o2", ReasonSiteFault},
+		{"and has not been refused", "r.", closed(costlyDeaths, 6), ".1", ReasonSiteFault},
 	} {
 		r := emptyRoom(newTrial())
 		tc.room(&r)

@@ -164,6 +164,26 @@ func (s *Suite) TestAFreeDeathDoesNotLoosenACostlyGate(c *check.C) {
 	c.Check(t.deaths.site.trouble, check.Equals, costlyDeaths)
 }
 
+func (s *Suite) TestACostlyProbeThatGetsNoJobIsGivenBack(c *check.C) {
+	for _, tc := range []struct {
+		refused string
+		class   Refusal
+		next    passage
+	}{
+		{"probe", JobSuspect, asProbe},
+		{"probe", TryLater, asProbe},
+		{"probe", OutcomeUnknown, barred}, // It may have a job.
+		{"another", JobSuspect, barred},
+	} {
+		t := play(starts("b", annsImage), each(annsImage, costContainer, 1, "a", "b", "c"))
+		t.now = t.now.plus(settle)
+		probe := &candidate{id: "probe", spec: &Spec{}, origin: annsImage, hasFailed: true}
+		t.letThrough(probe, t.now)
+		t.refused(submittal{container: tc.refused, shape: probe.shape(), began: t.now}, &SubmitError{Class: tc.class}, refusal{}, t.tick())
+		c.Check(t.deaths.site.passageFor(probe, t.now, t.rules), check.Equals, tc.next, check.Commentf("%+v", tc))
+	}
+}
+
 func TestOneOriginNeverBlamesAHostOrTheSite(t *testing.T) {
 	holds(t, 500, func(t *rapid.T) {
 		events, cost := newTrial(), oneOf(t, "cost", costNothing, costAttempt, costContainer)
