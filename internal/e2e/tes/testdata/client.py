@@ -27,8 +27,9 @@ good = client.create_task(tes.Task(
     executors=shell("tr a-z A-Z", stdin="/in/text", stdout="/out/text"),
 ))
 bad = client.create_task(tes.Task(executors=shell("echo oh no >&2; exit 3")))
+# A signal can come twice: from LSF, and passed on by the runner.
 slow = client.create_task(tes.Task(executors=shell(
-    "trap 'echo signalled; exit' INT TERM; echo started; sleep 600 & wait")))
+    "trap 'trap \"\" INT TERM; echo signalled; exit' INT TERM; echo started; sleep 600 & wait")))
 # A newer client's task, whose fields this one would reject.
 newer = requests.post(url + "/v1/tasks", auth=("anyone", token), json={
     "executors": [{"image": image, "command": ["false"], "ignore_error": True}],
