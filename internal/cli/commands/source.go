@@ -1,7 +1,6 @@
 package commands
 
 import (
-	"cmp"
 	"errors"
 	"iter"
 	"slices"
@@ -39,11 +38,13 @@ func (o *submitOptions) source(c *call, args []string, batch *task.Batch) (sourc
 	if o.file == "" && dash < 0 && slices.Equal(args, []string{"-"}) {
 		o.file, args = "-", nil
 	}
-	switch misread := misreadOption(o); {
-	case len(args) > 0 && dash != 0 && misread != "":
-		return source{}, errors.New(misread)
-	case o.script != "": // It has arguments, or it would have been chosen above.
-		return source{}, errors.New(cmp.Or(misreadCondition(args[0]), "put -- before the script's arguments"))
+	switch {
+	case len(args) > 0 && dash != 0 && misreadOption(o) != "":
+		return source{}, errors.New(misreadOption(o))
+	case o.script != "" && len(args) > 0 && misreadCondition(args[0]) != "":
+		return source{}, errors.New(misreadCondition(args[0]))
+	case o.script != "":
+		return source{}, errors.New("put -- before the script's arguments")
 	case o.file != "" && o.array.given():
 		return source{}, errArrayOfMany
 	case o.each != "" && (o.file != "" || len(args) == 0):

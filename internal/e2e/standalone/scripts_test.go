@@ -154,3 +154,9 @@ func (s *Suite) TestAScriptWaitsForTheLatestRunOfAName(c *check.C) {
 	s.write(c, "job.sh", "\n#BSUB -w done(other)\ntrue")
 	testkit.Has(c, s.exits(c, 1, "submit --script job.sh").stderr, `line 2: -w: no task is named "other"`)
 }
+
+func (s *Suite) TestALoneDashAfterAScriptIsRefused(c *check.C) {
+	s.startSite(c, fakelsf.Options{})
+	s.write(c, "job.sh", "#!/bin/sh\ntrue\n")
+	testkit.Has(c, s.sh(c, "lsf-dispatch submit --script job.sh -").stderr, "put -- before the script's arguments")
+}
