@@ -8,6 +8,8 @@ import (
 
 	"github.com/sirupsen/logrus"
 	"golang.org/x/time/rate"
+
+	"github.com/lsf-dispatch/lsf-dispatch/internal/timerslack"
 )
 
 // A loop is one Run. It does the I/O and keeps the lists, and leaves all policy
@@ -162,7 +164,10 @@ func (l *loop) poll(side any, wake chan struct{}, refresh func()) {
 			// A side that is slower than the interval still gets a rest.
 			l.sleep(max(period-time.Since(began), period/4), wake)
 			// Wakes come in clusters, and the next refresh serves them all.
-			l.sleep(gather, nil)
+			select {
+			case <-l.ctx.Done():
+			case <-timerslack.After(gather):
+			}
 			unsignal(wake)
 		}
 	})

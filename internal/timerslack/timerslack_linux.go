@@ -30,13 +30,40 @@ func Relax() {
 // Start starts a command as if [Relax] had not been called. A process takes its
 // slack from the thread that starts it.
 func Start(cmd *exec.Cmd) error {
-	if slack := inherited.Load(); slack > 0 {
-		runtime.LockOSThread()
-		defer runtime.UnlockOSThread()
-		setForThread(time.Duration(slack))
-		defer setForThread(relaxed)
+	if inherited.Load() > 0 {
+		undo := tightenThread()
+		defer undo()
 	}
 	return cmd.Start()
+}
+
+// After is [time.After] as if [Relax] had not been called. It takes up a thread
+// meanwhile, so it is for the short wait that a millisecond would double.
+func After(d time.Duration) <-chan time.Time {
+	if inherited.Load() == 0 {
+		return time.After(d)
+	}
+	over := make(chan time.Time, 1)
+	go func() {
+		undo := tightenThread()
+		defer undo()
+		for end := time.Now().Add(d); time.Now().Before(end); {
+			left := unix.NsecToTimespec(int64(time.Until(end)))
+			_ = unix.Nanosleep(&left, nil) // A signal may cut it short.
+		}
+		over <- time.Now()
+	}()
+	return over
+}
+
+// tightenThread keeps this goroutine on its thread, and gives that the inherited slack.
+func tightenThread() (undo func()) {
+	runtime.LockOSThread()
+	setForThread(time.Duration(inherited.Load()))
+	return func() {
+		setForThread(relaxed)
+		runtime.UnlockOSThread()
+	}
 }
 
 func setForThread(slack time.Duration) {
