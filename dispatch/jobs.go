@@ -235,6 +235,9 @@ func (l *loop) reviewSearches() {
 		e.inSeekers = len(e.searches) > 0
 		return !e.inSeekers
 	})
+	if len(j.seekers) == 0 {
+		j.seekers = nil // Its array is as long as the most jobs that ever ended together.
+	}
 }
 
 func (l *loop) giveUp(e *entry, s search) {
