@@ -193,7 +193,7 @@ func (a *admitter) bars(g *gate, c *candidate) bool {
 // costlyProbe chooses whom to risk: one that is unlike those that died, else the
 // one that has waited longest. A lost container's replacement is then tried
 // last, so that every request loses one try before any loses two. One that is
-// likely to be refused would show nothing, and is never chosen.
+// likely to be refused would show nothing, and is passed over.
 func (a *admitter) costlyProbe(g *gate) string {
 	if id, chosen := a.chosenProbes[g]; chosen {
 		return id

@@ -107,6 +107,10 @@ var coreMutants = []mutant{
 		in("dispatch/gate.go", "return now >= g.scoutsFrom", "SAME && !BUG")},
 	{"sends no probes", noLeftovers, storms,
 		in("dispatch/gate.go", "case now < g.nextProbe,", "SAME BUG,")},
+	{"spends costly probes on what bsub refuses", noLeftovers, runs{"TestSeeds", 8439, 1}, []edit{ // One storm in thousands shows it.
+		{"dispatch/admit.go", "a.now < c.retryAt || c.suspect()", "SAME && !BUG"},
+		{"dispatch/gate.go", "g.lastProbe == id", "SAME && !BUG"},
+	}},
 	{"looks only at the head of the queue", noOneWaits, ordeals,
 		in("dispatch/line.go", "l.needsMoreWork = ", "SAME !BUG && ")},
 	{"locks on through a closed gate", outagesAreFree, ordeals,
