@@ -1,7 +1,6 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"os/exec"
@@ -23,26 +22,23 @@ type burstRun struct {
 
 func (r burstRun) ratio() float64 { return r.took / r.floor }
 
-// burst judges the middle one of five runs, and shows how far apart they lie.
-func (b *bench) burst(ctx context.Context) (_ []figure, err error) {
-	runs := make([]burstRun, 5)
-	for i := range runs {
-		if runs[i], err = b.burstOnce(ctx); err != nil {
-			return nil, err
-		}
+// burst judges the middle time of five runs, and the worst of their counts.
+func (b *bench) burst(ctx context.Context) ([]figure, error) {
+	runs, err := rankedRuns(5, func() (burstRun, error) { return b.burstOnce(ctx) })
+	if err != nil {
+		return nil, err
 	}
-	slices.SortFunc(runs, func(a, b burstRun) int { return cmp.Compare(a.ratio(), b.ratio()) })
-	best, middle, worst := runs[0], runs[2], runs[4]
-	var atOnce float64
+	middle := runs[len(runs)/2]
+	var atOnce, requests, disorder float64
 	for _, r := range runs {
-		atOnce = max(atOnce, r.atOnce)
+		atOnce, requests, disorder = max(atOnce, r.atOnce), max(requests, r.requests), max(disorder, r.disorder)
 	}
 	return []figure{
 		timesAtMost("time to the last bsub", seconds, middle.took, 1.1, middle.floor, "the same bsubs, eight at a time"),
-		bestAndWorst(multiple, best.ratio(), worst.ratio()),
+		bestAndWorst(multiple, runs[0].ratio(), runs[len(runs)-1].ratio()),
 		atMost("bsubs at once", plain, atOnce, mostBsubs),
-		atMost("requests a container", plain, middle.requests, 1.2),
-		atMost("pairs out of priority order", percent, middle.disorder, 0.005),
+		atMost("requests a container", plain, requests, 1.2),
+		atMost("pairs out of priority order", percent, disorder, 0.005),
 	}, nil
 }
 

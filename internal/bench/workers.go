@@ -1,7 +1,6 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"io/fs"
@@ -95,25 +94,25 @@ type echoRun struct {
 
 func (r echoRun) ratio() float64 { return r.took / r.floor }
 
-// packedEchoes sweeps n commands so many times, and judges the middle run.
-func (b *bench) packedEchoes(ctx context.Context, n, times int) (_ []figure, err error) {
-	runs := make([]echoRun, times)
-	for i := range runs {
-		if runs[i], err = b.packedEchoesOnce(ctx, n); err != nil {
-			return nil, err
-		}
+// packedEchoes sweeps n commands so many times, and judges the middle time and the worst counts.
+func (b *bench) packedEchoes(ctx context.Context, n, times int) ([]figure, error) {
+	runs, err := rankedRuns(times, func() (echoRun, error) { return b.packedEchoesOnce(ctx, n) })
+	if err != nil {
+		return nil, err
 	}
-	slices.SortFunc(runs, func(a, b echoRun) int { return cmp.Compare(a.ratio(), b.ratio()) })
-	best, middle, worst := runs[0], runs[times/2], runs[times-1]
-	of := plain(float64(n)) + " `echo`: "
+	middle, of := runs[times/2], plain(float64(n))+" `echo`: "
 	figures := []figure{timesAtMost(of+"time", seconds, middle.took, 2, middle.floor, "for `xargs`")}
 	if times > 1 {
-		figures = append(figures, bestAndWorst(multiple, best.ratio(), worst.ratio()))
+		figures = append(figures, bestAndWorst(multiple, runs[0].ratio(), runs[times-1].ratio()))
+	}
+	var jobs, listings, inodes float64
+	for _, r := range runs {
+		jobs, listings, inodes = max(jobs, r.jobs), max(listings, r.listings/r.polls), max(inodes, r.inodes)
 	}
 	return append(figures,
-		atMost(of+"jobs a slot", plain, middle.jobs/workerSlots, 4),
-		atMost(of+"bjobs a poll", plain, middle.listings/middle.polls, 1),
-		atMost(of+"inodes for 20 tasks", plain, 20*middle.inodes/float64(n), 1),
+		atMost(of+"jobs a slot", plain, jobs/workerSlots, 4),
+		atMost(of+"bjobs a poll", plain, listings, 1),
+		atMost(of+"inodes for 20 tasks", plain, 20*inodes/float64(n), 1),
 	), nil
 }
 
