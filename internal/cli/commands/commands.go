@@ -85,11 +85,10 @@ type action func(ctx context.Context, c *call, args []string) error
 
 // command makes cmd find the service and then run do.
 func (a *app) command(cmd *cobra.Command, do action) *cobra.Command {
-	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		s, err := a.locate(cmd.Context())
-		defer func() { err = a.suggestSystemd(s, err) }()
 		if err != nil {
-			return err
+			return a.suggestSystemd(err) // locate tries no address but Arvados's.
 		}
 		defer s.queue.Close()
 		c := &call{service: s, program: a.program, direct: a.direct, cmd: cmd, out: cmd.OutOrStdout(), err: cmd.ErrOrStderr()}
@@ -98,7 +97,7 @@ func (a *app) command(cmd *cobra.Command, do action) *cobra.Command {
 		}
 		err = do(cmd.Context(), c, args)
 		if s.arvados {
-			return err
+			return a.suggestSystemd(err)
 		}
 		return suggestName(cmd, args, err)
 	}

@@ -103,10 +103,9 @@ func (a *app) locate(ctx context.Context) (*service, error) {
 	return standby, nil
 }
 
-// suggestSystemd adds the next step if nothing listens at the address of Arvados's
-// dispatcher. s is nil if locate failed, which tries no address but Arvados's.
-func (a *app) suggestSystemd(s *service, err error) error {
-	if s != nil && !s.arvados || !errors.Is(err, syscall.ECONNREFUSED) {
+// suggestSystemd adds the next step if nothing listens at the address of Arvados's dispatcher.
+func (a *app) suggestSystemd(err error) error {
+	if !errors.Is(err, syscall.ECONNREFUSED) {
 		return err
 	}
 	return advice.Errorf("%w", err).Fix("on its host, see whether it runs with `systemctl status %s`, and why not with `journalctl -u %[1]s`", a.program)
