@@ -136,9 +136,11 @@ func (b *bench) size(ctx context.Context) (figures []figure, err error) {
 		return nil, err
 	}
 	perJob := func(c cost, amount float64) float64 { return amount / float64(c.jobs) }
+	// A peak depends on where a collection falls in a poll, so both runs of a size count.
+	meanPeak := func(alone, beside cost) float64 { return perJob(alone, (alone.peak+beside.peak)/2) }
 	return append(figures,
 		timesAtMost("500,000: CPU a job and poll", seconds, perJob(large, large.cpu), noise, perJob(small, small.cpu), "with 200,000, side by side"),
-		timesAtMost("500,000: resident a job", bytes, perJob(b.curve[3], b.curve[3].peak), noise, perJob(b.curve[2], b.curve[2].peak), "with 200,000"),
+		timesAtMost("500,000: resident a job", bytes, meanPeak(b.curve[3], large), noise, meanPeak(b.curve[2], small), "with 200,000, two runs each"),
 	), nil
 }
 
