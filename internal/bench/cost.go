@@ -192,6 +192,7 @@ func (b *bench) sized(ctx context.Context, jobs int) (c cost, slowest float64, e
 	if c, err = s.watch(ctx, 1, 8); err != nil {
 		return c, 0, err
 	}
+	runtime.GC() // Or the fakes' own collection could add half a second to a wait.
 	delays, err := s.delays(ctx, b.count(15), 2*s.dispatcher.poll, func(int) string { return s.arvados.Add(endless) }, s.submitted)
 	if err != nil {
 		return c, 0, err
