@@ -2,6 +2,7 @@ package runner
 
 import (
 	"os"
+	"os/exec"
 	"time"
 
 	"gopkg.in/check.v1"
@@ -30,7 +31,8 @@ func (s *Suite) inWorker(c *check.C, script string, limit time.Duration) (Entry,
 }
 
 func (s *Suite) TestAPackedCommandHasTheTimerSlackOfTheJob(c *check.C) {
-	own, err := os.ReadFile("/proc/self/timerslack_ns")
+	// Without root, only a process's first thread may read this file.
+	own, err := exec.Command("cat", "/proc/self/timerslack_ns").Output()
 	c.Assert(err, check.IsNil)
 	_, output := s.inWorker(c, "cat /proc/self/timerslack_ns", 0)
 	c.Check(output, check.Equals, string(own))
