@@ -61,8 +61,8 @@ func (s *Suite) TestAChangedSubmitUserCancelsNothing(c *check.C) {
 	first.Stop(c)
 	s.config.SudoUser = "another"
 	p := s.restart(c)
-	status := awaitReply(c, p, "/manage/v1/status", `"healthy":false`)
-	testkit.Has(c, status, "other_submit_user", "belong to user crunch")
+	status := awaitReply(c, p, "/manage/v1/status", "belong to user crunch")
+	testkit.Has(c, status, "other_submit_user", `"healthy":false`)
 	s.awaitCalm(c)
 	s.config.SudoUser = "crunch" // Whose jobs to check.
 	s.checkUndisturbed(c, started, uuids...)
