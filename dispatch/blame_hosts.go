@@ -89,7 +89,7 @@ func roomToAvoid(hostCount int, destroys bool) int {
 // avoidSuspects avoids the hosts that have enough witnesses against them,
 // provided that most hosts work. hostCount is zero if it is not known.
 func (l *deathLedger) avoidSuspects(hostCount int, now moment, r *rules) {
-	if len(l.hosts) == 0 {
+	if len(l.hosts) == 0 || hostCount == 1 { // An only host is the whole site.
 		return
 	}
 	hostCount = max(hostCount, len(l.hostStarted)+1)

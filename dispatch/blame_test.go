@@ -13,11 +13,13 @@ import (
 	"github.com/lsf-dispatch/lsf-dispatch/queue"
 )
 
-// A trial feeds events to blame, a second apart, on a cluster of ten hosts.
+// A trial feeds events to blame, a second apart, on a cluster of ten hosts
+// unless it is told otherwise.
 type trial struct {
 	*blame
 	now      moment
 	count    int
+	hosts    int
 	records  map[string]deathRecord
 	refusals map[string]refusal
 	excused  bool // The latest death was.
@@ -26,7 +28,7 @@ type trial struct {
 const trialHosts = 10
 
 func newTrial() *trial {
-	return &trial{blame: newBlame(usualRules(), newPhrasebook("LSF")), now: now, records: map[string]deathRecord{}, refusals: map[string]refusal{}}
+	return &trial{blame: newBlame(usualRules(), newPhrasebook("LSF")), now: now, hosts: trialHosts, records: map[string]deathRecord{}, refusals: map[string]refusal{}}
 }
 
 func (t *trial) tick() moment {
@@ -51,7 +53,7 @@ func dies(id, host string, o origin, cost deathCost, exit int32) incident {
 		if id == "" {
 			d.container = strconv.Itoa(t.count)
 		}
-		t.records[id], t.excused = t.died(d, t.records[id], "", trialHosts)
+		t.records[id], t.excused = t.died(d, t.records[id], "", t.hosts)
 	}
 }
 
@@ -67,9 +69,11 @@ func each(o origin, cost deathCost, exit int32, hosts ...string) incident {
 func starts(host string, o origin) incident {
 	return func(t *trial) {
 		t.deaths.worked(host, t.tick())
-		t.started(o, trialHosts, t.now)
+		t.started(o, t.hosts, t.now)
 	}
 }
+
+func clusterOf(hosts int) incident { return func(t *trial) { t.hosts = hosts } }
 
 func play(incidents ...incident) *trial {
 	t := newTrial()
@@ -102,6 +106,8 @@ func (s *Suite) TestWhoIsBlamedForEarlyDeaths(c *check.C) {
 		{"a bad image and a revoked token", []incident{each(annsImage, lost, 1, "a", "b", "c"), each(bobs, free, 1, "a", "b", "c")}, "ann []"},
 		{"one host loses a good image", []incident{starts("b", annsImage), each(annsImage, lost, 1, "a", "a", "a")}, "nobody [a]"},
 		{"two hosts do", []incident{starts("c", annsImage), each(annsImage, lost, 1, "a", "a", "a", "b", "b", "b")}, "nobody [a b]"},
+		{"the only host does", []incident{clusterOf(1), starts("a", annsImage), each(annsImage, lost, 1, "a", "a", "a")}, "everybody []"},
+		{"both hosts do", []incident{clusterOf(2), starts("a", annsImage), starts("b", annsImage), each(annsImage, lost, 1, "a", "a", "a", "b", "b", "b")}, "everybody [a]"},
 		{"every host does", []incident{starts("b", annsImage), each(annsImage, lost, 1, "a", "b", "c")}, "everybody []"},
 	} {
 		t, held := play(tc.incidents...), "nobody"
