@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/lsf-dispatch/lsf-dispatch/dispatch"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/gcpace"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/lazy"
 	"github.com/lsf-dispatch/lsf-dispatch/queue"
 )
@@ -27,9 +28,15 @@ func newCollector(user string) *collector {
 	return &collector{user: user, texts: map[string]string{}, waits: map[string]queue.Wait{}}
 }
 
+// bytesPerJob is about what a listed job takes, with its texts and its place in a snapshot.
+const bytesPerJob = 220
+
 // expect makes room at once: a slice that keeps growing would cost a large site
 // several copies a poll. The extra is for the jobs that a caller adds.
-func (c *collector) expect(n int) { c.all = slices.Grow(c.all, n+n/64) }
+func (c *collector) expect(n int) {
+	gcpace.MakeRoom(uint64(n) * bytesPerJob) // The last listing but one is garbage by now.
+	c.all = slices.Grow(c.all, n+n/64)
+}
 
 func (c *collector) add(r *record) error {
 	switch {

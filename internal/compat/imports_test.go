@@ -11,7 +11,7 @@ import (
 )
 
 // helpers know nothing of the product, so any package may import them.
-var helpers = []string{"internal/advice", "internal/bsubargs", "internal/capacity", "internal/hang", "internal/hostsize", "internal/httpapi", "internal/jobenv", "internal/lazy", "internal/logformat", "internal/plainfile", "internal/private", "internal/proctree", "internal/shell", "internal/shrink", "internal/spill", "internal/terminal", "internal/timerslack", "internal/units", "internal/version"}
+var helpers = []string{"internal/advice", "internal/bsubargs", "internal/capacity", "internal/gcpace", "internal/hang", "internal/hostsize", "internal/httpapi", "internal/jobenv", "internal/lazy", "internal/logformat", "internal/plainfile", "internal/private", "internal/proctree", "internal/shell", "internal/shrink", "internal/spill", "internal/terminal", "internal/timerslack", "internal/units", "internal/version"}
 
 var adapters = []string{"lsf", "internal/arvados", "internal/kube", "internal/manage", "internal/standalone", "internal/tes", "internal/node"}
 

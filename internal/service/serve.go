@@ -20,6 +20,7 @@ import (
 	"github.com/lsf-dispatch/lsf-dispatch/config"
 	"github.com/lsf-dispatch/lsf-dispatch/dispatch"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/capacity"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/gcpace"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/manage"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/standalone"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/timerslack"
@@ -87,7 +88,7 @@ func Serve(ctx context.Context, opts Options) error {
 	defer stop()
 	context.AfterFunc(ctx, stop) // A second signal ends the process at once.
 
-	paceCollector()
+	gcpace.Start()
 	timerslack.Relax()
 	if opts.Profiles == "" {
 		runtime.MemProfileRate = 0 // Its samples take memory, and nobody can ask for them.

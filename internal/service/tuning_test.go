@@ -6,12 +6,6 @@ import (
 	"github.com/lsf-dispatch/lsf-dispatch/config"
 )
 
-func (*Suite) TestGCPercent(c *check.C) {
-	for live, want := range map[uint64]int{0: 60, 3 << 20: 60, 10 << 20: 40, 20 << 20: 20, 1 << 30: 10} {
-		c.Check(gcPercent(live), check.Equals, want, check.Commentf("%d bytes", live))
-	}
-}
-
 func (*Suite) TestOneQueue(c *check.C) {
 	for settings, want := range map[string]bool{
 		`{}`:                               true,

@@ -1,0 +1,104 @@
+// Package gcpace keeps a service's memory close to what it needs.
+//
+// Go lets the heap grow to twice what is live. On a large site nearly all of it
+// lives for hours, so a twentieth is room enough. A small heap gets a fixed room
+// instead, or it would be collected all the time, but at most 60% of its size.
+package gcpace
+
+import (
+	"os"
+	"runtime"
+	"runtime/debug"
+	"runtime/metrics"
+	"sync"
+)
+
+const (
+	leastPercent, mostPercent = 5, 60
+	fixedRoom                 = 4 << 20
+	// notable is the least memory that is worth a collection of its own.
+	notable = 8 << 20
+)
+
+// percent returns by how much a heap may grow, with some bytes reserved on top
+// of its usual room.
+func percent(live, reserved uint64) int {
+	live = max(live, 1)
+	return int(min(max(100*fixedRoom/live, leastPercent), mostPercent) + 100*reserved/live)
+}
+
+// worthCollectingFor reports whether so many bytes are far beyond a heap's usual room.
+func worthCollectingFor(bytes, live uint64) bool {
+	return bytes > max(notable, live*leastPercent/100)
+}
+
+// hasShrunk reports whether a heap has lost half of its greatest size.
+func hasShrunk(live, greatest uint64) bool { return greatest > 2*live+notable }
+
+var pacer struct {
+	sync.Mutex
+	started       bool
+	reserved      uint64 // In bytes.
+	reservedAfter uint64 // The number of the collection. The next one ends the reservation.
+	greatest      uint64 // The most that was live since memory was last given back.
+}
+
+// Start sets the collector's pace from now on, unless GOGC does.
+func Start() {
+	pacer.Lock()
+	defer pacer.Unlock()
+	if !pacer.started && os.Getenv("GOGC") == "" {
+		pacer.started = true
+		setPace()
+		followNextCollection()
+	}
+}
+
+// MakeRoom is called before many bytes are allocated in place of a like amount
+// that is no longer needed. It collects the old, so that the new can have their
+// pages, and spares the collection that the new would have caused. Without
+// Start, or for a small amount, it does nothing.
+func MakeRoom(bytes uint64) {
+	pacer.Lock()
+	defer pacer.Unlock()
+	if live, _ := readHeap(); pacer.started && worthCollectingFor(bytes, live) {
+		runtime.GC()
+		pacer.reserved = bytes
+		_, pacer.reservedAfter = readHeap()
+		setPace()
+	}
+}
+
+func followNextCollection() {
+	// That collection finds this object unreachable.
+	runtime.AddCleanup(new(*int), func(struct{}) { go afterCollection() }, struct{}{})
+}
+
+func afterCollection() {
+	pacer.Lock()
+	defer pacer.Unlock()
+	followNextCollection()
+	live := setPace()
+	pacer.greatest = max(pacer.greatest, live)
+	if hasShrunk(live, pacer.greatest) {
+		pacer.greatest = live
+		debug.FreeOSMemory() // Left to itself, Go can take minutes.
+	}
+}
+
+// setPace must be called under the pacer's lock.
+func setPace() (live uint64) {
+	live, collections := readHeap()
+	if collections != pacer.reservedAfter {
+		pacer.reserved = 0
+	}
+	debug.SetGCPercent(percent(live, pacer.reserved))
+	return live
+}
+
+// readHeap returns the bytes that the last collection found live, and its number.
+func readHeap() (live, collections uint64) {
+	samples := []metrics.Sample{{Name: "/gc/heap/live:bytes"}, {Name: "/gc/cycles/total:gc-cycles"}}
+	metrics.Read(samples)
+	return samples[0].Value.Uint64(), samples[1].Value.Uint64()
+}

@@ -1,0 +1,76 @@
+package gcpace
+
+import (
+	"runtime"
+	"runtime/metrics"
+	"testing"
+
+	"gopkg.in/check.v1"
+
+	"github.com/lsf-dispatch/lsf-dispatch/internal/testkit"
+)
+
+func Test(t *testing.T) {
+	t.Setenv("GOGC", "")
+	Start()
+	check.TestingT(t)
+}
+
+type Suite struct{}
+
+var _ = check.Suite(&Suite{})
+
+const mib = 1 << 20
+
+func (*Suite) TestPercent(c *check.C) {
+	for _, tc := range []struct {
+		live, reserved uint64
+		want           int
+	}{{0, 0, 60}, {3 * mib, 0, 60}, {10 * mib, 0, 40}, {20 * mib, 0, 20}, {1000 * mib, 0, 5}, {400 * mib, 100 * mib, 30}} {
+		c.Check(percent(tc.live, tc.reserved), check.Equals, tc.want, check.Commentf("%+v", tc))
+	}
+}
+
+func (*Suite) TestOnlyLargeAmountsAreWorthACollection(c *check.C) {
+	c.Check(worthCollectingFor(5*mib, 10*mib), check.Equals, false)
+	c.Check(worthCollectingFor(20*mib, 10*mib), check.Equals, true)
+	c.Check(worthCollectingFor(20*mib, 1000*mib), check.Equals, false)
+
+	c.Check(hasShrunk(2*mib, 10*mib), check.Equals, false)
+	c.Check(hasShrunk(10*mib, 100*mib), check.Equals, true)
+	c.Check(hasShrunk(360*mib, 500*mib), check.Equals, false)
+}
+
+func read(name string) uint64 {
+	sample := []metrics.Sample{{Name: name}}
+	metrics.Read(sample)
+	return sample[0].Value.Uint64()
+}
+
+func forcedCollections() uint64 { return read("/gc/cycles/forced:gc-cycles") }
+
+func (*Suite) TestRoomIsReservedUntilTheNextCollection(c *check.C) {
+	before := forcedCollections()
+	MakeRoom(100 * mib)
+	c.Check(forcedCollections() > before, check.Equals, true)
+	c.Check(read("/gc/heap/goal:bytes") > 100*mib, check.Equals, true)
+
+	testkit.Eventually(c, "the usual pace", func() bool {
+		runtime.GC()
+		return read("/gc/gogc:percent") == mostPercent
+	})
+}
+
+func (*Suite) TestAHeapThatShrinksGivesMemoryBack(c *check.C) {
+	greatest := func() uint64 {
+		runtime.GC()
+		pacer.Lock()
+		defer pacer.Unlock()
+		return pacer.greatest
+	}
+	large := make([]byte, 64*mib)
+	testkit.Eventually(c, "the heap's size to be noted", func() bool { return greatest() > 64*mib })
+	runtime.KeepAlive(large)
+	testkit.Eventually(c, "its loss to be noted", func() bool { return greatest() < notable })
+	c.Check(read("/memory/classes/heap/free:bytes") < notable, check.Equals, true)
+}
