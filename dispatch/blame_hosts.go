@@ -89,10 +89,12 @@ func roomToAvoid(hostCount int, destroys bool) int {
 // avoidSuspects avoids the hosts that have enough witnesses against them,
 // provided that most hosts work. hostCount is zero if it is not known.
 func (l *deathLedger) avoidSuspects(hostCount int, now moment, r *rules) {
-	if len(l.hosts) == 0 || hostCount == 1 { // An only host is the whole site.
+	if len(l.hosts) == 0 {
 		return
 	}
-	hostCount = max(hostCount, len(l.hostStarted)+1)
+	if hostCount == 0 {
+		hostCount = len(l.hostStarted) + 1 // Those that have worked, and a suspect.
+	}
 	if othersWork := len(l.hostStarted) > 0 && len(l.hosts) <= hostCount/2; !othersWork {
 		return
 	}

@@ -107,6 +107,9 @@ func (s *Suite) TestWhoIsBlamedForEarlyDeaths(c *check.C) {
 		{"one host loses a good image", []incident{starts("b", annsImage), each(annsImage, lost, 1, "a", "a", "a")}, "nobody [a]"},
 		{"two hosts do", []incident{starts("c", annsImage), each(annsImage, lost, 1, "a", "a", "a", "b", "b", "b")}, "nobody [a b]"},
 		{"the only host does", []incident{clusterOf(1), starts("a", annsImage), each(annsImage, lost, 1, "a", "a", "a")}, "everybody []"},
+		{"the only host that is left does", []incident{starts("a", annsImage), starts("b", annsImage), clusterOf(1), each(annsImage, lost, 1, "a", "a", "a")}, "everybody []"},
+		{"two hosts of three do", []incident{clusterOf(3), starts("a", annsImage), starts("b", annsImage), starts("c", annsImage), each(annsImage, lost, 1, "a", "a", "a", "b", "b", "b")}, "everybody [a]"},
+		{"one of an unknown number does", []incident{clusterOf(0), starts("b", annsImage), each(annsImage, lost, 1, "a", "a", "a")}, "nobody [a]"},
 		{"both hosts do", []incident{clusterOf(2), starts("a", annsImage), starts("b", annsImage), each(annsImage, lost, 1, "a", "a", "a", "b", "b", "b")}, "everybody [a]"},
 		{"every host does", []incident{starts("b", annsImage), each(annsImage, lost, 1, "a", "b", "c")}, "everybody []"},
 	} {
