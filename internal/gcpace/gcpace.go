@@ -16,6 +16,8 @@ import (
 const (
 	leastPercent, mostPercent = 5, 60
 	fixedRoom                 = 4 << 20
+	// leastHeap is what Go takes the percentage of, if less is live.
+	leastHeap = 4 << 20
 	// notable is the least memory that is worth a collection of its own.
 	notable = 8 << 20
 )
@@ -23,7 +25,7 @@ const (
 // percent returns by how much a heap may grow, with some bytes reserved on top
 // of its usual room.
 func percent(live, reserved uint64) int {
-	live = max(live, 1)
+	live = max(live, leastHeap)
 	return int(min(max(100*fixedRoom/live, leastPercent), mostPercent) + 100*reserved/live)
 }
 
@@ -38,35 +40,47 @@ func hasShrunk(live, greatest uint64) bool { return greatest > 2*live+notable }
 var pacer struct {
 	sync.Mutex
 	started       bool
+	madeRoom      bool
 	reserved      uint64 // In bytes.
 	reservedAfter uint64 // The number of the collection. The next one ends the reservation.
 	greatest      uint64 // The most that was live since memory was last given back.
 }
 
-// Start sets the collector's pace from now on, unless GOGC does.
+// Start sets the collector's pace from its next collection on, unless GOGC does.
 func Start() {
 	pacer.Lock()
 	defer pacer.Unlock()
 	if !pacer.started && os.Getenv("GOGC") == "" {
 		pacer.started = true
-		setPace()
 		followNextCollection()
 	}
 }
 
-// MakeRoom is called before many bytes are allocated in place of a like amount
-// that is no longer needed. It collects the old, so that the new can have their
-// pages, and spares the collection that the new would have caused. Without
-// Start, or for a small amount, it does nothing.
+// MakeRoom is called before a listing of so many bytes is read. If that is large,
+// it collects the last but one, so that the new can have its pages, and spares
+// the collection that the new would have caused. Without Start it does nothing.
 func MakeRoom(bytes uint64) {
 	pacer.Lock()
 	defer pacer.Unlock()
-	if live, _ := readHeap(); pacer.started && worthCollectingFor(bytes, live) {
-		runtime.GC()
-		pacer.reserved = bytes
-		_, pacer.reservedAfter = readHeap()
-		setPace()
+	if !pacer.started {
+		return
 	}
+	first := !pacer.madeRoom
+	pacer.madeRoom = true
+	switch live, _ := readHeap(); {
+	case worthCollectingFor(bytes, live):
+		runtime.GC()
+		reserve(bytes)
+	case first: // The listed jobs will take three times as much for good, so collections would only slow the start.
+		reserve(3 * bytes)
+	}
+}
+
+// reserve must be called under the pacer's lock.
+func reserve(bytes uint64) {
+	pacer.reserved = bytes
+	_, pacer.reservedAfter = readHeap()
+	setPace()
 }
 
 func followNextCollection() {

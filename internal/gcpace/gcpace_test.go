@@ -26,7 +26,7 @@ func (*Suite) TestPercent(c *check.C) {
 	for _, tc := range []struct {
 		live, reserved uint64
 		want           int
-	}{{0, 0, 60}, {3 * mib, 0, 60}, {10 * mib, 0, 40}, {20 * mib, 0, 20}, {1000 * mib, 0, 5}, {400 * mib, 100 * mib, 30}} {
+	}{{0, 0, 60}, {3 * mib, 0, 60}, {10 * mib, 0, 40}, {20 * mib, 0, 20}, {1000 * mib, 0, 5}, {400 * mib, 100 * mib, 30}, {mib, 8 * mib, 260}} {
 		c.Check(percent(tc.live, tc.reserved), check.Equals, tc.want, check.Commentf("%+v", tc))
 	}
 }
@@ -54,11 +54,25 @@ func (*Suite) TestRoomIsReservedUntilTheNextCollection(c *check.C) {
 	MakeRoom(100 * mib)
 	c.Check(forcedCollections() > before, check.Equals, true)
 	c.Check(read("/gc/heap/goal:bytes") > 100*mib, check.Equals, true)
+	awaitUsualPace(c)
+}
 
+func awaitUsualPace(c *check.C) {
 	testkit.Eventually(c, "the usual pace", func() bool {
 		runtime.GC()
 		return read("/gc/gogc:percent") == mostPercent
 	})
+}
+
+func (*Suite) TestOnlyTheFirstSmallListingGetsRoom(c *check.C) {
+	pacer.Lock()
+	pacer.madeRoom = false
+	pacer.Unlock()
+	for _, first := range []bool{true, false} {
+		awaitUsualPace(c)
+		MakeRoom(4 * mib)
+		c.Check(read("/gc/heap/goal:bytes") > 12*mib, check.Equals, first)
+	}
 }
 
 func (*Suite) TestAHeapThatShrinksGivesMemoryBack(c *check.C) {
