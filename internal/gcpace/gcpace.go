@@ -34,6 +34,16 @@ func worthCollectingFor(bytes, live uint64) bool {
 	return bytes > max(notable, live*leastPercent/100)
 }
 
+// roomForListing returns the bytes to reserve for one. Go may begin to collect at
+// seven tenths of the room, so a settled heap gets half as much again. One that
+// still grows would fill that, and raise the peak.
+func roomForListing(bytes, live, liveBefore uint64) uint64 {
+	if live > liveBefore+fixedRoom {
+		return bytes
+	}
+	return bytes * 3 / 2
+}
+
 // hasShrunk reports whether a heap has lost half of its greatest size.
 func hasShrunk(live, greatest uint64) bool { return greatest > 2*live+notable }
 
@@ -44,6 +54,8 @@ var pacer struct {
 	reserved      uint64 // In bytes.
 	reservedAfter uint64 // The number of the collection. The next one ends the reservation.
 	greatest      uint64 // The most that was live since memory was last given back.
+
+	betweenListings uint64 // What was live when MakeRoom last collected.
 }
 
 // Start sets the collector's pace from its next collection on, unless GOGC does.
@@ -70,7 +82,9 @@ func MakeRoom(bytes uint64) {
 	switch live, _ := readHeap(); {
 	case worthCollectingFor(bytes, live):
 		runtime.GC()
-		reserve(bytes)
+		before := pacer.betweenListings
+		pacer.betweenListings, _ = readHeap()
+		reserve(roomForListing(bytes, pacer.betweenListings, before))
 	case first: // The listed jobs will take three times as much for good, so collections would only slow the start.
 		reserve(3 * bytes)
 	}

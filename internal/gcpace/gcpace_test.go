@@ -41,6 +41,11 @@ func (*Suite) TestOnlyLargeAmountsAreWorthACollection(c *check.C) {
 	c.Check(hasShrunk(360*mib, 500*mib), check.Equals, false)
 }
 
+func (*Suite) TestOnlyASettledHeapGetsExtraRoom(c *check.C) {
+	c.Check(roomForListing(100*mib, 360*mib, 359*mib), check.Equals, uint64(150*mib))
+	c.Check(roomForListing(100*mib, 360*mib, 15*mib), check.Equals, uint64(100*mib))
+}
+
 func read(name string) uint64 {
 	sample := []metrics.Sample{{Name: name}}
 	metrics.Read(sample)
