@@ -109,9 +109,12 @@ func (f *fakeCluster) open(opts Options) *Backend {
 	return b
 }
 
+// watching returns a back end whose first listing is over, as it is when a
+// dispatcher begins to submit. No watch shows a job that came and went before that.
 func (f *fakeCluster) watching(opts Options) *Backend {
 	b := f.open(opts)
 	f.stops = append(f.stops, startWatch(b))
+	_, _ = b.List(context.Background()) // Some tests have made it fail.
 	return b
 }
 
