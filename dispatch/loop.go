@@ -146,8 +146,9 @@ func (l *loop) tick() {
 	}
 }
 
-// gather is how long a woken poll waits for the wakes that come with it.
-const gather = time.Millisecond
+// gather is how long a woken poll waits for the wakes that come with it. Every
+// submission and kill that a wake leads to is that much later.
+const gather = 100 * time.Microsecond
 
 // poll calls refresh once a poll interval, and sooner when woken, by side if it
 // is a Watcher. A storm of wakes comes to a few refreshes a second.

@@ -38,7 +38,7 @@ func Start(cmd *exec.Cmd) error {
 }
 
 // After is [time.After] as if [Relax] had not been called. It takes up a thread
-// meanwhile, so it is for the short wait that a millisecond would double.
+// meanwhile, so it is for the short wait that a millisecond would dwarf.
 func After(d time.Duration) <-chan time.Time {
 	if inherited.Load() == 0 {
 		return time.After(d)
