@@ -16,7 +16,7 @@ type clock struct{ epoch time.Time }
 // newClock starts a day in, so that the zero moment is long ago.
 func newClock() clock { return clock{time.Now().Add(-24 * time.Hour)} }
 
-func (c clock) now() moment { return c.momentOf(time.Now()) }
+func (c clock) now() moment { return moment(time.Since(c.epoch)) }
 
 func (c clock) momentOf(t time.Time) moment { return moment(t.Sub(c.epoch)) }
 

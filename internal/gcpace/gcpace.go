@@ -34,14 +34,16 @@ func worthCollectingFor(bytes, live uint64) bool {
 	return bytes > max(notable, live*leastPercent/100)
 }
 
-// roomForListing returns the bytes to reserve for one. Go may begin to collect at
-// seven tenths of the room, so a settled heap gets half as much again. One that
-// still grows would fill that, and raise the peak.
+// roomForListing returns the bytes to reserve for one, given what is live now and
+// what was before an earlier listing.
 func roomForListing(bytes, live, liveBefore uint64) uint64 {
-	if live > liveBefore+fixedRoom {
-		return bytes
+	switch {
+	case liveBefore == 0 && bytes <= notable:
+		return 4 * bytes // Its jobs will take as much for good, so collections would only slow the start.
+	case live > liveBefore+fixedRoom || liveBefore == 0:
+		return bytes // A heap that still grows would fill any more, and raise the peak.
 	}
-	return bytes * 3 / 2
+	return bytes * 3 / 2 // Go may begin to collect at seven tenths of the room.
 }
 
 // hasShrunk reports whether a heap has lost half of its greatest size.
@@ -50,12 +52,11 @@ func hasShrunk(live, greatest uint64) bool { return greatest > 2*live+notable }
 var pacer struct {
 	sync.Mutex
 	started       bool
-	madeRoom      bool
 	reserved      uint64 // In bytes.
 	reservedAfter uint64 // The number of the collection. The next one ends the reservation.
 	greatest      uint64 // The most that was live since memory was last given back.
 
-	betweenListings uint64 // What was live when MakeRoom last collected.
+	betweenListings uint64 // What was live when MakeRoom last collected. Zero until then.
 }
 
 // Start sets the collector's pace from its next collection on, unless GOGC does.
@@ -68,32 +69,20 @@ func Start() {
 	}
 }
 
-// MakeRoom is called before a listing of so many bytes is read. If that is large,
-// it collects the last but one, so that the new can have its pages, and spares
-// the collection that the new would have caused. Without Start it does nothing.
+// MakeRoom is called before a listing of so many bytes is read. If that is large or
+// the first, it collects, so that the listing can have the pages of the last but one,
+// and spares the collections that it would have caused. Without Start it does nothing.
 func MakeRoom(bytes uint64) {
 	pacer.Lock()
 	defer pacer.Unlock()
-	if !pacer.started {
+	live, _ := readHeap()
+	before := pacer.betweenListings
+	if !pacer.started || before != 0 && !worthCollectingFor(bytes, live) {
 		return
 	}
-	first := !pacer.madeRoom
-	pacer.madeRoom = true
-	switch live, _ := readHeap(); {
-	case worthCollectingFor(bytes, live):
-		runtime.GC()
-		before := pacer.betweenListings
-		pacer.betweenListings, _ = readHeap()
-		reserve(roomForListing(bytes, pacer.betweenListings, before))
-	case first: // The listed jobs will take three times as much for good, so collections would only slow the start.
-		reserve(3 * bytes)
-	}
-}
-
-// reserve must be called under the pacer's lock.
-func reserve(bytes uint64) {
-	pacer.reserved = bytes
-	_, pacer.reservedAfter = readHeap()
+	runtime.GC()
+	pacer.betweenListings, pacer.reservedAfter = readHeap()
+	pacer.reserved = roomForListing(bytes, pacer.betweenListings, before)
 	setPace()
 }
 

@@ -41,9 +41,15 @@ func (*Suite) TestOnlyLargeAmountsAreWorthACollection(c *check.C) {
 	c.Check(hasShrunk(360*mib, 500*mib), check.Equals, false)
 }
 
-func (*Suite) TestOnlyASettledHeapGetsExtraRoom(c *check.C) {
-	c.Check(roomForListing(100*mib, 360*mib, 359*mib), check.Equals, uint64(150*mib))
-	c.Check(roomForListing(100*mib, 360*mib, 15*mib), check.Equals, uint64(100*mib))
+func (*Suite) TestRoomForListing(c *check.C) {
+	for name, tc := range map[string]struct{ bytes, live, liveBefore, want uint64 }{
+		"the first, small": {4, 1, 0, 16},
+		"the first, large": {100, 1, 0, 100},
+		"a growing heap":   {100, 360, 15, 100},
+		"a settled heap":   {100, 360, 359, 150},
+	} {
+		c.Check(roomForListing(tc.bytes*mib, tc.live*mib, tc.liveBefore*mib), check.Equals, tc.want*mib, check.Commentf("%s", name))
+	}
 }
 
 func read(name string) uint64 {
@@ -71,7 +77,7 @@ func awaitUsualPace(c *check.C) {
 
 func (*Suite) TestOnlyTheFirstSmallListingGetsRoom(c *check.C) {
 	pacer.Lock()
-	pacer.madeRoom = false
+	pacer.betweenListings = 0
 	pacer.Unlock()
 	for _, first := range []bool{true, false} {
 		awaitUsualPace(c)
