@@ -107,7 +107,7 @@ var coreMutants = []mutant{
 		in("dispatch/gate.go", "return now >= g.scoutsFrom", "SAME && !BUG")},
 	{"sends no probes", noLeftovers, storms,
 		in("dispatch/gate.go", "case now < g.nextProbe,", "SAME BUG,")},
-	{"spends costly probes on what bsub refuses", noLeftovers, runs{"TestSeeds", 8439, 1}, []edit{ // One storm in thousands shows it.
+	{"spends costly probes on what bsub refuses", noOneWaits, ordeals, []edit{
 		{"dispatch/admit.go", "a.now < c.retryAt || c.suspect()", "SAME && !BUG"},
 		{"dispatch/gate.go", "g.lastProbe == id", "SAME && !BUG"},
 	}},

@@ -37,15 +37,15 @@ type mutant struct {
 // the old text, and BUG is a condition that holds while the bug is planted.
 type edit struct{ file, old, replacement string }
 
-// runs names a test of the simulation, its first seed, and the most seeds that it may need.
+// runs names a test of the simulation, and the most seeds that it may need.
 type runs struct {
-	test         string
-	first, seeds int
+	test  string
+	seeds int
 }
 
 var (
-	storms  = runs{"TestSeeds", 1, 900}
-	ordeals = runs{"TestOrdeals", 1, 900} // One for every ten.
+	storms  = runs{"TestSeeds", 900}
+	ordeals = runs{"TestOrdeals", 900} // One for every ten.
 )
 
 const (
@@ -119,7 +119,7 @@ func (*Suite) TestTheSeedsCatchEveryMutant(c *check.C) {
 			continue
 		}
 		planted++
-		out, _ := simulate(m.name, "-check.f", m.by.test, "-seed", strconv.Itoa(m.by.first), "-seeds", strconv.Itoa(m.by.seeds), "-until-broken", m.breaks)
+		out, _ := simulate(m.name, "-check.f", m.by.test, "-seeds", strconv.Itoa(m.by.seeds), "-until-broken", m.breaks)
 		verdict := regexp.MustCompile(`(?m)^seed (\d+) breaks ` + regexp.QuoteMeta(strconv.Quote(m.breaks)) + `.{0,120}`).FindStringSubmatch(out)
 		if verdict == nil {
 			c.Errorf("%q survives: no seed breaks %q\n%.1000s", m.name, m.breaks, out)

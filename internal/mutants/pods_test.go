@@ -1,6 +1,6 @@
 package mutants
 
-var podOrdeals = runs{"TestPods", 1, 1500} // One for every fifty.
+var podOrdeals = runs{"TestPods", 1500} // One for every fifty.
 
 // podMutants are bugs in what the core does for Kubernetes.
 var podMutants = []mutant{

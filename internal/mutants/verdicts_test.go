@@ -5,7 +5,7 @@ const (
 	nothingIsLost = "Nothing acknowledged is lost"
 )
 
-var verdictStorms = runs{"TestVerdicts", 1, 1000} // One for every five.
+var verdictStorms = runs{"TestVerdicts", 1000} // One for every five.
 
 // verdictMutants are bugs in the runner and in the built-in queue.
 var verdictMutants = []mutant{

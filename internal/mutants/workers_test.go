@@ -1,6 +1,6 @@
 package mutants
 
-var workerStorms = runs{"TestWorkers", 1, 1500} // One for every five.
+var workerStorms = runs{"TestWorkers", 1500} // One for every five.
 
 // workerMutants are bugs in workers, and in how the queue deals with them.
 var workerMutants = []mutant{

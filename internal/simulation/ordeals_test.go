@@ -33,6 +33,7 @@ var ordeals = []ordeal{
 	{"only bjobs is down", false, onlyBjobsIsDown},
 	{"one host cancels containers", true, oneHostCancelsContainers},
 	{"every host cancels containers", true, everyHostCancelsContainers},
+	{"a container is refused while every host cancels the others", true, aRefusalMeetsCostlyProbes},
 	{"one user's containers cannot start", true, oneUsersContainersCannotStart},
 	{"an earlier job hides from a new process", true, anEarlierJobHides},
 	{"a rival dispatcher works", true, aRivalDispatcherWorks},
@@ -268,6 +269,22 @@ func everyHostCancelsContainers(w *world, r *rand.Rand) {
 	w.calmFromNow(6)
 	w.settleWithin(60)
 	w.expect(w.count(dispatch.Complete) == n+1, outagesAreFree, "%d of %d requests ran", w.count(dispatch.Complete)-1, n)
+}
+
+// The refused container is unlike those that died, so it seems the best probe. But
+// it gets no job, and so can never show that the hosts are mended.
+func aRefusalMeetsCostlyProbes(w *world, r *rand.Rand) {
+	const n = 16
+	w.breakHosts(noMounts, everyHost)
+	w.addMany(n, plan{setup: 6 * time.Second})
+	w.pass(20*time.Minute + about(r, 5*time.Minute))
+	w.add(plan{flaw: overLimit, cpus: 2})
+	w.pass(3 * poll)
+	w.setBroken(nil)
+	w.until(100*poll, func() bool { return w.count(dispatch.Complete) == n })
+	w.expect(w.count(dispatch.Complete) == n, noOneWaits, "%d of %d requests ran beside a refused one", w.count(dispatch.Complete), n)
+	w.cancelAll(w.ids)
+	w.settleWithin(12)
 }
 
 func oneUsersContainersCannotStart(w *world, r *rand.Rand) {

@@ -155,13 +155,6 @@ func (s *SeedSuite) TestSeeds(c *check.C) {
 	runSeeds(c, quickSeeds, 1, func(t *testing.T, seed uint64) *world { return simulate(t, randomSetup(seed), storm) })
 }
 
-// In these storms jobs die at a cost, beside a container that bsub always refuses.
-func (s *SeedSuite) TestRefusedWorkDoesNotUseUpCostlyProbes(c *check.C) {
-	for _, seed := range []uint64{8439, 8755} {
-		c.Check(simulate(rootT, randomSetup(seed), storm).verdict(), check.Equals, "")
-	}
-}
-
 // runSeeds plays worlds side by side, and holds each to the promises. It plays
 // the usual number, or one for every so many that -seeds asks for.
 func runSeeds(c *check.C, usual, every uint64, play func(*testing.T, uint64) *world) {
