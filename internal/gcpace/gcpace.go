@@ -2,7 +2,7 @@
 //
 // Go lets the heap grow to twice what is live. On a large site nearly all of it
 // lives for hours, so a twentieth is room enough. A small heap gets a fixed room
-// instead, or it would be collected all the time, but at most 60% of its size.
+// instead, or it would be collected all the time, but at most half its size.
 package gcpace
 
 import (
@@ -14,7 +14,7 @@ import (
 )
 
 const (
-	leastPercent, mostPercent = 5, 60
+	leastPercent, mostPercent = 5, 50
 	fixedRoom                 = 4 << 20
 	// leastHeap is what Go takes the percentage of, if less is live.
 	leastHeap = 4 << 20

@@ -26,7 +26,7 @@ func (*Suite) TestPercent(c *check.C) {
 	for _, tc := range []struct {
 		live, reserved uint64
 		want           int
-	}{{0, 0, 60}, {3 * mib, 0, 60}, {10 * mib, 0, 40}, {20 * mib, 0, 20}, {1000 * mib, 0, 5}, {400 * mib, 100 * mib, 30}, {mib, 8 * mib, 260}} {
+	}{{0, 0, 50}, {3 * mib, 0, 50}, {10 * mib, 0, 40}, {20 * mib, 0, 20}, {1000 * mib, 0, 5}, {400 * mib, 100 * mib, 30}, {mib, 8 * mib, 250}} {
 		c.Check(percent(tc.live, tc.reserved), check.Equals, tc.want, check.Commentf("%+v", tc))
 	}
 }
