@@ -7,6 +7,8 @@ import (
 	"slices"
 	"time"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/lsf-dispatch/lsf-dispatch/dispatch"
 )
 
@@ -115,8 +117,39 @@ func (p *poll) readAll(ctx context.Context) error {
 	}
 	newest := cursorAfter(time.Time{}, top)
 	p.progress = progress{newest: newest, previous: newest, settled: earlier(newest, top.at.Add(-p.interval)), thoroughAt: began}
-	p.found, err = p.walk(ctx, byUUID, query{filters: p.ours(), fields: startFields, limit: math.MaxInt}, record{})
+	p.found, err = p.listHeld(ctx)
 	return err
+}
+
+// middleKey is about half way through the random part of uuids.
+const middleKey = "i00000000000000"
+
+// listHeld returns all that we hold, in order. Nothing is dispatched until then,
+// and each page waits for the one before, so a long list is read in two halves at once.
+func (p *poll) listHeld(ctx context.Context) ([]dispatch.Container, error) {
+	read := func(ctx context.Context, limit int, after string, more ...filter) ([]dispatch.Container, error) {
+		return p.walk(ctx, byUUID, query{filters: p.ours(more...), fields: startFields, limit: limit}, record{UUID: after})
+	}
+	first, err := read(ctx, pageSize, "")
+	if len(first) < pageSize {
+		return first, err
+	}
+	last := first[pageSize-1].ID
+	middle := max(last, p.prefix+middleKey)
+	var lower, upper []dispatch.Container
+	group, ctx := errgroup.WithContext(ctx)
+	group.Go(func() (err error) {
+		lower, err = read(ctx, math.MaxInt, last, filter{"uuid", "<=", middle})
+		return err
+	})
+	group.Go(func() (err error) {
+		upper, err = read(ctx, math.MaxInt, middle)
+		return err
+	})
+	if err := group.Wait(); err != nil {
+		return nil, err
+	}
+	return slices.Concat(first, lower, upper), nil
 }
 
 // cursorAfter moves a cursor past the rows just read. The server's own time

@@ -1,6 +1,7 @@
 package arvados
 
 import (
+	"encoding/json"
 	"math/rand/v2"
 	"net/http"
 	"slices"
@@ -20,6 +21,52 @@ func (s site) crowd() []string {
 	slices.Reverse(ids)
 	s.c.Assert(s.changes(true), check.HasLen, len(ids))
 	return ids
+}
+
+func (*Suite) TestAStartReadsEachHeldContainerOnce(c *check.C) {
+	// The first page ends in the upper half, or in the lower.
+	for _, n := range []int{pageSize - 1, pageSize, pageSize + 1, 3 * pageSize / 2, 7 * pageSize / 2} {
+		for _, serverLimit := range []int{pageSize, 300} {
+			atSite(c, fake.Options{MaxItemsPerResponse: serverLimit}, func(s site) {
+				want := s.arvados.AddMany(n, fake.Request{State: fake.Running, Age: time.Hour})
+				slices.Sort(want)
+				containers, err := s.Changes(s.ctx, true)
+				s.ok(err)
+				sameID := func(got dispatch.Container, id string) bool { return got.ID == id }
+				c.Check(slices.EqualFunc(containers, want, sameID), check.Equals, true,
+					check.Commentf("read %d of %d, in pages of %d", len(containers), n, serverLimit))
+			})
+		}
+	}
+}
+
+func (*Suite) TestAStartReadsBothHalvesAtOnce(c *check.C) {
+	const pages, latency = 9, 100 * time.Millisecond
+	atSite(c, fake.Options{Latency: latency}, func(s site) {
+		s.arvados.AddMany(pages*pageSize, fake.Request{State: fake.Running, Age: time.Hour})
+		began := time.Now() // By the test's own clock.
+		s.changes(true)
+		c.Check(time.Since(began) < pages*latency, check.Equals, true, check.Commentf("took %v", time.Since(began)))
+	})
+}
+
+func (*Suite) TestAStartFailsIfEitherHalfDoes(c *check.C) {
+	for _, inLower := range []bool{true, false} {
+		atSite(c, fake.Options{}, func(s site) {
+			s.arvados.AddMany(3*pageSize, fake.Request{State: fake.Running, Age: time.Hour})
+			s.arvados.SetFaults(func(call fake.Call) (fault fake.Fault) {
+				var filters []filter
+				_ = json.Unmarshal([]byte(call.Params["filters"]), &filters) // Some requests have none.
+				bounded := slices.ContainsFunc(filters, func(f filter) bool { return f[1] == "<=" })
+				if len(filters) > 1 && bounded == inLower {
+					fault.Status = http.StatusInternalServerError
+				}
+				return fault
+			})
+			_, err := s.Changes(s.ctx, true)
+			c.Check(err, check.ErrorMatches, ".*answered 500.*")
+		})
+	}
 }
 
 func (*Suite) TestChangesReportsOnlyWhatChanged(c *check.C) {
