@@ -288,8 +288,8 @@ func (w *workplace) act(badTimes bool) {
 			_, err := w.Retry(ctx, task.Retry{Selection: task.Selection{IDs: []string{t.ID}}, Succeeded: true})
 			w.c.Check(err, check.IsNil)
 		}
-		w.excuses[t.Name]++
 		[]func(func()){w.crashDuring, w.workDuring}[w.IntN(2)](redo)
+		w.excuses[t.Name]++ // Only now, since the task may have run to its end before a slow call began.
 	default:
 		if active := w.tasks(task.Queued, task.Submitted, task.Running); len(active) > 0 {
 			w.advance(active[w.IntN(len(active))], badTimes && w.IntN(5) == 0)

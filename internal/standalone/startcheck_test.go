@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"testing/synctest"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -329,6 +330,7 @@ func (*Suite) TestOfTwoHostsThatStartTogetherOneWaits(c *check.C) {
 // loseLock has all I/O on the database's open descriptors fail, as NFS does once
 // it has lost their lock. The file itself stays sound.
 func (f *fixture) loseLock() {
+	synctest.Wait() // A store that is amid a turn would fail in it, and rightly report that.
 	useless, err := unix.Open(f.options.StateDir, unix.O_RDONLY|unix.O_CLOEXEC, 0)
 	f.ok(err)
 	defer func() { _ = unix.Close(useless) }()
