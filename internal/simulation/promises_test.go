@@ -92,6 +92,7 @@ func (w *world) checkKills(s *story) {
 		copied := slices.ContainsFunc(s.jobs, func(other *life) bool {
 			return other.Serial != ev.Job.Serial && other.from.Before(ev.Time) && other.to.After(ev.Time.Add(-settle))
 		})
+		hasNoProcess := ev.Job.Status == fakelsf.Pending || ev.Job.Status == fakelsf.Held
 		switch {
 		case copied && (ev.Job.Starts != 1 || ev.Job.Started.IsZero() || ev.Time.Sub(ev.Job.Started) < settle):
 		case i < 0:
@@ -99,7 +100,7 @@ func (w *world) checkKills(s *story) {
 		case !slices.ContainsFunc(steps, func(st step) bool { return !st.held() }) && !w.seemedUnwanted(s, ev.Time):
 			w.violate(noFalseDeaths, s.id, ev.Time, "job %d was killed for a hold that was long over", ev.Job.ID)
 		case steps[i].by == byJob && steps[i].wanted && ev.Time.Sub(steps[i].at) < settle &&
-			ev.Job.Started.Before(steps[i].at.Add(-settle)) && ev.Job.Starts == 1 && ev.Job.Status != fakelsf.Pending && s.neverUnwanted():
+			ev.Job.Started.Before(steps[i].at.Add(-settle)) && ev.Job.Starts == 1 && !hasNoProcess && s.neverUnwanted():
 			w.violate(noFalseDeaths, s.id, ev.Time, "job %d was killed while it cleaned up", ev.Job.ID)
 		}
 	}

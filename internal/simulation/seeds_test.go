@@ -30,7 +30,8 @@ var (
 const (
 	quickSeeds = 60
 	// calmPolls is the bound of No leftovers, which includes finishing all the
-	// work that the faults held up.
+	// work that the faults held up. No dispatcher can hurry a full cluster, so as
+	// many again are allowed in which every CPU is taken.
 	calmPolls = 240
 )
 
@@ -109,13 +110,16 @@ func storm(w *world) {
 	}
 
 	// A refused container is cancelled only once LSF takes another job.
-	for polls := 0; polls < calmPolls-30; polls += 6 {
+	for polls, fullPolls := 0, 0; polls < calmPolls+min(fullPolls, calmPolls)-30; polls += 6 {
 		id, what := w.unsettled()
 		if what == "" {
 			break
 		}
 		if w.explain(id).Reason == dispatch.ReasonRefused || w.plan(id).flaw == overLimit {
 			w.add(plan{queue: w.plan(id).queue})
+		}
+		if w.everyCPUIsTaken() {
+			fullPolls += 6
 		}
 		w.pass(6 * poll)
 	}
@@ -129,6 +133,19 @@ func storm(w *world) {
 	if !w.until(7*settle, idle) {
 		w.violate(noLeftovers, "", time.Now(), "the dispatcher still reports %+v", w.dispatcher.Status())
 	}
+}
+
+func (w *world) everyCPUIsTaken() bool {
+	free := 0
+	for _, host := range w.setup.cluster.Hosts {
+		free += host.CPUs
+	}
+	for _, job := range w.liveJobs("") {
+		if job.Status == fakelsf.Running {
+			free -= job.CPUs
+		}
+	}
+	return free <= 0
 }
 
 // pollsToRecover bounds a sound container's wait once faults have stopped. A job
