@@ -9,12 +9,13 @@ import (
 
 // admission is the loop's state of who is submitted next.
 type admission struct {
-	retries    []*entry // Locked, and in need of a job.
-	submitting int      // Submit slots in use.
-	suspects   int      // Those of them that hold a container which has been refused.
-	underWay   int      // Those of them that are calling the back end.
-	turns      []turn   // Those that wait to.
-	nextSubmit moment   // The earliest that the rate limit allows.
+	retries     []*entry // Locked, and in need of a job.
+	submitting  int      // Submit slots in use.
+	suspects    int      // Those of them that hold a container which has been refused.
+	underWay    int      // Those of them that are calling the back end.
+	turns       []turn   // Those that wait to.
+	turnsIssued int      // Since the start.
+	nextSubmit  moment   // The earliest that the rate limit allows.
 
 	unjudged         map[origin]moment // See room.
 	earlierJobsShown bool              // See room.

@@ -24,7 +24,8 @@ func (l *loop) submit(e *entry) {
 		suspects = 1
 	}
 	l.suspects += suspects
-	next := turn{e, make(chan *Submission, 1)}
+	l.turnsIssued++
+	next := turn{e, l.turnsIssued, make(chan *Submission, 1)}
 	if t.action == lock {
 		l.say(e, l.words.usual[ReasonSubmitting])
 		l.upstream.taken++
@@ -90,11 +91,15 @@ func (l *loop) submitSlots() int { return l.mostSubmits() * 3 / 2 }
 // submit, or nil if there no longer is anything.
 type turn struct {
 	entry   *entry
+	number  int // In the order of admission.
 	granted chan *Submission
 }
 
+// await puts a turn in its place, since locks do not come back in the order in
+// which they were asked for.
 func (l *loop) await(t turn) {
 	l.turns = append(l.turns, t)
+	slices.SortFunc(l.turns, func(a, b turn) int { return cmp.Compare(a.number, b.number) })
 	l.grantTurns()
 }
 

@@ -258,3 +258,28 @@ func (s *CornerSuite) TestALockWhoseReplyIsLostInheritsNoEndedJob(c *check.C) {
 		c.Check(w.mostAttempts(), check.Equals, 2)
 	})
 }
+
+func (s *CornerSuite) TestASlowLockKeepsItsPlaceInLine(c *check.C) {
+	s.play(c, setup{cluster: slots(1, 8), limits: dispatch.Limits{ConcurrentSubmits: 4}}, func(w *world) {
+		w.stop()
+		slowBsubs := map[string]time.Duration{}
+		for i, id := range w.addMany(4, plan{priority: 900, work: forever}) {
+			slowBsubs[id] = time.Duration(i+1) * time.Second
+		}
+		urgent, later := w.add(plan{priority: 2, work: forever}), w.add(plan{priority: 1, work: forever})
+		w.setLSFFault(func(cmd fakelsf.Command) (f fakelsf.Fault) {
+			if d := slowBsubs[jobName(cmd)]; d > 0 {
+				f = fakelsf.Fault{Kind: fakelsf.Slow, Duration: d}
+			}
+			return f
+		})
+		lockTimes := map[string]time.Duration{urgent: 200 * time.Millisecond, later: 100 * time.Millisecond}
+		w.site.(*arvadosSite).SetFaults(func(call arvadostest.Call) arvadostest.Fault {
+			return arvadostest.Fault{Delay: lockTimes[call.UUID]}
+		})
+		w.start()
+		w.pass(poll)
+		c.Assert(w.liveJobs(""), check.HasLen, 6)
+		c.Check(w.liveJobs(urgent)[0].ID < w.liveJobs(later)[0].ID, check.Equals, true)
+	})
+}
