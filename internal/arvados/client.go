@@ -25,6 +25,9 @@ const (
 	concurrency = 4
 	maxTries    = 4
 	firstPause  = 100 * time.Millisecond
+	// idleTime keeps a connection from one usual poll to the next, and soon
+	// closes those that only a burst needed.
+	idleTime = 15 * time.Second
 	// maxRetryAfter bounds how long a proxy can have us stay away.
 	maxRetryAfter = 5 * time.Minute
 	// maxReply leaves room above the 128 MiB at which Arvados ends a page.
@@ -69,7 +72,7 @@ func newTransport(controller *url.URL, address string, insecure bool) *http.Tran
 		TLSClientConfig:     &tls.Config{InsecureSkipVerify: insecure},
 		TLSHandshakeTimeout: 30 * time.Second,
 		MaxIdleConnsPerHost: 2 * concurrency,
-		IdleConnTimeout:     time.Minute,
+		IdleConnTimeout:     idleTime,
 	}
 	if address == "" {
 		return t
