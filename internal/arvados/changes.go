@@ -127,10 +127,7 @@ const middleKey = "i00000000000000"
 // listHeld returns all that we hold, in order. Nothing is dispatched until then,
 // and each page waits for the one before, so a long list is read in two halves at once.
 func (p *poll) listHeld(ctx context.Context) ([]dispatch.Container, error) {
-	read := func(ctx context.Context, limit int, after string, more ...filter) ([]dispatch.Container, error) {
-		return p.walk(ctx, byUUID, query{filters: p.ours(more...), fields: startFields, limit: limit}, record{UUID: after})
-	}
-	first, err := read(ctx, pageSize, "")
+	first, err := p.walkHeld(ctx, startFields, pageSize, "")
 	if len(first) < pageSize {
 		return first, err
 	}
@@ -139,11 +136,11 @@ func (p *poll) listHeld(ctx context.Context) ([]dispatch.Container, error) {
 	var lower, upper []dispatch.Container
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() (err error) {
-		lower, err = read(ctx, math.MaxInt, last, filter{"uuid", "<=", middle})
+		lower, err = p.walkHeld(ctx, startFields, math.MaxInt, last, filter{"uuid", "<=", middle})
 		return err
 	})
 	group.Go(func() (err error) {
-		upper, err = read(ctx, math.MaxInt, middle)
+		upper, err = p.walkHeld(ctx, startFields, math.MaxInt, middle)
 		return err
 	})
 	if err := group.Wait(); err != nil {
@@ -201,12 +198,15 @@ func (p *poll) scan(ctx context.Context, size int) error {
 	return err
 }
 
-func (p *poll) ours(more ...filter) []filter {
-	return append([]filter{{"locked_by_uuid", "=", p.me()}}, more...)
+// walkHeld returns up to limit of the containers that we hold, from after a uuid.
+func (p *poll) walkHeld(ctx context.Context, fields []string, limit int, after string, more ...filter) ([]dispatch.Container, error) {
+	filters := append([]filter{{"locked_by_uuid", "=", p.me()}}, more...)
+	return p.walk(ctx, byUUID, query{filters: filters, fields: fields, limit: limit}, record{UUID: after})
 }
 
+// readHeld also adds them to what the poll has found.
 func (p *poll) readHeld(ctx context.Context, limit int, after string, more ...filter) ([]dispatch.Container, error) {
-	containers, err := p.walk(ctx, byUUID, query{filters: p.ours(more...), fields: slimFields, limit: limit}, record{UUID: after})
+	containers, err := p.walkHeld(ctx, slimFields, limit, after, more...)
 	p.add(containers)
 	return containers, err
 }

@@ -35,7 +35,7 @@ func worthCollectingFor(bytes, live uint64) bool {
 }
 
 // roomForListing returns the bytes to reserve for one, given what is live now and
-// what was before an earlier listing.
+// what was before an earlier listing. That is zero for the first.
 func roomForListing(bytes, live, liveBefore uint64) uint64 {
 	switch {
 	case liveBefore == 0 && bytes <= notable:
@@ -75,9 +75,12 @@ func Start() {
 func MakeRoom(bytes uint64) {
 	pacer.Lock()
 	defer pacer.Unlock()
-	live, _ := readHeap()
+	if !pacer.started {
+		return
+	}
 	before := pacer.betweenListings
-	if !pacer.started || before != 0 && !worthCollectingFor(bytes, live) {
+	isFirst := before == 0
+	if live, _ := readHeap(); !isFirst && !worthCollectingFor(bytes, live) {
 		return
 	}
 	runtime.GC()
