@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"math"
+	"slices"
 	"time"
 
 	"github.com/lsf-dispatch/lsf-dispatch/internal/arvados/arvadostest"
@@ -21,32 +22,48 @@ func (b *bench) churn(ctx context.Context) ([]figure, error) {
 	if err := s.start(b.time(time.Second), ""); err != nil {
 		return nil, err
 	}
-	// The first wave fills the history of ended containers that is kept on purpose.
-	if err := s.submitWave(ctx, b.count(5000)); err != nil {
-		return nil, err
-	}
-	first, err := s.lowest(ctx, b.time(3*time.Second), level{})
+	early, err := s.earlyLevel(ctx)
 	if err != nil {
 		return nil, err
 	}
-	if err := s.submitWave(ctx, b.count(15_000)); err != nil {
+	if err := s.submitWave(ctx, b.count(5000)); err != nil {
 		return nil, err
 	}
 	if err := s.adoptWave(ctx, b.count(80_000)); err != nil {
 		return nil, err
 	}
 	ended := time.Now()
-	last, err := s.lowest(ctx, b.time(150*time.Second), level{noise * first.resident, noise * first.goroutines})
+	last, err := s.lowest(ctx, b.time(150*time.Second), level{noise * early.resident, noise * early.goroutines})
 	if err != nil {
 		return nil, err
 	}
 	used, err := s.dispatcher.usage()
 	return []figure{
 		shown("resident at most", bytes, used.peak),
-		timesAtMost("resident afterwards", bytes, last.resident, noise, first.resident, "after the first 5,000"),
-		timesAtMost("goroutines afterwards", plain, last.goroutines, noise, first.goroutines, "after the first 5,000"),
+		timesAtMost("resident afterwards", bytes, last.resident, noise, early.resident, "after the first waves"),
+		timesAtMost("goroutines afterwards", plain, last.goroutines, noise, early.goroutines, "after the first waves"),
 		shown("time until then", seconds, time.Since(ended).Seconds()),
 	}, err
+}
+
+// earlyLevel returns the middle one of the levels after three waves, since one
+// alone varies by a tenth with where the collections fall. Each wave fills the
+// history of ended containers that is kept on purpose.
+func (s *site) earlyLevel(ctx context.Context) (level, error) {
+	var resident, goroutines []float64
+	for range 3 {
+		if err := s.submitWave(ctx, s.count(5000)); err != nil {
+			return level{}, err
+		}
+		low, err := s.lowest(ctx, s.time(3*time.Second), level{})
+		if err != nil {
+			return level{}, err
+		}
+		resident, goroutines = append(resident, low.resident), append(goroutines, low.goroutines)
+	}
+	slices.Sort(resident)
+	slices.Sort(goroutines)
+	return level{median(resident), median(goroutines)}, nil
 }
 
 // submitWave queues n containers that end as soon as they start.
