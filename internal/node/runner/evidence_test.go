@@ -134,7 +134,7 @@ func (s *Suite) TestAResultOutlivesAPurge(c *check.C) {
 	c.Check(s.end(c).Result.ExitCode, check.Equals, 0)
 }
 
-func (s *Suite) TestTheWholeTaskIsMeasured(c *check.C) {
+func (s *Suite) TestTheWholeTasksMemoryCounts(c *check.C) {
 	// Each dd holds its block until the reader goes. The last two are orphans.
 	const hold = `dd if=/dev/zero bs=40M count=1 2>/dev/null | { head -c1 >>full; until [ -e done ]; do sleep 0.05; done; }`
 	s.post(c, Order{Command: sh(hold + " & " + hold + " & (" + hold + " & " + hold + ` &)
@@ -142,10 +142,14 @@ func (s *Suite) TestTheWholeTaskIsMeasured(c *check.C) {
 	c.Check(s.job().Run(), check.IsNil)
 	result := s.end(c).Result
 	c.Check(result.PeakMemory >= 160<<20, check.Equals, true, check.Commentf("peak %d MiB", result.PeakMemory>>20))
+}
 
-	s.SetUpTest(c)
-	s.post(c, Order{Command: sh(`( (sh -c 'ulimit -t 1; while :; do :; done'; touch done) & ); ` + idle)})
+func (s *Suite) TestAnOrphansCPUTimeCounts(c *check.C) {
+	// The orphan works until its own clock shows a second. ulimit -t would not do, since
+	// it counts timer ticks, which on a busy machine add up to more than the time used.
+	const orphan = `sh -c 'until read -r _ _ _ _ _ _ _ _ _ _ _ _ _ user system _ </proc/$$/stat; [ $((user + system)) -ge 100 ]; do :; done'`
+	s.post(c, Order{Command: sh(`( (` + orphan + `; touch done) & ); ` + idle)})
 	c.Check(s.job().Run(), check.IsNil)
-	result = s.end(c).Result
-	c.Check(result.CPUTime >= 900*time.Millisecond, check.Equals, true, check.Commentf("CPU time %v", result.CPUTime))
+	used := s.end(c).Result.CPUTime
+	c.Check(used >= time.Second, check.Equals, true, check.Commentf("CPU time %v", used))
 }
