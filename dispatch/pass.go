@@ -31,6 +31,7 @@ func (l *loop) pass() {
 	l.startLoads()
 	l.startPromotions()
 	l.startNote()
+	l.grantTurns() // Go runs first whom it woke last, and a burst waits only for these.
 }
 
 // ready reports whether both views have loaded once.

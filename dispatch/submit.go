@@ -75,7 +75,6 @@ func (l *loop) submit(e *entry) {
 			l.submitted(e, id, err)
 			l.suspects -= suspects
 			l.underWay--
-			l.grantTurns()
 		}
 	})
 }
@@ -83,9 +82,9 @@ func (l *loop) submit(e *entry) {
 // mostSubmits is how many submissions may be under way at once.
 func (l *loop) mostSubmits() int { return cmp.Or(l.rules.ConcurrentSubmits, concurrentSubmits) }
 
-// submitSlots is half as many again. Those few are locked meanwhile, so that the
-// scheduler never waits for the upstream.
-func (l *loop) submitSlots() int { return l.mostSubmits() * 3 / 2 }
+// submitSlots is three quarters as many again. Those are locked meanwhile, so that
+// the scheduler seldom waits for the upstream, though submissions tend to end together.
+func (l *loop) submitSlots() int { return l.mostSubmits() * 7 / 4 }
 
 // A turn is a submit slot's claim to call the back end. It is granted what to
 // submit, or nil if there no longer is anything.
@@ -100,9 +99,9 @@ type turn struct {
 func (l *loop) await(t turn) {
 	l.turns = append(l.turns, t)
 	slices.SortFunc(l.turns, func(a, b turn) int { return cmp.Compare(a.number, b.number) })
-	l.grantTurns()
 }
 
+// grantTurns lets the first turns that wait call the back end, as far as there is room.
 func (l *loop) grantTurns() {
 	for len(l.turns) > 0 && l.underWay < l.mostSubmits() {
 		t := l.turns[0]

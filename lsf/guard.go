@@ -2,10 +2,12 @@ package lsf
 
 import (
 	"fmt"
-	"io"
+	"os"
 	"os/exec"
 	"syscall"
 	"time"
+
+	"golang.org/x/sys/unix"
 )
 
 // A guard is a process that kills a command's process group if we die first. The
@@ -13,7 +15,7 @@ import (
 // children of a site's wrapper script.
 type guard struct {
 	cmd   *exec.Cmd
-	input io.WriteCloser
+	input *os.File
 }
 
 // guardScript reads lines, each of which names a process group or none. When its
@@ -32,24 +34,33 @@ type idleGuards chan *guard
 func (idle idleGuards) take() (*guard, error) {
 	select {
 	case g := <-idle:
-		if g.watchNothing() == nil {
+		if !g.wasKilled() {
 			return g, nil
 		}
-		g.dismiss() // It has been killed.
+		g.dismiss()
 	default:
 	}
-	g := &guard{cmd: exec.Command("/bin/sh", "-c", guardScript)}
-	g.cmd.Env, g.cmd.SysProcAttr = []string{}, &syscall.SysProcAttr{Setsid: true}
-	var err error
-	if g.input, err = g.cmd.StdinPipe(); err != nil {
+	return startGuard()
+}
+
+func startGuard() (*guard, error) {
+	stdin, input, err := os.Pipe()
+	if err != nil {
 		return nil, err
 	}
-	return g, g.cmd.Start()
+	defer func() { _ = stdin.Close() }()
+	cmd := exec.Command("/bin/sh", "-c", guardScript)
+	cmd.Env, cmd.Stdin, cmd.SysProcAttr = []string{}, stdin, &syscall.SysProcAttr{Setsid: true}
+	if err := cmd.Start(); err != nil {
+		_ = input.Close()
+		return nil, err
+	}
+	return &guard{cmd, input}, nil
 }
 
 // giveBack offers a guard to the next command, and dismisses it if none comes.
 func (idle idleGuards) giveBack(g *guard) {
-	_ = g.watchNothing() // If it has been killed, take finds that out.
+	g.watchNothing()
 	go func() {
 		select {
 		case idle <- g:
@@ -63,9 +74,16 @@ func (g *guard) watch(group int) {
 	_, _ = fmt.Fprintln(g.input, group) // A guard that has been killed is no reason to fail the command.
 }
 
-func (g *guard) watchNothing() error {
-	_, err := fmt.Fprintln(g.input)
-	return err
+func (g *guard) watchNothing() {
+	_, _ = fmt.Fprintln(g.input) // If it has been killed, take finds that out.
+}
+
+// wasKilled reports whether nobody reads the input any more. A write would tell
+// that too, but would wake the guard just as a bsub is to start.
+func (g *guard) wasKilled() bool {
+	input := []unix.PollFd{{Fd: int32(g.input.Fd()), Events: unix.POLLOUT}}
+	_, err := unix.Poll(input, 0)
+	return err != nil || input[0].Revents != unix.POLLOUT
 }
 
 func (g *guard) dismiss() {

@@ -40,12 +40,13 @@ func (s *CornerSuite) TestABadHostThatCannotBeAvoidedDrainsNothing(c *check.C) {
 func (s *CornerSuite) TestContainersThatAlwaysDieAreGivenUp(c *check.C) {
 	s.play(c, setup{cluster: slots(3, 4)}, func(w *world) {
 		w.addMany(20, plan{flaw: neverStarts, priority: 1000})
-		for range 20 {
+		// Only sound work shows that the site is not at fault. By the seed, it takes 16 to 24 rounds.
+		for range 30 {
 			w.addMany(2, plan{work: time.Minute})
 			w.pass(settle)
 		}
 		w.settleWithin(60)
-		c.Check(w.count(dispatch.Complete), check.Equals, 40)
+		c.Check(w.count(dispatch.Complete), check.Equals, 60)
 		c.Check(w.count(dispatch.Cancelled), check.Equals, 20)
 	})
 }
@@ -256,6 +257,25 @@ func (s *CornerSuite) TestALockWhoseReplyIsLostInheritsNoEndedJob(c *check.C) {
 		c.Check(lostAt.IsZero(), check.Equals, false)
 		c.Check(w.truth()[id].to, check.Equals, dispatch.Complete)
 		c.Check(w.mostAttempts(), check.Equals, 2)
+	})
+}
+
+func (s *CornerSuite) TestBsubsThatEndTogetherAreFollowedAtOnce(c *check.C) {
+	s.play(c, setup{cluster: slots(1, 32)}, func(w *world) {
+		w.stop()
+		w.addMany(32, plan{work: forever})
+		together := time.Now().Add(poll)
+		w.setLSFFault(func(cmd fakelsf.Command) (f fakelsf.Fault) {
+			if left := time.Until(together); left > 0 && jobName(cmd) != "" {
+				f = fakelsf.Fault{Kind: fakelsf.Slow, Duration: left}
+			}
+			return f
+		})
+		const lockTime = 400 * time.Millisecond
+		w.site.(*arvadosSite).SetFaults(func(arvadostest.Call) arvadostest.Fault { return arvadostest.Fault{Delay: lockTime} })
+		w.start()
+		w.pass(time.Until(together) + lockTime/2)
+		c.Check(len(w.liveJobs("")), check.Equals, 8+6)
 	})
 }
 
