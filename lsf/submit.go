@@ -11,6 +11,7 @@ import (
 	"unicode"
 
 	"github.com/lsf-dispatch/lsf-dispatch/dispatch"
+	"github.com/lsf-dispatch/lsf-dispatch/internal/gcpace"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/jobenv"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/lazy"
 	"github.com/lsf-dispatch/lsf-dispatch/internal/shell"
@@ -61,6 +62,7 @@ func (b *Backend) Submit(ctx context.Context, s dispatch.Submission) (string, er
 	if len(s.Spec.SubmitterEnv) > 0 {
 		env = jobenv.ForBsub(b.env, s.Spec.SubmitterEnv)
 	}
+	gcpace.CountSubmission()
 	q := request{s.Spec, argv, site.useDefault}
 	r := b.run(ctx, command{argv: argv, env: submitEnv(env, s.Spec.Env), stdin: script})
 	if len(s.Spec.SubmitterEnv) > 0 && jobID(r, q) == "" && environmentMayBeAtFault(r, q) {

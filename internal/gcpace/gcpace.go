@@ -11,6 +11,7 @@ import (
 	"runtime/debug"
 	"runtime/metrics"
 	"sync"
+	"sync/atomic"
 )
 
 const (
@@ -20,6 +21,8 @@ const (
 	leastHeap = 4 << 20
 	// notable is the least memory that is worth a collection of its own.
 	notable = 8 << 20
+	// burstSubmissions between two collections make a burst.
+	burstSubmissions = 10
 )
 
 // percent returns by how much a heap may grow, with some bytes reserved on top
@@ -46,8 +49,21 @@ func roomForListing(bytes, live, liveBefore uint64) uint64 {
 	return bytes * 3 / 2 // Go may begin to collect at seven tenths of the room.
 }
 
+// roomForBurst returns the bytes to reserve after so many submissions. Their garbage
+// would have a small heap collected ten times a second, which slows every bsub.
+func roomForBurst(submissions int64, live uint64) uint64 {
+	if submissions < burstSubmissions || live > notable {
+		return 0
+	}
+	return notable - live
+}
+
 // hasShrunk reports whether a heap has lost half of its greatest size.
 func hasShrunk(live, greatest uint64) bool { return greatest > 2*live+notable }
+
+// hasShrunkFurther reports whether a heap has lost another fifth of what was left
+// when it last gave memory back. The end of a long fall is seldom a whole half.
+func hasShrunkFurther(live, left uint64) bool { return live < left*4/5 }
 
 var pacer struct {
 	sync.Mutex
@@ -55,9 +71,16 @@ var pacer struct {
 	reserved      uint64 // In bytes.
 	reservedAfter uint64 // The number of the collection. The next one ends the reservation.
 	greatest      uint64 // The most that was live since memory was last given back.
+	left          uint64 // What was live then. Zero until then.
 
 	betweenListings uint64 // What was live when MakeRoom last collected. Zero until then.
 }
+
+// submissions counts those since the last collection.
+var submissions atomic.Int64
+
+// CountSubmission is called for each job that is submitted.
+func CountSubmission() { submissions.Add(1) }
 
 // Start sets the collector's pace from its next collection on, unless GOGC does.
 func Start() {
@@ -100,8 +123,8 @@ func afterCollection() {
 	followNextCollection()
 	live := setPace()
 	pacer.greatest = max(pacer.greatest, live)
-	if hasShrunk(live, pacer.greatest) {
-		pacer.greatest = live
+	if hasShrunk(live, pacer.greatest) || hasShrunkFurther(live, pacer.left) {
+		pacer.greatest, pacer.left = live, live
 		debug.FreeOSMemory() // Left to itself, Go can take minutes.
 	}
 }
@@ -110,7 +133,7 @@ func afterCollection() {
 func setPace() (live uint64) {
 	live, collections := readHeap()
 	if collections != pacer.reservedAfter {
-		pacer.reserved = 0
+		pacer.reserved = roomForBurst(submissions.Swap(0), live)
 	}
 	debug.SetGCPercent(percent(live, pacer.reserved))
 	return live

@@ -39,6 +39,10 @@ func (*Suite) TestOnlyLargeAmountsAreWorthACollection(c *check.C) {
 	c.Check(hasShrunk(2*mib, 10*mib), check.Equals, false)
 	c.Check(hasShrunk(10*mib, 100*mib), check.Equals, true)
 	c.Check(hasShrunk(360*mib, 500*mib), check.Equals, false)
+
+	c.Check(hasShrunkFurther(9*mib, 0), check.Equals, false)
+	c.Check(hasShrunkFurther(9*mib, 10*mib), check.Equals, false)
+	c.Check(hasShrunkFurther(9*mib, 22*mib), check.Equals, true)
 }
 
 func (*Suite) TestRoomForListing(c *check.C) {
@@ -50,6 +54,23 @@ func (*Suite) TestRoomForListing(c *check.C) {
 	} {
 		c.Check(roomForListing(tc.bytes*mib, tc.live*mib, tc.liveBefore*mib), check.Equals, tc.want*mib, check.Commentf("%s", name))
 	}
+}
+
+func (*Suite) TestRoomForBurst(c *check.C) {
+	c.Check(roomForBurst(1, 3*mib), check.Equals, uint64(0))
+	c.Check(roomForBurst(40, 3*mib), check.Equals, uint64(5*mib))
+	c.Check(roomForBurst(40, 30*mib), check.Equals, uint64(0))
+}
+
+func (*Suite) TestABurstGetsRoomWhileItLasts(c *check.C) {
+	testkit.Eventually(c, "more room", func() bool {
+		for range burstSubmissions {
+			CountSubmission()
+		}
+		runtime.GC()
+		return read("/gc/gogc:percent") > 2*mostPercent
+	})
+	awaitUsualPace(c)
 }
 
 func read(name string) uint64 {
@@ -93,9 +114,15 @@ func (*Suite) TestAHeapThatShrinksGivesMemoryBack(c *check.C) {
 		defer pacer.Unlock()
 		return pacer.greatest
 	}
-	large := make([]byte, 64*mib)
-	testkit.Eventually(c, "the heap's size to be noted", func() bool { return greatest() > 64*mib })
-	runtime.KeepAlive(large)
-	testkit.Eventually(c, "its loss to be noted", func() bool { return greatest() < notable })
-	c.Check(read("/memory/classes/heap/free:bytes") < notable, check.Equals, true)
+	var blocks [128]*[mib]byte
+	for i := range blocks {
+		blocks[i] = new([mib]byte)
+	}
+	testkit.Eventually(c, "the heap's size to be noted", func() bool { return greatest() > 128*mib })
+	for _, kept := range []uint64{40, 25, 0} { // The second fall is less than a half.
+		clear(blocks[kept:])
+		testkit.Eventually(c, "its loss to be noted", func() bool { return greatest() < kept*mib+notable })
+		c.Check(read("/memory/classes/heap/free:bytes") < notable, check.Equals, true)
+	}
+	runtime.KeepAlive(&blocks)
 }
