@@ -15,7 +15,10 @@ import (
 	"github.com/lsf-dispatch/lsf-dispatch/internal/testkit/binaries"
 )
 
-func TestMain(m *testing.M) { binaries.Main(m, "lsf-dispatch", "fakelsf") }
+func TestMain(m *testing.M) {
+	actAsReplayer()
+	binaries.Main(m, "lsf-dispatch", "fakelsf")
+}
 
 func Test(t *testing.T) { check.TestingT(t) }
 

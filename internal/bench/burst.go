@@ -2,14 +2,7 @@ package main
 
 import (
 	"context"
-	"fmt"
-	"os/exec"
-	"path/filepath"
-	"slices"
-	"strings"
 	"time"
-
-	"golang.org/x/sync/errgroup"
 )
 
 const mostBsubs = 8
@@ -22,9 +15,9 @@ type burstRun struct {
 
 func (r burstRun) ratio() float64 { return r.took / r.floor }
 
-// burst judges the middle time of five runs, and the worst of their counts.
+// burst judges the middle time of nine runs, and the worst of their counts.
 func (b *bench) burst(ctx context.Context) ([]figure, error) {
-	runs, err := rankedRuns(5, func() (burstRun, error) { return b.burstOnce(ctx) })
+	runs, err := rankedRuns(9, func() (burstRun, error) { return b.burstOnce(ctx) })
 	if err != nil {
 		return nil, err
 	}
@@ -71,26 +64,6 @@ func (b *bench) burstOnce(ctx context.Context) (burstRun, error) {
 	s.stop()
 	floor, err := s.replay(ctx, bsubs)
 	return burstRun{took: took, floor: floor, atOnce: float64(atOnce), requests: float64(requests) / float64(n), disorder: s.disorder(bsubs)}, err
-}
-
-// replay runs bsubs again with no dispatcher, and returns the seconds to the last.
-func (s *site) replay(ctx context.Context, bsubs []call) (float64, error) {
-	began := time.Now()
-	group, ctx := errgroup.WithContext(ctx)
-	group.SetLimit(mostBsubs)
-	for _, c := range bsubs {
-		group.Go(func() error {
-			cmd := exec.CommandContext(ctx, filepath.Join(s.commands.Bin(), "sudo"), slices.Concat([]string{"-E", "-u", c.User}, c.Args)...)
-			cmd.Env, cmd.Stdin = c.Env, strings.NewReader(c.Stdin)
-			if out, err := cmd.CombinedOutput(); err != nil {
-				return fmt.Errorf("cannot run a bsub again: %w: %s", err, out)
-			}
-			return nil
-		})
-	}
-	err := group.Wait()
-	all := s.calls.of("bsub")
-	return all[len(all)-1].at.Sub(began).Seconds(), err
 }
 
 // disorder returns the share of pairs in which the less urgent came first.

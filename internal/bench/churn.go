@@ -46,11 +46,12 @@ func (b *bench) churn(ctx context.Context) ([]figure, error) {
 	}, err
 }
 
-// earlyLevel returns the middle one of the levels after three waves, since one
-// alone varies by a tenth with where the collections fall. Each wave fills the
-// history of ended containers that is kept on purpose.
+// earlyLevel returns the middle one of the resident sizes after three waves, since
+// one alone varies by a tenth with where the collections fall. Each wave fills the
+// history of ended containers that is kept on purpose. Goroutines are counted
+// once the connections that only the waves needed have closed.
 func (s *site) earlyLevel(ctx context.Context) (level, error) {
-	var resident, goroutines []float64
+	var resident []float64
 	for range 3 {
 		if err := s.submitWave(ctx, s.count(5000)); err != nil {
 			return level{}, err
@@ -59,11 +60,11 @@ func (s *site) earlyLevel(ctx context.Context) (level, error) {
 		if err != nil {
 			return level{}, err
 		}
-		resident, goroutines = append(resident, low.resident), append(goroutines, low.goroutines)
+		resident = append(resident, low.resident)
 	}
 	slices.Sort(resident)
-	slices.Sort(goroutines)
-	return level{median(resident), median(goroutines)}, nil
+	idle, err := s.lowest(ctx, s.time(20*time.Second), level{})
+	return level{median(resident), idle.goroutines}, err
 }
 
 // submitWave queues n containers that end as soon as they start.

@@ -32,6 +32,8 @@ type cost struct {
 	decoding float64
 }
 
+func (c cost) cpuPerJob() float64 { return c.cpu / float64(c.jobs) }
+
 // watch lets some polls pass, and then measures some more.
 func (s *site) watch(ctx context.Context, skip, polls int) (cost, error) {
 	if err := s.awaitPolls(ctx, s.count(skip)); err != nil {
@@ -131,15 +133,16 @@ func (b *bench) size(ctx context.Context) (figures []figure, err error) {
 				atMost(at+"queued to bsub, slowest", seconds, slowest, 1))
 		}
 	}
-	small, large, err := b.sizedSideBySide(ctx, b.count(200_000), b.count(500_000))
+	windows, err := b.sizedSideBySide(ctx, b.count(200_000), b.count(500_000))
 	if err != nil {
 		return nil, err
 	}
-	perJob := func(c cost, amount float64) float64 { return amount / float64(c.jobs) }
+	small, large := windows[len(windows)/2].small, windows[len(windows)/2].large
 	// A peak depends on where a collection falls in a poll, so both runs of a size count.
-	meanPeak := func(alone, beside cost) float64 { return perJob(alone, (alone.peak+beside.peak)/2) }
+	meanPeak := func(alone, beside cost) float64 { return (alone.peak + beside.peak) / 2 / float64(alone.jobs) }
 	return append(figures,
-		timesAtMost("500,000: CPU a job and poll", seconds, perJob(large, large.cpu), noise, perJob(small, small.cpu), "with 200,000, side by side"),
+		timesAtMost("500,000: CPU a job and poll", seconds, large.cpuPerJob(), noise, small.cpuPerJob(), "with 200,000, side by side"),
+		bestAndWorst(multiple, windows[0].ratio(), windows[len(windows)-1].ratio()),
 		timesAtMost("500,000: resident a job", bytes, meanPeak(b.curve[3], large), noise, meanPeak(b.curve[2], small), "with 200,000, two runs each"),
 	), nil
 }
@@ -160,25 +163,32 @@ func (b *bench) startSized(ctx context.Context, jobs int) (*site, error) {
 	return s, nil
 }
 
-// sizedSideBySide measures two sites over the same time, so that whatever slows
-// the machine slows both. The larger has two and a half times the jobs and interval.
-func (b *bench) sizedSideBySide(ctx context.Context, fewer, more int) (small, large cost, err error) {
+// A window is what two sites cost over the same time.
+type window struct{ small, large cost }
+
+func (w window) ratio() float64 { return w.large.cpuPerJob() / w.small.cpuPerJob() }
+
+// sizedSideBySide measures two sites together, so that whatever slows the machine
+// slows both. The larger has two and a half times the jobs and interval.
+func (b *bench) sizedSideBySide(ctx context.Context, fewer, more int) ([]window, error) {
 	largeSite, err := b.startSized(ctx, more)
 	if err != nil {
-		return small, large, err
+		return nil, err
 	}
 	defer largeSite.close()
 	smallSite, err := b.startSized(ctx, fewer)
 	if err != nil {
-		return small, large, err
+		return nil, err
 	}
 	defer smallSite.close()
-	var both errgroup.Group
-	both.Go(func() (err error) { small, err = smallSite.watch(ctx, 3, 30); return err })
-	both.Go(func() (err error) { large, err = largeSite.watch(ctx, 1, 12); return err })
-	err = both.Wait()
-	small.jobs, large.jobs = fewer, more
-	return small, large, err
+	return rankedRuns(5, func() (w window, err error) {
+		var both errgroup.Group
+		both.Go(func() (err error) { w.small, err = smallSite.watch(ctx, 2, 15); return err })
+		both.Go(func() (err error) { w.large, err = largeSite.watch(ctx, 1, 6); return err })
+		err = both.Wait()
+		w.small.jobs, w.large.jobs = fewer, more
+		return w, err
+	})
 }
 
 // sized measures a site with so many jobs. It also returns the longest that a

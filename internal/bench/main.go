@@ -62,6 +62,7 @@ func (b *bench) time(d time.Duration) time.Duration {
 var errMissed = errors.New("not every target was met")
 
 func main() {
+	actAsReplayer()
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGINT, syscall.SIGTERM)
 	err := run(ctx, os.Args[1:], os.Stdout)
 	stop()

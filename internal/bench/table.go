@@ -36,9 +36,9 @@ func seconds(v float64) string  { return humanize.SI(significant(v), "s") }
 // shown is a figure with no target.
 func shown(what string, u unit, value float64) figure { return figure{what: what, value: u(value)} }
 
-// bestAndWorst follows a figure that is the middle of five runs.
+// bestAndWorst follows a figure that is the middle of several runs.
 func bestAndWorst(u unit, best, worst float64) figure {
-	return figure{what: "best and worst of five runs", value: u(best) + " and " + u(worst)}
+	return figure{what: "best and worst run", value: u(best) + " and " + u(worst)}
 }
 
 func atMost(what string, u unit, value, limit float64) figure {
