@@ -153,6 +153,17 @@ func (s *Suite) awaitPhase(c *check.C, job queue.Job, phase queue.Phase) (now qu
 	return now
 }
 
+// awaitListed waits until the listing has the job in its present phase. A
+// listing may be behind what asking by id has told.
+func (s *Suite) awaitListed(c *check.C, job queue.Job) {
+	s.await(c, "job "+job.ID+" to be listed", func() bool {
+		listed, err := s.backend.List(s.ctx)
+		c.Assert(err, check.IsNil)
+		i := index(listed, job)
+		return i >= 0 && listed[i].Phase == job.Phase
+	})
+}
+
 func (s *Suite) release(c *check.C, job queue.Job) {
 	if releaser, ok := s.backend.(dispatch.Releaser); ok {
 		s.await(c, "the release of job "+job.ID, func() bool { return releaser.Release(s.ctx, job) == nil })

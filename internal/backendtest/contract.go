@@ -20,11 +20,7 @@ func (s *Suite) TestRunningJobIsListedAndInspected(c *check.C) {
 	c.Check(job.Cause, check.Equals, queue.Cause(""))
 	c.Check(job.ExitKnown, check.Equals, false)
 
-	s.await(c, "the job to be listed", func() bool {
-		listed, err := s.backend.List(s.ctx)
-		c.Assert(err, check.IsNil)
-		return index(listed, job) >= 0
-	})
+	s.awaitListed(c, job)
 	found, err := s.backend.Inspect(s.ctx, []queue.Job{job})
 	c.Assert(err, check.IsNil)
 	c.Assert(found, check.HasLen, 1)
@@ -173,7 +169,7 @@ func (s *Suite) TestEndedContextSubmitsNothing(c *check.C) {
 	_, err := s.backend.Submit(ctx, sub)
 	c.Check(err, check.NotNil)
 
-	s.running(c) // Once a later job shows, an earlier one would.
+	s.awaitListed(c, s.running(c)) // Once a later job shows, an earlier one would.
 	jobs, err := s.backend.List(s.ctx)
 	c.Assert(err, check.IsNil)
 	c.Check(slices.ContainsFunc(jobs, func(j queue.Job) bool { return j.Container == sub.Container }), check.Equals, false)
@@ -185,6 +181,7 @@ func (s *Suite) TestOutageSaysNothingOfJobs(c *check.C) {
 		c.Skip("this scheduler cannot be cut off")
 	}
 	job := s.running(c)
+	s.awaitListed(c, job)
 	end := s.subject.Outage()
 	listed, listErr := s.backend.List(s.ctx)
 	found, inspectErr := s.backend.Inspect(s.ctx, []queue.Job{job})
