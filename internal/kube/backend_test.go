@@ -26,8 +26,19 @@ import (
 	"github.com/lsf-dispatch/lsf-dispatch/queue"
 )
 
-var _ = check.Suite(&backendtest.Suite{Setup: func(c *check.C) backendtest.Subject {
+var _ = check.Suite(&backendtest.Suite{Setup: func(c *check.C) backendtest.Subject { return subject(c, 0) }})
+
+// SlowWatchContract has a server that answers requests before its watches tell
+// of them, as a busy one does.
+type SlowWatchContract struct{ backendtest.Suite }
+
+var _ = check.Suite(&SlowWatchContract{backendtest.Suite{Setup: func(c *check.C) backendtest.Subject {
+	return subject(c, 20*time.Millisecond)
+}}})
+
+func subject(c *check.C, watchDelay time.Duration) backendtest.Subject {
 	f := newFakeCluster(c)
+	f.watchDelay = watchDelay
 	return backendtest.Subject{
 		Open:   func() dispatch.Backend { return f.watching(Options{}) },
 		Spec:   dispatch.Spec{Env: []string{"A=b"}},
@@ -41,7 +52,7 @@ var _ = check.Suite(&backendtest.Suite{Setup: func(c *check.C) backendtest.Subje
 			}
 		},
 	}
-}})
+}
 
 type BackendSuite struct{ *fakeCluster }
 
@@ -300,6 +311,50 @@ func (s *BackendSuite) TestKilledPendingJobEndsAtOnce(c *check.C) {
 	c.Check(job.Started, check.Equals, false)
 	c.Check(b.Release(ctx, job), check.IsNil)
 	s.checkNothingLeft(c, b)
+}
+
+// listOnceCaughtUp lists the jobs once both watches have told all that happened
+// so far, which it knows by a job of its own.
+func listOnceCaughtUp(c *check.C, b *Backend) []queue.Job {
+	marker := submit(c, b, "marker", dispatch.Spec{})
+	eventually(c, "both watches to catch up", func() bool {
+		r := b.view.copyOf(marker.ID)
+		return r != nil && r.job != nil && len(r.pods) > 0
+	})
+	list, err := b.List(ctx)
+	c.Assert(err, check.IsNil)
+	return slices.DeleteFunc(list, func(job queue.Job) bool { return job.ID == marker.ID })
+}
+
+// The next job may bear the released one's name, and must not get its end.
+func (s *BackendSuite) TestLateNewsBringsNoReleasedJobBack(c *check.C) {
+	for _, kinds := range [][]string{{"jobs"}, {"pods"}, {"jobs", "pods"}} {
+		s.close()
+		s.fakeCluster = newFakeCluster(c)
+		b := s.watching(Options{})
+		letGo := s.lag(kinds...)
+		old := submit(c, b, "old", dispatch.Spec{Command: []string{"exit 1"}})
+		if len(kinds) == 1 {
+			eventually(c, "the other watch", func() bool { return b.view.copyOf(old.ID) != nil })
+		}
+		c.Assert(b.Release(ctx, old), check.IsNil)
+		letGo()
+		c.Assert(listOnceCaughtUp(c, b), check.HasLen, 0, check.Commentf("after %v lagged", kinds))
+
+		again := submit(c, b, old.Container, dispatch.Spec{})
+		c.Check(again.ID, check.Equals, old.ID)
+		listed(c, b, again, queue.Running)
+	}
+}
+
+func (s *BackendSuite) TestAJobKnownOnlyByItsPodStaysReleased(c *check.C) {
+	b := s.watching(Options{})
+	letGo := s.lag("jobs")
+	job := listed(c, b, submit(c, b, "old", dispatch.Spec{Image: "slow"}), queue.Pending)
+	c.Assert(b.Kill(ctx, []queue.Job{job}, false), check.DeepEquals, []error{nil})
+	c.Assert(b.Release(ctx, listed(c, b, job, queue.Ended)), check.IsNil)
+	letGo()
+	c.Check(listOnceCaughtUp(c, b), check.HasLen, 0)
 }
 
 func (s *BackendSuite) TestOneKillEndsAJobWhicheverWatchLags(c *check.C) {

@@ -61,6 +61,8 @@ type fakeCluster struct {
 	server     *httptest.Server
 	kubeconfig string
 	stops      []func()
+	// watchDelay is how long a watch takes to tell of each change.
+	watchDelay time.Duration
 
 	mu      sync.Mutex
 	objects map[string]map[string]object
@@ -71,8 +73,8 @@ type fakeCluster struct {
 	// intercept may answer a request in the cluster's place.
 	intercept func(call string, w http.ResponseWriter, r *http.Request) bool
 	denied    []string
-	// lagging is a kind whose watch holds its news back.
-	lagging string
+	// lagging are the kinds whose watches hold their news back.
+	lagging []string
 }
 
 type change struct {
@@ -193,10 +195,10 @@ func (f *fakeCluster) wakeWatches() {
 	f.changed = make(chan struct{})
 }
 
-// lag holds back the watch of one kind until it is let go.
-func (f *fakeCluster) lag(kind string) (letGo func()) {
-	f.do(func() { f.lagging = kind })
-	return func() { f.do(func() { f.lagging = ""; f.wakeWatches() }) }
+// lag holds back the watches of some kinds until they are let go.
+func (f *fakeCluster) lag(kinds ...string) (letGo func()) {
+	f.do(func() { f.lagging = kinds })
+	return func() { f.do(func() { f.lagging = nil; f.wakeWatches() }) }
 }
 
 // pod returns a Job's pod, or nil.
@@ -209,7 +211,7 @@ func (f *fakeCluster) start(job *batchv1.Job) {
 	template := job.Spec.Template.DeepCopy()
 	p := &corev1.Pod{ObjectMeta: template.ObjectMeta, Spec: template.Spec}
 	p.Name = job.Name + "-pod"
-	p.OwnerReferences = []metav1.OwnerReference{{Kind: "Job", Name: job.Name, Controller: new(true)}}
+	p.OwnerReferences = []metav1.OwnerReference{{Kind: "Job", Name: job.Name, UID: job.UID, Controller: new(true)}}
 	main := p.Spec.Containers[0]
 	if main.Resources.Requests.Memory().Value() > 16<<30 {
 		p.Status = corev1.PodStatus{Phase: corev1.PodPending, Conditions: []corev1.PodCondition{{
@@ -296,12 +298,13 @@ func (f *fakeCluster) watch(w http.ResponseWriter, r *http.Request, kind string)
 		var news []change
 		var changed chan struct{}
 		f.do(func() {
-			if changed = f.changed; kind != f.lagging {
+			if changed = f.changed; !slices.Contains(f.lagging, kind) {
 				news, next = f.history[next:], len(f.history)
 			}
 		})
 		for _, change := range news {
 			if change.kind == kind && selects(r, change.Object) {
+				time.Sleep(f.watchDelay)
 				_ = json.NewEncoder(w).Encode(change)
 			}
 		}

@@ -39,6 +39,8 @@ type record struct {
 	stalledSince time.Time
 	// ending is how the job ended, fixed when first reported.
 	ending *queue.Job
+	// leaving is set while its release waits for the watches to see it go.
+	leaving bool
 }
 
 // pod is the last state seen of a pod, or its first final one.

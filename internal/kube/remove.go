@@ -96,7 +96,7 @@ func (b *Backend) Release(ctx context.Context, job queue.Job) error {
 	if err := b.remove(ctx, records[0], false); err != nil {
 		return err
 	}
-	// News of the deletion that came after forget would bring the job back.
+	b.view.markReleased(records[0])
 	waiting, cancel := context.WithTimeout(ctx, releaseWait)
 	defer cancel()
 	lingers := await(waiting, func() bool {

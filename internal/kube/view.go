@@ -9,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/cache"
 )
 
 // view is what the watches have shown: a record for each job until its release.
@@ -18,6 +19,8 @@ type view struct {
 
 	mu      sync.Mutex
 	records map[string]*record
+	// released holds the UIDs of the Jobs and pods that were lately released.
+	released *cache.Expiring
 	// warnings is by the object warned about, which may not have shown yet.
 	warnings map[types.UID]warning
 	// imagesRun holds the images from which a command has started.
@@ -41,7 +44,7 @@ var telling = []string{"FailedCreate", "FailedMount", "FailedAttachVolume", "Fai
 
 func newView(owns func(string) bool) *view {
 	return &view{
-		owns: owns, records: map[string]*record{}, warnings: map[types.UID]warning{},
+		owns: owns, records: map[string]*record{}, released: cache.NewExpiring(), warnings: map[types.UID]warning{},
 		imagesRun: map[string]bool{}, starts: make(chan struct{}, 1),
 	}
 }
@@ -55,7 +58,7 @@ func (v *view) put(object metav1.Object, gone bool) bool {
 		return v.putEvent(event, gone)
 	}
 	name, container := object.GetLabels()[labelJob], object.GetAnnotations()[noteContainer]
-	if name == "" || container == "" || !v.owns(container) {
+	if name == "" || container == "" || !v.owns(container) || v.isLateNews(name, object) {
 		return false
 	}
 	// Someone's copy of one of our Jobs is theirs, and so are its pods.
