@@ -19,7 +19,8 @@ const promotionsPerPoll = 10
 // promotion carries priority into a scheduler that starts our jobs first come,
 // first served.
 type promotion struct {
-	reorder        bool // The pending jobs or their priorities have changed.
+	reorder        bool  // The pending jobs or their priorities have changed.
+	commonPriority int64 // That of every pending job, if they are known to be all alike. Else zero.
 	promoting      int
 	promotionsLeft int
 	orderedAt      moment
@@ -44,27 +45,39 @@ func byUrgency(a, b *entry) int {
 	return byPlace(a, b)
 }
 
+// hasPlace reports whether a wanted container's job stands in a scheduler's queue.
+func (e *entry) hasPlace() bool { return e.share.pendingIn != nil && e.hadJob && e.Priority > 0 }
+
+// commonPriority returns the priority that all pending jobs have. That is zero if
+// they differ, or if there are none.
+func commonPriority(entries map[string]*entry) (common int64, differ bool) {
+	for _, e := range entries {
+		if !e.hasPlace() {
+			continue
+		}
+		if common != 0 && common != e.Priority {
+			return 0, true
+		}
+		common = e.Priority
+	}
+	return common, false
+}
+
+// notePriority must be told of each entry that has changed.
+func (p *promotion) notePriority(e *entry) {
+	if p.commonPriority != 0 && e.hasPlace() && e.Priority != p.commonPriority {
+		p.commonPriority, p.reorder = 0, true
+	}
+}
+
 // outOfPlace returns the jobs to move to the top, in the order to move them.
 func outOfPlace(entries map[string]*entry) (moves []*entry) {
 	type leaders struct {
 		urgent, first []*entry // Who should lead a queue, and who does.
 	}
-	queues, mixed := map[string]*leaders{}, false
-	var priority int64
-	for _, e := range entries { // The usual case, all alike, costs no sorting.
-		if e.share.pendingIn != nil && e.hadJob && e.Priority > 0 {
-			mixed = priority != 0 && priority != e.Priority
-			if mixed {
-				break
-			}
-			priority = e.Priority
-		}
-	}
-	if !mixed {
-		return nil
-	}
+	queues := map[string]*leaders{}
 	for _, e := range entries {
-		if in := e.share.pendingIn; in != nil && e.hadJob && e.Priority > 0 && e.pendingTimer.wait != queue.WaitHeld && e.pendingTimer.wait != queue.WaitNoHost {
+		if in := e.share.pendingIn; e.hasPlace() && e.pendingTimer.wait != queue.WaitHeld && e.pendingTimer.wait != queue.WaitNoHost {
 			if queues[in.route] == nil {
 				queues[in.route] = &leaders{}
 			}
@@ -106,8 +119,8 @@ const scanCost = 10 * time.Microsecond
 
 func (l *loop) startPromotions() {
 	promoter, ok := l.opts.Backend.(Promoter)
-	if !ok || l.forbidden || !l.reorder || l.promoting > 0 || l.promotionsLeft <= 0 ||
-		l.jobs.err != nil || !l.jobs.fresh(l.now(), &l.rules) {
+	if !ok || l.forbidden || !l.reorder || l.commonPriority != 0 ||
+		l.promoting > 0 || l.promotionsLeft <= 0 || l.jobs.err != nil || !l.jobs.fresh(l.now(), &l.rules) {
 		return
 	}
 	// Looking costs a scan, so it waits for a lull or for the next poll.
@@ -118,6 +131,11 @@ func (l *loop) startPromotions() {
 		return
 	}
 	l.reorder, l.orderedAt = false, l.now()
+	// Jobs that are all alike need no order, nor another scan until one differs.
+	var differ bool
+	if l.commonPriority, differ = commonPriority(l.entries); !differ {
+		return
+	}
 	var tasks []task
 	moves := outOfPlace(l.entries)
 	for _, e := range moves[max(len(moves)-l.promotionsLeft, 0):] {

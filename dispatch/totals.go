@@ -81,8 +81,10 @@ func (l *loop) recount(e *entry) {
 		}
 		s.count = t.counts[key]
 	}
-	l.reorder = l.reorder || s.pendingIn != e.share.pendingIn
+	// A job on its way has no place yet, and a scan for the order would hold it up.
+	l.reorder = l.reorder || s.pendingIn != e.share.pendingIn && !submitting
 	t.add(e.share, -1)
 	t.add(s, 1)
 	e.share, t.changed = s, true
+	l.notePriority(e)
 }

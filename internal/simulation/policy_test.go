@@ -68,6 +68,28 @@ func (s *PolicySuite) TestWhereBtopIsForbiddenItIsSaidOnce(c *check.C) {
 	c.Check(strings.Count(w.log.String(), "cannot be reordered"), check.Equals, 1)
 }
 
+// RaiseSuite is for Arvados alone, where a user can raise a container's priority.
+type RaiseSuite struct{ scenarios }
+
+var _ = check.Suite(&RaiseSuite{scenarios{onArvados}})
+
+func (s *RaiseSuite) TestOneOfManyAlikeMovesUpWhenItsPriorityIsRaised(c *check.C) {
+	s.play(c, setup{cluster: slots(1, 1)}, func(w *world) {
+		running := w.add(plan{priority: 1, work: forever})
+		w.pass(poll)
+		w.addMany(30, plan{priority: 1, work: forever})
+		w.pass(poll)
+		last := w.add(plan{priority: 1, work: forever})
+		w.pass(3 * poll)
+		c.Assert(w.commands("btop"), check.HasLen, 0)
+		w.site.setPriority(last, 2)
+		w.pass(3 * poll)
+		c.Assert(w.cluster.End(w.liveJobs(running)[0].ID, 130, "TERM_OWNER"), check.IsNil)
+		w.pass(2 * poll)
+		c.Check(w.state(last), check.Equals, dispatch.Running)
+	})
+}
+
 // workflows runs twenty runners, each of which submits five children once it
 // runs, and ends when they have. It returns the children.
 func workflows(w *world, lasting time.Duration) (children []string) {
