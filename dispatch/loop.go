@@ -53,6 +53,7 @@ type loop struct {
 
 	startedAt, tickedAt moment
 	problems            []Explanation // As last logged.
+	isLogged            func(logrus.Level) bool
 }
 
 // newLoop must be called under d.mu.
@@ -67,6 +68,7 @@ func newLoop(ctx context.Context, d *Dispatcher) *loop {
 		ctx: ctx, clock: l.clock, timeout: d.opts.CommandTimeout, warnEvery: l.rules.polls(warnPolls),
 		logger: d.opts.Logger, metrics: d.metrics, records: map[string]callRecord{},
 	}
+	l.isLogged = d.opts.Logger.WithFields(nil).Logger.IsLevelEnabled
 	l.blame = newBlame(&l.rules, d.words)
 	_, l.keepsEndedJobs = d.opts.Backend.(Releaser)
 	_, l.reportsStarts = d.opts.Upstream.(Starter)

@@ -3,6 +3,8 @@ package dispatch
 import (
 	"slices"
 	"time"
+
+	"github.com/sirupsen/logrus"
 )
 
 // pass decides for each entry that was touched, and starts what work there is
@@ -131,7 +133,8 @@ func (l *loop) evaluate(e *entry) {
 func (l *loop) say(e *entry, why Explanation) {
 	first := len(e.timeline) == 0
 	news := e.timeline.record(l.now(), e.State, why)
-	if news && !first {
+	// Even a line that is dropped makes 1.5 kB of garbage, and every entry may have news at once.
+	if news && !first && l.isLogged(logrus.DebugLevel) {
 		l.log(e, why).WithField("state", e.State).Debug("new reason")
 	}
 }

@@ -187,3 +187,12 @@ func (w *world) deaths() (n float64) {
 	}
 	return n
 }
+
+func (s *ReasonSuite) TestADebugLogTellsOfEachNewReason(c *check.C) {
+	w := simulate(rootT, setup{site: s.site, cluster: slots(1, 1)}, func(w *world) {
+		w.pass(poll / 10)
+		pend(w, "Job slot limit reached")
+		w.pass(2 * poll)
+	})
+	c.Check(w.log.String(), check.Matches, `(?s).*msg="new reason" [^\n]*reason=`+string(dispatch.ReasonClusterBusy)+`.*`)
+}
