@@ -222,3 +222,11 @@ func (*Suite) TestGuessedFieldIsTriedAgain(c *check.C) {
 		})
 	}
 }
+
+func (*Suite) TestAListingsArrayKeepsItsSizeAsAFewJobsCome(c *check.C) {
+	for _, jobs := range []int{0, 1, 127, 128, 20_000, 262_144, 999_999} {
+		spare := lsf.CapacityFor(jobs) - jobs
+		c.Check(spare > jobs/128 && spare <= jobs/32+2, check.Equals, true, check.Commentf("%d spare for %d", spare, jobs))
+	}
+	c.Check(lsf.CapacityFor(200_500), check.Equals, lsf.CapacityFor(200_000))
+}

@@ -5,3 +5,6 @@ func Survivor(ended <-chan struct{}) error { return survivor(ended) }
 
 // ParseQueueLimits reads what bqueues -l prints.
 var ParseQueueLimits = parseQueueLimits
+
+// CapacityFor returns how many jobs fit in the array of a listing.
+var CapacityFor = capacityFor

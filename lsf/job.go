@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"math/bits"
 	"regexp"
 	"slices"
 	"strconv"
@@ -32,10 +33,17 @@ func newCollector(user string) *collector {
 const bytesPerJob = 220
 
 // expect makes room at once: a slice that keeps growing would cost a large site
-// several copies a poll. The extra is for the jobs that a caller adds.
+// several copies a poll.
 func (c *collector) expect(n int) {
 	gcpace.MakeRoom(uint64(n) * bytesPerJob) // The last listing but one is garbage by now.
-	c.all = slices.Grow(c.all, n+n/64)
+	c.all = slices.Grow(c.all, capacityFor(n))
+}
+
+// capacityFor adds some room for the jobs that a caller adds. It rounds up, so
+// that a listing with a few more jobs still fits where an earlier one was in memory.
+func capacityFor(jobs int) int {
+	step := 1 << bits.Len(uint(jobs/128))
+	return (jobs/step + 2) * step
 }
 
 func (c *collector) add(r *record) error {

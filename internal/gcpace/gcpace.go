@@ -43,10 +43,14 @@ func roomForListing(bytes, live, liveBefore uint64) uint64 {
 	switch {
 	case liveBefore == 0 && bytes <= notable:
 		return 4 * bytes // Its jobs will take as much for good, so collections would only slow the start.
-	case live > liveBefore+fixedRoom || liveBefore == 0:
-		return bytes // A heap that still grows would fill any more, and raise the peak.
+	case liveBefore == 0:
+		return bytes
+	case live > liveBefore+fixedRoom:
+		// A heap that still grows would fill the room. And where one collection follows
+		// hard on another, the first can go unnoticed, so the room would be given twice.
+		return 0
 	}
-	return bytes * 3 / 2 // Go may begin to collect at seven tenths of the room.
+	return 2 * bytes // Go may begin to collect at seven tenths of the room, and a poll makes other garbage too.
 }
 
 // roomForBurst returns the bytes to reserve after so many submissions. Their garbage

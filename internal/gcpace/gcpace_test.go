@@ -49,8 +49,8 @@ func (*Suite) TestRoomForListing(c *check.C) {
 	for name, tc := range map[string]struct{ bytes, live, liveBefore, want uint64 }{
 		"the first, small": {4, 1, 0, 16},
 		"the first, large": {100, 1, 0, 100},
-		"a growing heap":   {100, 360, 15, 100},
-		"a settled heap":   {100, 360, 359, 150},
+		"a growing heap":   {100, 360, 15, 0},
+		"a settled heap":   {100, 360, 359, 200},
 	} {
 		c.Check(roomForListing(tc.bytes*mib, tc.live*mib, tc.liveBefore*mib), check.Equals, tc.want*mib, check.Commentf("%s", name))
 	}
