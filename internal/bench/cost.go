@@ -203,7 +203,10 @@ func (b *bench) sized(ctx context.Context, jobs int) (c cost, slowest float64, e
 		return c, 0, err
 	}
 	runtime.GC() // Or the fakes' own collection could add half a second to a wait.
-	delays, err := s.delays(ctx, b.count(15), 2*s.dispatcher.poll, func(int) string { return s.arvados.Add(endless) }, s.submitted)
+	// The worst moment is a small part of a poll, so each container meets another
+	// part. They come too slowly to be taken for a storm of events.
+	over := time.Duration(b.count(17)) * s.dispatcher.poll
+	delays, err := s.delays(ctx, b.count(61), over, func(int) string { return s.arvados.Add(endless) }, s.submitted)
 	if err != nil {
 		return c, 0, err
 	}
