@@ -77,12 +77,19 @@ func (b *Backend) listOnce(ctx context.Context, optional, ids []string, lone boo
 	var suspects [][]string
 	for {
 		jobs := newCollector(b.user)
+		if ids == nil {
+			// Done now, it need not compete with the output for the CPUs.
+			jobs.expect(int(b.lastListed.Load()))
+		}
 		output := &listing{expect: jobs.expect, each: jobs.add, lone: lone}
 		r := b.runBjobs(ctx, slices.Concat(essentialFields, fields), ids, output)
 
 		err := judgeListing(r, output)
 		if err == nil {
 			site.fields.shun(suspects)
+			if ids == nil {
+				b.lastListed.Store(int64(len(jobs.all)))
+			}
 			for _, state := range jobs.strange {
 				b.logOnce("bjobs shows the unknown job state " + state + ", which counts as running")
 			}

@@ -32,10 +32,15 @@ func newCollector(user string) *collector {
 // bytesPerJob is about what a listed job takes, with its texts and its place in a snapshot.
 const bytesPerJob = 220
 
-// expect makes room at once: a slice that keeps growing would cost a large site
-// several copies a poll.
+// expect makes room at once, before any job is added: a slice that keeps growing
+// would cost a large site several copies a poll. A better guess may follow.
 func (c *collector) expect(n int) {
-	gcpace.MakeRoom(uint64(n) * bytesPerJob) // The last listing but one is garbage by now.
+	if n+n/256 <= cap(c.all) { // With some to spare.
+		return
+	}
+	// The last listing but one is garbage by now, and so is an array that proved too small.
+	c.all = nil
+	gcpace.MakeRoom(uint64(n) * bytesPerJob)
 	c.all = slices.Grow(c.all, capacityFor(n))
 }
 

@@ -48,6 +48,8 @@ type Backend struct {
 	logged sync.Map
 	site   atomic.Pointer[site]
 	sizes  atomic.Pointer[map[string]dispatch.Size] // The last answer of Hosts, by name.
+	// lastListed is how many jobs the last whole listing had.
+	lastListed atomic.Int64
 	// survivors has, by container, each bsub that could not be killed.
 	survivors sync.Map
 }
